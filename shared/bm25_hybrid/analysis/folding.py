@@ -1,0 +1,119 @@
+"""Fold the many ways of writing one character into one: ＥＲＲ → ERR, 頭髮 → 头发, ⻓ → 长.
+
+Case is kept, because it marks identifiers. Folded text holds only ASCII, word characters and "，",
+so later patterns need no Unicode tables.
+"""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import cache
+
+import opencc
+
+_BOUNDARY = "|"
+
+# PDF fonts map these radicals in place of the characters they look like; NFKC leaves them alone.
+_RADICALS = zip(
+    "⺁⺇⺊⺋⺌⺍⺒⺓⺛⺜⺝⺞⺠⺧⺩⺬⺮⺶⺸⺻⺼⺽⻁⻃⻄⻅⻆⻇⻉⻊⻋⻑⻓⻔⻗⻘⻙⻚⻛⻜⻝⻡⻢⻣⻤⻥⻦⻧⻨⻩⻪⻫⻬⻭⻮⻯⻰⻱⻲",
+    "厂几卜卩小小巳幺旡日月歹民牛王示竹羊羊聿肉臼虎西西见角角贝足车长长门雨青韦页风飞食首马骨鬼鱼鸟卤麦黄黾齐齐齿齿龙龙龟龟",
+    strict=True,
+)
+# Regional variants, and characters that OpenCC's t2s converts only inside known phrases.
+_VARIANTS = zip(
+    "著瞭藉妳痺睪簷敍枱粧糭衞衹戸黒", "着了借你痹睾檐叙台妆粽卫只户黑", strict=True
+)
+_SPECIAL = {
+    **dict(_RADICALS),
+    **dict(_VARIANTS),
+    **dict.fromkeys("‐‑‒–−", "-"),
+    **dict.fromkeys("’ʼ", "'"),
+    **dict.fromkeys("\x85\u2028\u2029", "\n"),
+    "，": "，",  # Unlike ",", it usually ends a clause even between digits.
+    "™": _BOUNDARY,
+    "…": _BOUNDARY,
+    "゛": "\u3099",
+    "゜": "\u309a",
+}
+# Marks that writers leave out at will: variation selectors, fillers, Hebrew and Arabic vowels.
+_OPTIONAL = re.compile(
+    "[\u034f\u115f\u1160\u180b-\u180d\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef"
+    "\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u0640\u064b-\u0652\u0670]"
+)
+_SOFT_WRAP = re.compile("\xad(?=[ \t]{0,8}[\r\n])")
+# Half-width kana and text from macOS arrive in pieces: カ + ゙ is ガ.
+_DECOMPOSED = re.compile("[ぁ-ヾ][\u3099\u309a]|[\u1100-\u1112][\u1161-\u1175][\u11a8-\u11c2]?")
+_PIECE = re.compile("[\u1161-\u1175\u3099\u309a]")
+
+
+@cache
+def _converter() -> opencc.OpenCC:
+    return opencc.OpenCC("t2s")
+
+
+def _fold_normalized(char: str) -> str:
+    if char.isascii():
+        return char
+    if char in _SPECIAL:
+        return _SPECIAL[char]
+    category = unicodedata.category(char)
+    if category == "Cf" or _OPTIONAL.match(char):
+        return ""
+    if category == "Nd":
+        return str(unicodedata.decimal(char))
+    if category[0] not in "LMN":
+        return " " if char.isspace() else _BOUNDARY
+    # One character at a time, so that a query and a passage fold alike whatever surrounds it.
+    return str(_converter().convert(char)) if char >= "\u3400" else char
+
+
+def _fold_character(char: str) -> str:
+    if char in _SPECIAL:
+        return _SPECIAL[char]
+    normalized = unicodedata.normalize("NFKC", char)
+    folded = "".join(map(_fold_normalized, normalized))
+    tag = unicodedata.decomposition(char).partition(" ")[0]
+    # ① and ½ must not join the digits beside them.
+    return f" {folded} " if tag in ("<circle>", "<fraction>") else folded
+
+
+class _Table(dict[int, str]):
+    """A `str.translate` table, worked out as characters are met."""
+
+    def __missing__(self, code: int) -> str:
+        folded = _fold_character(chr(code))
+        if len(self) < 1 << 16:
+            self[code] = folded
+        return folded
+
+
+_TABLE = _Table()
+
+
+def _compose(match: re.Match[str]) -> str:
+    return unicodedata.normalize("NFC", match[0])
+
+
+def fold(text: str) -> str:
+    if text.isascii():
+        return text
+    if "\xad" in text:
+        text = _SOFT_WRAP.sub("-", text)
+    text = text.translate(_TABLE)
+    return _DECOMPOSED.sub(_compose, text) if _PIECE.search(text) else text
+
+
+def origins(text: str) -> tuple[Sequence[int], Sequence[int]]:
+    """For each character of `fold(text)`, where it starts and where it ends in `text`."""
+    if text.isascii():
+        return range(len(text)), range(1, len(text) + 1)
+    pieces = [_TABLE[ord(char)] for char in _SOFT_WRAP.sub("-", text)]
+    starts = [at for at, piece in enumerate(pieces) for _ in piece]
+    ends = [at + 1 for at in starts]
+    absorbed: set[int] = set()
+    for match in _DECOMPOSED.finditer("".join(pieces)):
+        if len(_compose(match)) == 1:
+            ends[match.start()] = ends[match.end() - 1]
+            absorbed.update(range(match.start() + 1, match.end()))
+    kept = [at for at in range(len(starts)) if at not in absorbed]
+    return [starts[at] for at in kept], [ends[at] for at in kept]

@@ -1,0 +1,119 @@
+"""Numbers with several spellings get one more term, the same for all of them.
+
+    第二十三条, 第 23 条          第23条
+    2024年3月12日, 2024-03-12    2024-03-12, with 2024-03, -03-12 and 2024
+    百分之三十                    30%
+"""
+
+import re
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+_DIGITS = {
+    char: value
+    for value, chars in enumerate(["零〇", "一壹", "二贰两", "三叁", "四肆", "五伍", "六陆", "七柒", "八捌", "九玖"])
+    for char in [*chars, str(value)]
+}  # fmt: skip
+_UNITS = {"十": 10, "拾": 10, "百": 100, "佰": 100, "千": 1000, "仟": 1000}
+_NUMERAL = "[" + "".join(char for char in _DIGITS | _UNITS if not char.isascii()) + "]"
+# OCR and line wraps put spaces anywhere.
+_GAP = r"\s{0,3}"
+_NUMBER = rf"[0-9]{{1,6}}|(?:{_NUMERAL}{_GAP}){{1,9}}"
+_SMALL = rf"[0-9]{{1,2}}|{_NUMERAL}{{1,3}}"
+
+_ARTICLE = re.compile(rf"第{_GAP}({_NUMBER}){_GAP}([编章节条款项])")
+_BARE_ARTICLE = re.compile(rf"(?<![0-9.])({_NUMBER}){_GAP}条")
+_WRITTEN_DATE = re.compile(
+    rf"(?<![0-9])(?:([0-9]{{4}}|{_NUMERAL}{{4}}){_GAP}年{_GAP})?"
+    rf"({_SMALL}){_GAP}月(?:{_GAP}({_SMALL}){_GAP}[日号])?"
+)
+_LONGEST_BEFORE_MONTH = 17
+_NUMERIC_DATE = re.compile(
+    r"([12](?<![0-9.].)[0-9]{3})(?:([-/.])([0-9]{1,2})\2([0-9]{1,2})|[-/]([01][0-9]))(?!\.?[0-9])"
+)
+_PERCENTAGE = re.compile(rf"百分之({_NUMBER})(?:[点.]([0-9]{{1,6}}|{_NUMERAL}{{1,6}}))?")
+_WIDE_GROUPED = re.compile(r"[1-9](?<![0-9.].)[0-9]{0,2}(?:，[0-9]{3}){1,6}(?![0-9])(?:\.[0-9]+)?")
+
+
+class Kind(Enum):
+    ARTICLE = auto()
+    DATE = auto()
+    PERCENTAGE = auto()
+    GUESS = auto()
+    """One reading of text that has others, so its own terms count too."""
+
+
+class Number(NamedTuple):
+    start: int
+    end: int
+    kind: Kind
+    terms: tuple[str, ...]
+    """The whole first, then its parts."""
+
+
+def _value(numeral: str) -> int:
+    """一百零八, 一〇八 and 108 are all 108."""
+    total = digits = 0
+    for char in numeral:
+        if char in _UNITS:
+            total += (digits or 1) * _UNITS[char]
+            digits = 0
+        elif char in _DIGITS:
+            digits = digits * 10 + _DIGITS[char]
+    return total + digits
+
+
+def _date(match: re.Match[str], *fields: str | None) -> Iterator[Number]:
+    year, month, day = (_value(field) if field else 0 for field in fields)
+    if not 1 <= month <= 12 or day > 31:
+        return
+    terms = []
+    if year and day:
+        terms.append(f"{year}-{month:02}-{day:02}")
+    if year:
+        terms.append(f"{year}-{month:02}")
+    if day:
+        terms.append(f"-{month:02}-{day:02}")
+    if terms:
+        # "#" keeps these apart from identifiers; the year is an ordinary number.
+        marked = ["#" + term for term in terms] + ([str(year)] if year else [])
+        yield Number(*match.span(), Kind.DATE, tuple(marked))
+
+
+def _written_dates(text: str) -> Iterator[Number]:
+    # Searching only around each 月 is many times faster than trying every character.
+    done, month = 0, text.find("月")
+    while month >= 0:
+        match = _WRITTEN_DATE.search(text, max(done, month - _LONGEST_BEFORE_MONTH), month + 11)
+        if match and match.start() < month:
+            yield from _date(match, *match.groups())
+            done = match.end()
+        month = text.find("月", month + 1)
+
+
+def find_numbers(text: str) -> Iterator[Number]:
+    """The article numbers, dates and percentages of folded text."""
+    for match in _NUMERIC_DATE.finditer(text):
+        yield from _date(match, match[1], match[3] or match[5], match[4])
+    if text.isascii():
+        return
+    for match in _ARTICLE.finditer(text):
+        yield Number(*match.span(), Kind.ARTICLE, (f"第{_value(match[1])}{match[2]}",))
+    yield from _written_dates(text)
+    for match in _PERCENTAGE.finditer(text):
+        decimals = "".join(str(_DIGITS.get(char, "")) for char in match[2] or "")
+        term = f"{_value(match[1])}.{decimals}".rstrip(".") + "%"
+        yield Number(*match.span(), Kind.PERCENTAGE, (term,))
+    for match in _WIDE_GROUPED.finditer(text):
+        yield Number(*match.span(), Kind.GUESS, (match[0].replace("，", ""),))
+
+
+def guess_articles(query: str) -> Iterator[Number]:
+    """People leave out 第 when they ask: 刑法264条."""
+    for match in _BARE_ARTICLE.finditer(query):
+        # 一条 and 三条 nearly always count things.
+        if (match[1].isdigit() or _value(match[1]) > 9) and "第" not in query[
+            max(0, match.start() - 4) : match.start()
+        ]:
+            yield Number(*match.span(), Kind.GUESS, (f"第{_value(match[1])}条",))

@@ -1,0 +1,75 @@
+"""One word to its stems: no case, no accents, no inflection."""
+
+import re
+import threading
+import unicodedata
+
+import Stemmer
+
+# Where a script points to one Snowball language. Latin does not, so it follows `language=`.
+_BY_SCRIPT = {
+    "ARABIC": "arabic",
+    "ARMENIAN": "armenian",
+    "CYRILLIC": "russian",
+    "DEVANAGARI": "hindi",
+    "GREEK": "greek",
+    "HEBREW": None,
+    "LATIN": "english",
+    "TAMIL": "tamil",
+}
+_SCRIPTS = {language: [script] for script, language in _BY_SCRIPT.items()} | {
+    "nepali": ["DEVANAGARI"],
+    "persian": ["ARABIC"],
+    "serbian": ["CYRILLIC", "LATIN"],
+    "yiddish": ["HEBREW"],
+}
+
+# Only the accents of European alphabets; Thai and Hindi marks are vowels. й is a letter apart.
+_ACCENT = re.compile("(?<!и)\u0306|[\u0300-\u0305\u0307-\u036f]")
+_STROKED = str.maketrans(
+    {"ł": "l", "ø": "o", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th"}
+)
+_SPELT_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
+
+
+def _unaccented(word: str) -> str:
+    bare = _ACCENT.sub("", unicodedata.normalize("NFD", word))
+    return unicodedata.normalize("NFC", bare).translate(_STROKED)
+
+
+class Stemming:
+    def __init__(self, language: str | None) -> None:
+        if language is not None and language not in Stemmer.algorithms():
+            raise ValueError(
+                f"language={language!r} has no Snowball stemmer. Use None for no stemming, "
+                f"or one of: {', '.join(Stemmer.algorithms())}."
+            )
+        self._languages: dict[str, str | None] = {}
+        if language is not None:
+            self._languages = _BY_SCRIPT | dict.fromkeys(_SCRIPTS.get(language, ["LATIN"]), language)
+        # A PyStemmer instance must stay on one thread.
+        self._local = threading.local()
+
+    def stems(self, word: str) -> tuple[str, ...]:
+        """The main stem, then those of other usual spellings: Kündigung, Kuendigung."""
+        word = word.casefold()
+        if word.isascii():
+            return (self._stem(word, "LATIN"),)
+        word = unicodedata.normalize("NFC", word)
+        script = unicodedata.name(word[0], "").partition(" ")[0]
+        stems = (
+            self._stem(_unaccented(word), script),
+            # Some suffix rules see only accented spellings: French -ée, Spanish -ación.
+            _unaccented(self._stem(word, script)),
+            self._stem(_unaccented(word.translate(_SPELT_OUT)), script),
+        )
+        return tuple(dict.fromkeys(stems))
+
+    def _stem(self, word: str, script: str) -> str:
+        language = self._languages.get(script)
+        if language is None or any(map(str.isdigit, word)):
+            return word
+        stemmers = vars(self._local)
+        if language not in stemmers:
+            stemmers[language] = Stemmer.Stemmer(language, 0)
+        return str(stemmers[language].stemWord(word)) or word

@@ -1,0 +1,40 @@
+"""Term keys. Every term is one integer, so an index is built by sorting arrays."""
+
+from hashlib import blake2b
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+# The other 14 bits of a uint64 carry the row while postings are sorted.
+KEY_BITS = 50
+
+# A character's key is its code point. Words and pairs are hashed into ranges of their own.
+_WORD = 1 << 49
+_PAIR = 1 << 48
+_LEFT, _MIX = 0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93
+
+Keys = NDArray[np.uint64]
+
+
+class Occurrences(NamedTuple):
+    """The terms of a batch of texts: `keys[i]` occurs in the text numbered `texts[i]`."""
+
+    keys: Keys
+    texts: NDArray[np.intp]
+    lengths: NDArray[np.intp]
+
+
+def word_key(term: str) -> int:
+    digest = blake2b(term.encode("utf-8", "surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest) >> 15 | _WORD
+
+
+def pair_key(left: int, right: int) -> int:
+    return ((left * _LEFT + right) * _MIX & 0xFFFFFFFFFFFFFFFF) >> 16 | _PAIR
+
+
+def pair_keys(left: Keys, right: Keys) -> Keys:
+    """`pair_key` for whole arrays."""
+    mixed = (left * np.uint64(_LEFT) + right) * np.uint64(_MIX)
+    return mixed >> np.uint64(16) | np.uint64(_PAIR)

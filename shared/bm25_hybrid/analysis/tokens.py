@@ -1,0 +1,188 @@
+"""Words, numbers and identifiers of the spaced scripts, each indexed whole and by part.
+
+    Batteries        batteri
+    1,250,000        1250000
+    max_pool_size    =max_pool_size  maxpools  max pool size  maxpool pools
+    v4.2.11          =v4.2.11  v4.2.11  v 4.2.11  ~4.2
+
+"=" marks the spelling as written, "~" the start of a version or hash.
+"""
+
+import re
+from enum import Enum, IntEnum, auto
+from itertools import pairwise
+from typing import NamedTuple
+
+from .scripts import UNSPACED
+from .stemming import Stemming
+
+# Longer words are kept whole and unanalysed, so that time stays linear in the input.
+_LONGEST_WORD = 200
+_SHORT_HASH = 7
+
+_WORD = rf"[^\x00-\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x7f，{UNSPACED}]"
+_SUFFIX = r"(?:\+\+|(?<=[A-Za-z])(?<![A-Za-z0-9].)#(?![A-Za-z])|(?<=[0-9]) ?%)?"
+_WRAP = r"-[ \t]{0,8}[\r\n]\s{0,80}"
+_JOINER = rf"(?:{_WRAP}|://|:\\|::|->|\\\\|[-./\\:@'&+]|(?<=[0-9]),(?=[0-9]{{3}}(?![0-9])))"
+_DOT = rf"(?:\.(?<!{_WORD}\.)(?<![.)\]]\.)(?=[A-Za-z]))?"
+TOKEN = re.compile(rf"({_DOT}{_WORD}+{_SUFFIX}(?:{_JOINER}{_WORD}+{_SUFFIX}){{0,40}})")
+
+_GROUPED = re.compile(r"(?<![0-9.])(?<![0-9],)[1-9][0-9]{0,2}(?:,[0-9]{3})+(?![0-9])")
+_SPACE = re.compile(r"\s+")
+_POSSESSIVE = re.compile(r"'[sS]$")
+# Loosest joint first: a path falls into names, a name into dotted parts, and so on.
+_JOINTS = [
+    re.compile(r"->|[/\\:@&,]+|(?<!\+)\+(?![+/]|$)"),
+    re.compile(r"(?<![0-9])\.|\.(?![0-9])"),
+    re.compile(r"-"),
+]
+_ATOM = re.compile(r"(?:[^-./\\:@'&+,_>]|(?<=[0-9])\.(?=[0-9]))+(?:\+\+)?")
+_NUMBER = r"[0-9]+(?:\.[0-9]+)*%?"
+_CAMEL_PART = re.compile(
+    rf"{_NUMBER}|(?<![A-Za-z])[A-Za-z](?:\+\+|#)|[A-Z]{{2,}}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+"
+)
+_PART = re.compile(rf"{_NUMBER}|[^0-9+#]+")
+_HASH = re.compile(rf"(?=.*[0-9])(?=.*[a-fA-F])[0-9a-fA-F]{{{_SHORT_HASH},}}")
+_SWITCH = re.compile(r"[A-Za-z][0-9]+(?=[A-Za-z])")
+_PROSE = re.compile(
+    r"(?:[0-9.]{1,4}%?|[A-Z]?[^-/&'A-Z0-9._\\:@+#]+)(?:[-/&'](?:[0-9.]{1,4}%?|[A-Z]?[^-/&'A-Z0-9._\\:@+#]*))*"
+    r"|[0-9.]{1,4}[A-Za-z]{1,3}|(?:[A-Za-z]\.)+[A-Za-z]"
+)
+_CODE = re.compile(
+    r"[A-Z][A-Z0-9_]{4,}|(?=.*[0-9]{3})(?=.{4})[A-Za-z0-9_-]+|[A-Z]\w+(?:Error|Exception)"
+)
+
+
+class Role(Enum):
+    PART = auto()
+    """A stem of the word, or of one of its parts."""
+    EXACT = auto()
+    """Spelt as written, case apart."""
+    JOINED = auto()
+    """Its parts run together, so that e-mail finds email and getUser finds get_user."""
+    INNER = auto()
+    """A stretch inside a longer identifier."""
+    PREFIX = auto()
+
+
+class Shape(IntEnum):
+    """How strongly a token's spelling says that it names one thing."""
+
+    PROSE = 0
+    NAME = 1
+    CODE = 2
+
+
+class Identifier(NamedTuple):
+    text: str
+    shape: Shape
+    exact: str
+    joined: str
+
+
+class Token(NamedTuple):
+    head: str
+    """The one term that stands for the token in pairs."""
+    parts: list[tuple[str, tuple[str, ...]]]
+    """Each part as written, with its stems."""
+    others: dict[str, Role]
+    identifiers: list[Identifier]
+    """The token itself, then the names that a path or dotted name holds."""
+
+    def terms(self) -> list[str]:
+        stems = [stem for _, stems in self.parts for stem in stems]
+        return stems + [term for term in self.others if term not in stems]
+
+
+def _parts(text: str) -> list[str]:
+    parts: list[str] = []
+    for atom in _ATOM.findall(text):
+        # The letters and digits of a hash or key mean nothing apart.
+        if len(atom) > _LONGEST_WORD or _HASH.fullmatch(atom) and not atom[1:].isdigit():
+            parts.append(atom)
+        elif len(_SWITCH.findall(atom)) > 2:
+            parts.append(atom)
+        else:
+            parts += (_CAMEL_PART if atom.isascii() else _PART).findall(atom)
+    return parts
+
+
+def _join(parts: list[str], stemming: Stemming) -> str:
+    # Digits stay apart, or 1-23 would be 12-3.
+    joined = parts[0] + "".join(
+        "-" + right if left[-1].isdigit() and right[0].isdigit() else right
+        for left, right in pairwise(parts)
+    )
+    return _stems(joined, stemming)[0]
+
+
+def _stems(word: str, stemming: Stemming) -> tuple[str, ...]:
+    return (word.casefold(),) if len(word) > _LONGEST_WORD else stemming.stems(word)
+
+
+def _shape(text: str, parts: list[str]) -> Shape:
+    if len(text) > 2 * _LONGEST_WORD:
+        return Shape.NAME
+    if text.isdigit():
+        return Shape.CODE if len(text) > 4 else Shape.PROSE
+    if len(text) < 3 or _PROSE.fullmatch(text) or re.fullmatch(r"[0-9]+(\.[0-9]+)?%?", text):
+        return Shape.PROSE
+    if _CODE.fullmatch(text) or _HASH.fullmatch(text):
+        return Shape.CODE
+    return Shape.NAME if len(parts) > 1 or text.isascii() else Shape.PROSE
+
+
+def _prefixes(part: str) -> list[str]:
+    if len(part) > _SHORT_HASH and _HASH.fullmatch(part):
+        return [part[:_SHORT_HASH].lower()]
+    numbers = part[:_LONGEST_WORD].split(".")
+    return [".".join(numbers[:count]) for count in range(2, min(len(numbers), 4))]
+
+
+def analyse_token(text: str, stemming: Stemming) -> Token:
+    """The terms of one match of `TOKEN`."""
+    if text.isalpha() and (text.islower() or text.istitle() and text[1:].islower()):
+        stems = _stems(text, stemming)
+        return Token(stems[0], [(text, stems)], {}, [])
+
+    text = _POSSESSIVE.sub("", _SPACE.sub("", text))
+    text = _GROUPED.sub(lambda number: number[0].replace(",", ""), text)
+    parts = _parts(text) or [text]
+    others: dict[str, Role] = {}
+    identifiers: list[Identifier] = []
+
+    def add(node: str, depth: int) -> None:
+        inner = parts if depth == 0 else _parts(node)
+        if not inner:
+            return
+        exact, joined = "=" + node.casefold(), _join(inner, stemming)
+        if inner != [node] or len(node) > 1 and node.isupper():
+            others.setdefault(exact, Role.INNER if depth else Role.EXACT)
+        if len(inner) > 1:
+            others.setdefault(joined, Role.INNER if depth else Role.JOINED)
+        if depth < len(_JOINTS) and (shape := _shape(node, inner)):
+            identifiers.append(Identifier(node, shape, exact, joined))
+
+    add(text, 0)
+    nodes = [text]
+    for depth, joint in enumerate(_JOINTS, start=1):
+        split = [(node, joint.split(node)) for node in nodes]
+        for node, pieces in split:
+            if len(pieces) > 1:
+                for piece in pieces:
+                    add(piece, depth)
+                if depth == 2 and node[-1].isalpha():
+                    # ASP.NET holds .NET, and report.xlsx holds .xlsx.
+                    others.setdefault(f"=.{pieces[-1].casefold()}", Role.INNER)
+        nodes = [piece for _, pieces in split for piece in pieces]
+    for pair in pairwise(parts):
+        others.setdefault(_join(list(pair), stemming), Role.INNER)
+    for part in parts:
+        for prefix in _prefixes(part):
+            others.setdefault("~" + prefix, Role.PREFIX)
+
+    head = _join(parts, stemming)
+    if "'" in text:
+        # The t of don't and the l of l'eau are not words.
+        parts = [part for part in parts if len(part) > 1] or parts
+    return Token(head, [(part, _stems(part, stemming)) for part in parts], others, identifiers)

@@ -1,0 +1,104 @@
+"""Parsed filters and what they admit. Negation sits on the leaves, so that each can fail closed."""
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+
+_LISTS = (list, tuple, set, frozenset)
+
+
+def comparable(value: Any) -> Any:
+    """The form in which values are compared: True is not 1, and a tuple is a list."""
+    if type(value) is str:
+        return value
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, bool):
+        return _Truth(value)
+    if isinstance(value, _LISTS):
+        return tuple(map(comparable, value))
+    if isinstance(value, Mapping):
+        return frozenset((key, comparable(each)) for key, each in value.items())
+    try:
+        hash(value)
+    except TypeError:
+        return object()
+    return value
+
+
+@dataclass(frozen=True, slots=True)
+class _Truth:
+    value: bool
+
+
+def plain(value: Any) -> Any:
+    """A scalar as it was before `comparable`."""
+    return value.value if isinstance(value, _Truth) else value
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    key: str
+    operator: str
+    """$in (which serves for $eq too), an ordering, $contains, $substring, $isubstring or $empty."""
+    value: Any
+    negated: bool = False
+
+    def admits(self, metadata: Mapping[str, Any]) -> bool:
+        return self.admits_value(comparable(metadata.get(self.key)))
+
+    def admits_value(self, stored: Any) -> bool:
+        if self.operator in ORDERINGS and stored is not None:
+            try:
+                holds = bool(ORDERINGS[self.operator](stored, self.value))
+            except (TypeError, ArithmeticError):
+                return False  # Neither "5" > 3 nor its negation is known to hold.
+            is_nan = isinstance(stored, float | Decimal) and stored != stored
+            return holds != self.negated and not is_nan
+        return self._holds(stored) != self.negated
+
+    def _holds(self, stored: Any) -> bool:
+        match self.operator:
+            case "$in":
+                return stored in self.value
+            case "$contains":
+                return isinstance(stored, tuple) and self.value in stored
+            case "$substring":
+                return isinstance(stored, str) and self.value in stored
+            case "$isubstring":
+                return isinstance(stored, str) and self.value in stored.casefold()
+            case "$empty":
+                return stored is None or stored in ("", ())
+        return False
+
+
+@dataclass(frozen=True, slots=True)
+class All:
+    parts: tuple["Filter", ...]
+
+    def admits(self, metadata: Mapping[str, Any]) -> bool:
+        return all(part.admits(metadata) for part in self.parts)
+
+
+@dataclass(frozen=True, slots=True)
+class AnyOf:
+    parts: tuple["Filter", ...]
+
+    def admits(self, metadata: Mapping[str, Any]) -> bool:
+        return any(part.admits(metadata) for part in self.parts)
+
+
+Filter = Condition | All | AnyOf
+
+
+def both(left: Filter | None, right: Filter | None) -> Filter | None:
+    if left is None or right is None:
+        return left or right
+    parts = [part for each in (left, right) for part in (each.parts if isinstance(each, All) else [each])]
+    return All(tuple(dict.fromkeys(parts)))

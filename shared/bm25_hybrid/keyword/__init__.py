@@ -1,0 +1,1 @@
+"""The keyword side: postings, BM25, and the index that holds them."""

@@ -1,0 +1,73 @@
+"""The BM25 formulas and their settings.
+
+Fields follow Robertson, Zaragoza and Taylor's simple BM25F: a field of weight 2 counts as if its
+text stood twice in the passage.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import checks
+from ..filters import Filter, FilterSpec, parse_filter
+
+Scores = NDArray[np.float64]
+
+DEFAULT_FIELDS = (("title", 2.0), ("heading", 2.0), ("tags", 2.0))
+
+
+def lucene_idf(doc_freq: int, size: int) -> float:
+    """Always above 0, even in a corpus of one."""
+    return math.log1p((size - doc_freq + 0.5) / (doc_freq + 0.5))
+
+
+def okapi_idf(doc_freq: Any, size: int) -> Any:
+    """Robertson and Spärck Jones's: negative for a term that most passages hold."""
+    return np.log(size - doc_freq + 0.5) - np.log(doc_freq + 0.5)
+
+
+def length_norms(lengths: Scores, average: float, k1: float, b: float) -> Scores:
+    return k1 * (1 - b + b * lengths / (average or 1.0))
+
+
+def saturation(freqs: Scores, norms: Scores, k1: float) -> Scores:
+    """1 for one occurrence in a passage of average length, rising towards k1 + 1."""
+    return freqs * (k1 + 1) / (freqs + norms)
+
+
+@dataclass(frozen=True, slots=True)
+class Scoring:
+    k1: float = 1.5
+    b: float = 0.75
+    idf: Literal["lucene", "okapi"] = "lucene"
+    epsilon: float = 0.25
+    fields: tuple[tuple[str, float], ...] = DEFAULT_FIELDS
+    metadata_boosts: tuple[tuple[Filter, float], ...] = ()
+
+    def __post_init__(self) -> None:
+        checks.number("k1", self.k1)
+        checks.number("b", self.b, most=1)
+        checks.choice("idf", self.idf, ("lucene", "okapi"))
+        checks.number("epsilon", self.epsilon)
+
+
+def parse_fields(fields: Mapping[str, float]) -> tuple[tuple[str, float], ...]:
+    if not isinstance(fields, Mapping) or not all(isinstance(name, str) for name in fields):
+        raise TypeError(f'fields must map metadata keys to weights, {{"title": 2}}, not {fields!r}.')
+    return tuple((name, checks.number(f"fields[{name!r}]", each)) for name, each in fields.items())
+
+
+def parse_boosts(boosts: Iterable[tuple[FilterSpec, float]]) -> tuple[tuple[Filter, float], ...]:
+    parsed = []
+    for pair in boosts:
+        if not isinstance(pair, tuple | list) or len(pair) != 2 or not (filter := parse_filter(pair[0])):
+            raise ValueError(
+                'metadata_boosts must be pairs of a filter and a factor, [({"type": "faq"}, 1.3)], '
+                f"not {pair!r}."
+            )
+        parsed.append((filter, checks.positive("A factor in metadata_boosts", pair[1])))
+    return tuple(parsed)

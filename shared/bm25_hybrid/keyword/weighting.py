@@ -1,0 +1,110 @@
+"""Weigh a query's words against a corpus: idf, boosts, and which identifiers lead."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from ..analysis.tokens import Shape
+from ..query.model import Evidence, Lead, Term, Word
+
+# An identifier leads while at most this many passages hold it, or one in a thousand.
+_FEW = 10
+
+
+class Weighted(NamedTuple):
+    key: int
+    weight: float
+    idf: float
+    evidence: Evidence
+
+
+class Member(NamedTuple):
+    """A typed word, or one of its synonyms."""
+
+    word: Word
+    terms: list[Weighted]
+
+
+@dataclass(frozen=True, slots=True)
+class WeightedQuery:
+    groups: list[list[Member]]
+    """Each word as typed, then its synonyms. A group scores as its best member."""
+    ideal: float
+    """The score of a passage of average length that holds each term once."""
+
+
+def keys_of(words: list[Word]) -> Iterator[int]:
+    for word in words:
+        for member in (word, *word.synonyms):
+            yield from member.whole
+            for term in member.terms:
+                yield term.key
+        for lead in word.leads:
+            yield from (lead.exact, lead.joined)
+
+
+def weigh(
+    words: list[Word], doc_freq: Callable[[int], int], idf: Callable[[int], float], size: int
+) -> WeightedQuery:
+    if all(word.is_function for word in words):
+        words = [_as_content(word) for word in words]
+    extra = _lead_terms(words, doc_freq, size)
+    groups, ideal = [], 0.0
+    for at, word in enumerate(words):
+        group, ideals = [], []
+        for member in (word, *word.synonyms):
+            terms, total = [], 0.0
+            for key, weight, evidence, optional in [*member.terms, *extra.get(at, ())] if member is word else member.terms:
+                held_by = doc_freq(key)
+                value = idf(held_by) if word.idf_floor is None else max(idf(held_by), word.idf_floor)
+                terms.append(Weighted(key, weight * word.boost, value, evidence))
+                if held_by or not optional:
+                    total += weight * word.boost * value
+            group.append(Member(member, terms))
+            ideals.append(total)
+        groups.append(group)
+        if word.synonyms:
+            # A word is not missing from a corpus that holds a synonym of it.
+            held = [t for m, t in zip(group, ideals, strict=True) if all(map(doc_freq, m.word.whole))]
+            ideals = [max(held, default=ideals[0])]
+        ideal += ideals[0]
+    return WeightedQuery(groups, ideal)
+
+
+def _as_content(word: Word) -> Word:
+    """Function words count when the query has nothing else."""
+    terms = [
+        term._replace(evidence=Evidence.STRONG if term.key in word.whole else max(term.evidence, Evidence.WEAK))
+        for term in word.terms
+    ]
+    return replace(word, terms=terms, is_function=False)
+
+
+def _lead_terms(words: list[Word], doc_freq: Callable[[int], int], size: int) -> dict[int, list[Term]]:
+    """More weight for rare identifiers, to make half of the query's; by the number of their word."""
+    few = min(max(_FEW, size // 1000), max(size - 1, 1))
+    rare: dict[int, tuple[Shape, int]] = {}
+    for at, word in enumerate(words):
+        found = [(lead.shape, key) for lead in word.leads if (key := _rare_key(lead, doc_freq, few))]
+        if found:
+            shape, key = max(found, key=lambda each: each[0])
+            rare.setdefault(key, (shape, at))
+    if not rare:
+        return {}
+    # Stack traces share their frames; it is the error code that tells them apart.
+    strongest = max(shape for shape, _ in rare.values())
+    leads = {key: at for key, (shape, at) in rare.items() if shape == strongest}
+    own = sum(term.weight for key, at in leads.items() for term in words[at].terms if term.key == key)
+    total = sum(term.weight for word in words for term in word.terms if not term.optional or doc_freq(term.key))
+    raised = (total - 2 * own) / len(leads)
+    return {at: [Term(key, raised, Evidence.STRONG)] for key, at in leads.items() if raised > 0}
+
+
+def _rare_key(lead: Lead, doc_freq: Callable[[int], int], few: int) -> int | None:
+    exact, joined = doc_freq(lead.exact), doc_freq(lead.joined)
+    if lead.needs_exact:
+        is_code = 2 * exact > joined if lead.shape else exact == joined
+        return lead.exact if is_code and 0 < exact <= few else None
+    if exact:
+        return lead.exact if exact <= few else None
+    return lead.joined if 0 < joined <= few else None

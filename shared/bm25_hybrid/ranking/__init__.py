@@ -1,0 +1,1 @@
+"""Where the sides meet: join, filter, confirm, fuse."""

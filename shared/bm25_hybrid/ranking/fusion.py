@@ -1,0 +1,83 @@
+"""Put both sides on one scale and weigh them. docs/ranking.md gives the reasons."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from ..passage import Passage
+from ..results import Hit
+from ..vector.source import VectorHit
+from .options import Options
+
+
+class KeywordSide(NamedTuple):
+    passages: Sequence[Passage]
+    """The candidates that it puts forward, best first."""
+    scores: Mapping[str, float]
+    """Of every candidate that matches, whichever side found it."""
+    ranks: Mapping[str, int]
+    floor: float
+    """The score that counts as 0."""
+    strength: float
+
+
+def vector_values(scores: Sequence[float | None], is_distance: bool | None) -> list[float]:
+    """From 1 for the first hit down to 0. The order is the authority, not the scores."""
+    count = len(scores)
+    known = [score for score in scores if score is not None and math.isfinite(score)]
+    if known and len(known) == count:
+        if known[0] < known[-1] if is_distance is None else is_distance:
+            known = [-score for score in known]
+        if all(left >= right for left, right in pairwise(known)):
+            return [min_max(score, known[-1], known[0]) for score in known]
+    return [1 - math.log(rank) / math.log(count + 1) for rank in range(1, count + 1)]
+
+
+def min_max(score: float, low: float, high: float) -> float:
+    if score >= high:
+        return 1.0
+    return (score - low) / (high - low) if score > low else 0.0
+
+
+def ranks(ordered: Sequence[tuple[str, float]]) -> dict[str, int]:
+    """Equal scores share a rank."""
+    first: dict[float, int] = {}
+    return {id: first.setdefault(score, rank) for rank, (id, score) in enumerate(ordered, start=1)}
+
+
+def fuse(
+    vector: Sequence[VectorHit], is_distance: bool | None, keyword: KeywordSide, options: Options
+) -> list[Hit]:
+    """Every candidate, best first."""
+    if options.fusion == "rrf":
+        # Cormack, Clarke and Büttcher's reciprocal rank fusion, with a weight for each side.
+        v = [1 / (options.rrf_k + rank) for rank in range(1, len(vector) + 1)]
+        b = {id: 1 / (options.rrf_k + rank) for id, rank in keyword.ranks.items()}
+    else:
+        v = vector_values([hit.score for hit in vector], is_distance)
+        best = max(keyword.scores.values(), default=0.0)
+        trust = min(1.0, keyword.strength) if options.fusion == "strength" else 1.0
+        b = {id: trust * min_max(each, keyword.floor, best) for id, each in keyword.scores.items()}
+
+    def hit(passage: Passage, rank: int | None, score: float | None, value: float) -> Hit:
+        vector_share = options.vector_weight * value
+        bm25_share = options.bm25_weight * b.get(passage.id, 0.0)
+        return Hit(
+            passage,
+            min(vector_share + bm25_share, 1.0),
+            rank,
+            score,
+            vector_share,
+            keyword.ranks.get(passage.id),
+            keyword.scores.get(passage.id, 0.0),
+            bm25_share,
+        )
+
+    hits = [hit(each.passage, at + 1, each.score, v[at]) for at, each in enumerate(vector)]
+    seen = {each.passage.id for each in vector}
+    hits += [hit(passage, None, None, 0.0) for passage in keyword.passages if passage.id not in seen]
+    if not options.vector_weight:
+        hits.sort(key=lambda each: -each.bm25_score)
+    # The sort is stable, so ties go to the vector side's order and then to BM25's.
+    return sorted(hits, key=lambda each: -each.score)

@@ -1,0 +1,61 @@
+"""The settings of a search."""
+
+import math
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal
+
+from .. import checks
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    k: int = 5
+    fetch_k: int = 50
+    vector_weight: float = 0.3
+    bm25_weight: float = 0.7
+    candidates: Literal["union", "vector"] = "union"
+    fusion: Literal["strength", "minmax", "rrf"] = "strength"
+    rrf_k: float = 60
+    min_strength: float = 0.0
+    allow_unconfirmed: bool = False
+    vector_timeout: float | None = 8.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "k", checks.count("k", self.k))
+        object.__setattr__(self, "fetch_k", checks.count("fetch_k", self.fetch_k))
+        checks.choice("candidates", self.candidates, ("union", "vector"))
+        checks.choice("fusion", self.fusion, ("strength", "minmax", "rrf"))
+        checks.number("rrf_k", self.rrf_k)
+        checks.number("min_strength", self.min_strength)
+        checks.choice("allow_unconfirmed", self.allow_unconfirmed, (True, False))
+        if self.vector_timeout is not None:
+            checks.positive("vector_timeout", self.vector_timeout)
+
+    @property
+    def width(self) -> int:
+        """How many candidates each side puts forward."""
+        return max(self.k, self.fetch_k)
+
+    def updated(self, **changes: Any) -> "Options":
+        vector, bm25 = changes.pop("vector_weight", None), changes.pop("bm25_weight", None)
+        if vector is not None or bm25 is not None:
+            changes["vector_weight"], changes["bm25_weight"] = _weights(vector, bm25)
+        return replace(self, **changes) if changes else self
+
+
+SEARCH_OPTIONS = tuple(each.name for each in fields(Options))
+
+
+def _weights(vector: object, bm25: object) -> tuple[float, float]:
+    """One weight makes the other its complement; two are scaled to add up to 1."""
+    if bm25 is None:
+        given = checks.number("vector_weight", vector, most=1)
+        return given, round(1 - given, 15)
+    if vector is None:
+        given = checks.number("bm25_weight", bm25, most=1)
+        return round(1 - given, 15), given
+    first, second = checks.number("vector_weight", vector), checks.number("bm25_weight", bm25)
+    total = first + second
+    if not total:
+        raise ValueError("vector_weight and bm25_weight are both 0. Make one of them positive.")
+    return (first, second) if math.isclose(total, 1, rel_tol=1e-15) else (first / total, second / total)
