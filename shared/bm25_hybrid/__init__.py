@@ -2,8 +2,18 @@
 
 from .analyzer import Analyzer
 from .errors import ConfirmationError
+from .explain.report import Explanation
 from .keyword.index import Index
 from .passage import Passage
 from .results import Hit, SearchResult, Status
 
-__all__ = ["Analyzer", "ConfirmationError", "Hit", "Index", "Passage", "SearchResult", "Status"]
+__all__ = [
+    "Analyzer",
+    "ConfirmationError",
+    "Explanation",
+    "Hit",
+    "Index",
+    "Passage",
+    "SearchResult",
+    "Status",
+]

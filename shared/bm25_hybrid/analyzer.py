@@ -6,6 +6,7 @@ from typing import Any
 from . import checks
 from .analysis.custom import CustomLexer, Tokenizer
 from .analysis.lexer import Lexer
+from .analysis.stemming import snowball_name
 from .analysis.terms import Occurrences
 from .query import stopwords
 from .query.custom import CustomParser
@@ -42,6 +43,7 @@ class Analyzer:
         boosts: Mapping[str, float] | None = None,
         idf_floors: Mapping[str, float] | None = None,
     ) -> None:
+        language = snowball_name(language)
         self._settings: dict[str, Any] = {
             "language": language,
             "tokenizer": tokenizer,
@@ -51,16 +53,21 @@ class Analyzer:
             "boosts": _by_phrase("boosts", boosts),
             "idf_floors": _by_phrase("idf_floors", idf_floors),
         }
+        self.segmenter = Segmenter(segmenter)
         self._lexer: Lexer | CustomLexer
         self._parser: Parser | CustomParser
         if tokenizer is None:
             self._lexer = Lexer(language)
-            stop_words = stopwords.ENGLISH if language in ("english", "porter", None) else frozenset()
-            self._parser = Parser(self._lexer, Segmenter(segmenter), stop_words)
+            stop_words = (
+                stopwords.ENGLISH if language in ("english", "porter", None) else frozenset()
+            )
+            self._parser = Parser(self._lexer, self.segmenter, stop_words)
         elif not callable(tokenizer):
             raise TypeError(f"tokenizer must be a function from text to tokens, not {tokenizer!r}.")
         elif (language, segmenter) != ("english", "rjieba"):
-            raise ValueError("tokenizer= replaces the built-in analysis: drop language= and segmenter=.")
+            raise ValueError(
+                "tokenizer= replaces the built-in analysis: drop language= and segmenter=."
+            )
         else:
             self._lexer = CustomLexer(tokenizer)
             self._parser = CustomParser(self._lexer)
@@ -89,7 +96,9 @@ class Analyzer:
 
     def indexes_like(self, other: "Analyzer") -> bool:
         """Whether both give a passage the same terms."""
-        return all(self._settings[name] == other._settings[name] for name in ("language", "tokenizer"))
+        return all(
+            self._settings[name] == other._settings[name] for name in ("language", "tokenizer")
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return self._settings

@@ -36,7 +36,9 @@ def known(names: Iterable[str], allowed: Collection[str]) -> None:
         if name not in allowed:
             close = get_close_matches(name, allowed, n=1)
             hint = f"Did you mean {close[0]!r}? " if close else ""
-            raise TypeError(f"Unknown argument {name!r}. {hint}Known: {', '.join(sorted(allowed))}.")
+            raise TypeError(
+                f"Unknown argument {name!r}. {hint}Known: {', '.join(sorted(allowed))}."
+            )
 
 
 def query(value: object) -> str:

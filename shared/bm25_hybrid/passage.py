@@ -25,7 +25,9 @@ class Passage:
         if not isinstance(self.text, str):
             raise TypeError(f"Passage {self.id!r}: text must be a string, not {type(self.text)}.")
         if not isinstance(self.metadata, dict):
-            raise TypeError(f"Passage {self.id!r}: metadata must be a dict, not {type(self.metadata)}.")
+            raise TypeError(
+                f"Passage {self.id!r}: metadata must be a dict, not {type(self.metadata)}."
+            )
 
     def copy(self, id: str | None = None) -> "Passage":
         return Passage(id or self.id, self.text, copy_value(self.metadata), origin=self.origin)

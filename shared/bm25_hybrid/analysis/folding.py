@@ -20,9 +20,7 @@ _RADICALS = zip(
     strict=True,
 )
 # Regional variants, and characters that OpenCC's t2s converts only inside known phrases.
-_VARIANTS = zip(
-    "著瞭藉妳痺睪簷敍枱粧糭衞衹戸黒", "着了借你痹睾檐叙台妆粽卫只户黑", strict=True
-)
+_VARIANTS = zip("著瞭藉妳痺睪簷敍枱粧糭衞衹戸黒", "着了借你痹睾檐叙台妆粽卫只户黑", strict=True)
 _SPECIAL = {
     **dict(_RADICALS),
     **dict(_VARIANTS),

@@ -1,8 +1,8 @@
 """Cut text into units, and list the terms they give.
 
 A unit is one token of a spaced script or one character of an unspaced one. Each gives its own
-terms, and each two neighbours give a pair: 退货率 is 退, 货, 率, 退货 and 货率. White space does not
-part neighbours, so OCR gaps and line wraps do no harm; punctuation does.
+terms, and each two neighbours give a pair: 退货率 is 退, 货, 率, 退货 and 货率. White space
+does not part neighbours, so OCR gaps and line wraps do no harm; punctuation does.
 """
 
 import re

@@ -1,8 +1,8 @@
 """Numbers with several spellings get one more term, the same for all of them.
 
-    第二十三条, 第 23 条          第23条
-    2024年3月12日, 2024-03-12    2024-03-12, with 2024-03, -03-12 and 2024
-    百分之三十                    30%
+第二十三条, 第 23 条          第23条
+2024年3月12日, 2024-03-12    2024-03-12, with 2024-03, -03-12 and 2024
+百分之三十                    30%
 """
 
 import re
@@ -10,11 +10,8 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
-_DIGITS = {
-    char: value
-    for value, chars in enumerate(["零〇", "一壹", "二贰两", "三叁", "四肆", "五伍", "六陆", "七柒", "八捌", "九玖"])
-    for char in [*chars, str(value)]
-}  # fmt: skip
+_SPELLINGS = "0零〇 1一壹 2二贰两 3三叁 4四肆 5五伍 6六陆 7七柒 8八捌 9九玖"
+_DIGITS = {char: int(chars[0]) for chars in _SPELLINGS.split() for char in chars}
 _UNITS = {"十": 10, "拾": 10, "百": 100, "佰": 100, "千": 1000, "仟": 1000}
 _NUMERAL = "[" + "".join(char for char in _DIGITS | _UNITS if not char.isascii()) + "]"
 # OCR and line wraps put spaces anywhere.

@@ -24,6 +24,17 @@ _SCRIPTS = {language: [script] for script, language in _BY_SCRIPT.items()} | {
     "yiddish": ["HEBREW"],
 }
 
+_CODES = {
+    "ar": "arabic", "ca": "catalan", "da": "danish", "de": "german", "el": "greek",
+    "en": "english", "es": "spanish", "eu": "basque", "fi": "finnish", "fr": "french",
+    "ga": "irish", "hi": "hindi", "hu": "hungarian", "hy": "armenian", "id": "indonesian",
+    "it": "italian", "lt": "lithuanian", "ne": "nepali", "nl": "dutch", "no": "norwegian",
+    "pt": "portuguese", "ro": "romanian", "ru": "russian", "sr": "serbian", "sv": "swedish",
+    "ta": "tamil", "tr": "turkish", "yi": "yiddish",
+    # These need no stemmer, and the Latin words among them are mostly English.
+    **dict.fromkeys(["zh", "chinese", "ja", "japanese", "ko", "korean", "th", "thai"], "english"),
+}  # fmt: skip
+
 # Only the accents of European alphabets; Thai and Hindi marks are vowels. й is a letter apart.
 _ACCENT = re.compile("(?<!и)\u0306|[\u0300-\u0305\u0307-\u036f]")
 _STROKED = str.maketrans(
@@ -37,16 +48,24 @@ def _unaccented(word: str) -> str:
     return unicodedata.normalize("NFC", bare).translate(_STROKED)
 
 
+def snowball_name(language: str | None) -> str | None:
+    """The stemmer for a language's name or ISO 639-1 code."""
+    name = _CODES.get(str(language).lower(), str(language).lower())
+    if language is not None and name not in Stemmer.algorithms():
+        raise ValueError(
+            f"language={language!r} has no Snowball stemmer. Use None for no stemming, "
+            f"or one of: {', '.join(Stemmer.algorithms())}."
+        )
+    return None if language is None else name
+
+
 class Stemming:
     def __init__(self, language: str | None) -> None:
-        if language is not None and language not in Stemmer.algorithms():
-            raise ValueError(
-                f"language={language!r} has no Snowball stemmer. Use None for no stemming, "
-                f"or one of: {', '.join(Stemmer.algorithms())}."
-            )
         self._languages: dict[str, str | None] = {}
         if language is not None:
-            self._languages = _BY_SCRIPT | dict.fromkeys(_SCRIPTS.get(language, ["LATIN"]), language)
+            self._languages = _BY_SCRIPT | dict.fromkeys(
+                _SCRIPTS.get(language, ["LATIN"]), language
+            )
         # A PyStemmer instance must stay on one thread.
         self._local = threading.local()
 

@@ -9,6 +9,7 @@
 """
 
 import re
+import unicodedata
 from enum import Enum, IntEnum, auto
 from itertools import pairwise
 from typing import NamedTuple
@@ -44,12 +45,19 @@ _CAMEL_PART = re.compile(
 _PART = re.compile(rf"{_NUMBER}|[^0-9+#]+")
 _HASH = re.compile(rf"(?=.*[0-9])(?=.*[a-fA-F])[0-9a-fA-F]{{{_SHORT_HASH},}}")
 _SWITCH = re.compile(r"[A-Za-z][0-9]+(?=[A-Za-z])")
+_PLAIN = r"(?:[0-9.]{1,4}%?|[A-Z]?[^-/&'A-Z0-9._\\:@+#]+|[A-Z])"
 _PROSE = re.compile(
-    r"(?:[0-9.]{1,4}%?|[A-Z]?[^-/&'A-Z0-9._\\:@+#]+)(?:[-/&'](?:[0-9.]{1,4}%?|[A-Z]?[^-/&'A-Z0-9._\\:@+#]*))*"
-    r"|[0-9.]{1,4}[A-Za-z]{1,3}|(?:[A-Za-z]\.)+[A-Za-z]"
+    rf"{_PLAIN}(?:[-/&']{_PLAIN})*|[0-9.]{{1,4}}[A-Za-z]{{1,3}}|(?:[A-Za-z]\.)+[A-Za-z]"
+    r"|[0-9]+(?:\.[0-9]+)?%?"
 )
+# ECONNRESET, INV-20240312-8831, E42, NullPointerException
 _CODE = re.compile(
-    r"[A-Z][A-Z0-9_]{4,}|(?=.*[0-9]{3})(?=.{4})[A-Za-z0-9_-]+|[A-Z]\w+(?:Error|Exception)"
+    r"[A-Z]{5,}|[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+|(?=.*[0-9]{3})[A-Za-z0-9_-]+|[A-Z]{1,2}-?[0-9]{2}"
+    r"|[A-Z]\w+(?:Error|Exception)"
+)
+# max_pool_size, cart.items, v4.2.11, getUserById
+_NAME = re.compile(
+    r"[_@\\]|::|://|/.+/|\w\w\.\w|\.[0-9]+\.|v[0-9]+\.|[a-z]{2}[A-Z][a-z]{2}|^[a-z]{3,}[A-Z]\w"
 )
 
 
@@ -69,8 +77,10 @@ class Shape(IntEnum):
     """How strongly a token's spelling says that it names one thing."""
 
     PROSE = 0
-    NAME = 1
-    CODE = 2
+    LABEL = 1
+    """GPT-4o, DNA, C++: one unit, but what it names has other names too."""
+    NAME = 2
+    CODE = 3
 
 
 class Identifier(NamedTuple):
@@ -98,9 +108,11 @@ def _parts(text: str) -> list[str]:
     parts: list[str] = []
     for atom in _ATOM.findall(text):
         # The letters and digits of a hash or key mean nothing apart.
-        if len(atom) > _LONGEST_WORD or _HASH.fullmatch(atom) and not atom[1:].isdigit():
-            parts.append(atom)
-        elif len(_SWITCH.findall(atom)) > 2:
+        if (
+            len(atom) > _LONGEST_WORD
+            or (_HASH.fullmatch(atom) and not atom[1:].isdigit())
+            or len(_SWITCH.findall(atom)) > 2
+        ):
             parts.append(atom)
         else:
             parts += (_CAMEL_PART if atom.isascii() else _PART).findall(atom)
@@ -120,16 +132,21 @@ def _stems(word: str, stemming: Stemming) -> tuple[str, ...]:
     return (word.casefold(),) if len(word) > _LONGEST_WORD else stemming.stems(word)
 
 
-def _shape(text: str, parts: list[str]) -> Shape:
+def _exact(text: str) -> str:
+    text = text.casefold()
+    return "=" + (text if len(text) > _LONGEST_WORD else unicodedata.normalize("NFC", text))
+
+
+def _shape(text: str) -> Shape:
     if len(text) > 2 * _LONGEST_WORD:
         return Shape.NAME
     if text.isdigit():
         return Shape.CODE if len(text) > 4 else Shape.PROSE
-    if len(text) < 3 or _PROSE.fullmatch(text) or re.fullmatch(r"[0-9]+(\.[0-9]+)?%?", text):
-        return Shape.PROSE
+    if _PROSE.fullmatch(text):
+        return Shape.NAME if text.count("/") > 2 else Shape.PROSE
     if _CODE.fullmatch(text) or _HASH.fullmatch(text):
         return Shape.CODE
-    return Shape.NAME if len(parts) > 1 or text.isascii() else Shape.PROSE
+    return Shape.NAME if _NAME.search(text) else Shape.LABEL
 
 
 def _prefixes(part: str) -> list[str]:
@@ -141,9 +158,11 @@ def _prefixes(part: str) -> list[str]:
 
 def analyse_token(text: str, stemming: Stemming) -> Token:
     """The terms of one match of `TOKEN`."""
-    if text.isalpha() and (text.islower() or text.istitle() and text[1:].islower()):
+    if text.isalpha() and (text.islower() or (text.istitle() and text[1:].islower())):
         stems = _stems(text, stemming)
-        return Token(stems[0], [(text, stems)], {}, [])
+        # Outside English, folding and stemming join words that differ: पानी and पान, mà and má.
+        exact = {} if text.isascii() else {_exact(text): Role.EXACT}
+        return Token(stems[0], [(text, stems)], exact, [])
 
     text = _POSSESSIVE.sub("", _SPACE.sub("", text))
     text = _GROUPED.sub(lambda number: number[0].replace(",", ""), text)
@@ -155,12 +174,12 @@ def analyse_token(text: str, stemming: Stemming) -> Token:
         inner = parts if depth == 0 else _parts(node)
         if not inner:
             return
-        exact, joined = "=" + node.casefold(), _join(inner, stemming)
-        if inner != [node] or len(node) > 1 and node.isupper():
+        exact, joined = _exact(node), _join(inner, stemming)
+        if inner != [node] or not node.isascii() or (len(node) > 1 and node.isupper()):
             others.setdefault(exact, Role.INNER if depth else Role.EXACT)
         if len(inner) > 1:
             others.setdefault(joined, Role.INNER if depth else Role.JOINED)
-        if depth < len(_JOINTS) and (shape := _shape(node, inner)):
+        if depth < len(_JOINTS) and (shape := _shape(node)):
             identifiers.append(Identifier(node, shape, exact, joined))
 
     add(text, 0)

@@ -3,4 +3,13 @@
 from .conditions import All, AnyOf, Condition, Filter, both
 from .dialect import FilterSpec, parse_filter, parse_scope
 
-__all__ = ["All", "AnyOf", "Condition", "Filter", "FilterSpec", "both", "parse_filter", "parse_scope"]
+__all__ = [
+    "All",
+    "AnyOf",
+    "Condition",
+    "Filter",
+    "FilterSpec",
+    "both",
+    "parse_filter",
+    "parse_scope",
+]

@@ -100,5 +100,7 @@ Filter = Condition | All | AnyOf
 def both(left: Filter | None, right: Filter | None) -> Filter | None:
     if left is None or right is None:
         return left or right
-    parts = [part for each in (left, right) for part in (each.parts if isinstance(each, All) else [each])]
+    parts = [
+        part for each in (left, right) for part in (each.parts if isinstance(each, All) else [each])
+    ]
     return All(tuple(dict.fromkeys(parts)))

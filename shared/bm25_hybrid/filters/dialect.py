@@ -12,7 +12,18 @@ from .conditions import ORDERINGS, All, AnyOf, Condition, Filter, comparable
 
 FilterSpec = Mapping[str, Any] | Filter
 
-_OPERATORS = ("$eq", "$ne", "$in", "$nin", *ORDERINGS, "$contains", "$substring", "$isubstring", "$empty", "$not")
+_OPERATORS = (
+    "$eq",
+    "$ne",
+    "$in",
+    "$nin",
+    *ORDERINGS,
+    "$contains",
+    "$substring",
+    "$isubstring",
+    "$empty",
+    "$not",
+)
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 _DEEPEST = 64
 
@@ -36,7 +47,9 @@ def _combine(parts: list[Filter], any_of: bool) -> Filter:
 
 def _check_depth(depth: int) -> None:
     if depth > _DEEPEST:
-        raise ValueError(f"The filter nests more than {_DEEPEST} levels deep. Flatten it, or use $in.")
+        raise ValueError(
+            f"The filter nests more than {_DEEPEST} levels deep. Flatten it, or use $in."
+        )
 
 
 def _clause(spec: object, negated: bool, depth: int) -> Filter:
@@ -68,7 +81,7 @@ def _field(key: str, spec: object, negated: bool, depth: int) -> Filter:
     _check_depth(depth)
     if isinstance(spec, _LISTS):
         raise ValueError(
-            f'The filter on {key!r} is a bare list. Write {{"$in": [...]}} for any of these values, '
+            f'The filter on {key!r} is a bare list. Write {{"$in": [...]}} for any of them, '
             '{"$contains": value} for a member of a stored list, or {"$eq": [...]}.'
         )
     if not isinstance(spec, Mapping):
@@ -76,7 +89,9 @@ def _field(key: str, spec: object, negated: bool, depth: int) -> Filter:
     if not spec:
         raise ValueError(f"The filter on {key!r} is empty. Give a value or an operator.")
     parts = [
-        _field(key, value, not negated, depth + 1) if name == "$not" else _condition(key, name, value, negated)
+        _field(key, value, not negated, depth + 1)
+        if name == "$not"
+        else _condition(key, name, value, negated)
         for name, value in spec.items()
     ]
     return _combine(parts, negated)
@@ -88,7 +103,9 @@ def _condition(key: str, name: str, value: Any, negated: bool) -> Condition:
             raise ValueError(f"{name} on {key!r} takes {what}, not {value!r}.")
 
     if name not in _OPERATORS:
-        raise ValueError(f"Unknown filter operator {name!r} on {key!r}. Use: {', '.join(_OPERATORS)}.")
+        raise ValueError(
+            f"Unknown filter operator {name!r} on {key!r}. Use: {', '.join(_OPERATORS)}."
+        )
     # An unset variable must not turn into "passages that have no tenant".
     present = 'a value (for a missing key, write {"$empty": true})'
     require(value is not None, present)
@@ -102,10 +119,14 @@ def _condition(key: str, name: str, value: Any, negated: bool) -> Condition:
         require(isinstance(value, bool), "True or False")
         return Condition(key, name, None, negated == value)
     if name in ORDERINGS:
-        ordered = isinstance(comparable(value), Real | Decimal | str | date | time) and value == value
+        ordered = (
+            isinstance(comparable(value), Real | Decimal | str | date | time) and value == value
+        )
         require(ordered, "a number, string or date")
     elif name == "$contains":
         require(not isinstance(value, _LISTS), "one value (combine several with $and or $or)")
     else:
         require(isinstance(value, str), "a string")
-    return Condition(key, name, value.casefold() if name == "$isubstring" else comparable(value), negated)
+    return Condition(
+        key, name, value.casefold() if name == "$isubstring" else comparable(value), negated
+    )

@@ -57,14 +57,20 @@ class Scoring:
 
 def parse_fields(fields: Mapping[str, float]) -> tuple[tuple[str, float], ...]:
     if not isinstance(fields, Mapping) or not all(isinstance(name, str) for name in fields):
-        raise TypeError(f'fields must map metadata keys to weights, {{"title": 2}}, not {fields!r}.')
+        raise TypeError(
+            f'fields must map metadata keys to weights, {{"title": 2}}, not {fields!r}.'
+        )
     return tuple((name, checks.number(f"fields[{name!r}]", each)) for name, each in fields.items())
 
 
 def parse_boosts(boosts: Iterable[tuple[FilterSpec, float]]) -> tuple[tuple[Filter, float], ...]:
     parsed = []
     for pair in boosts:
-        if not isinstance(pair, tuple | list) or len(pair) != 2 or not (filter := parse_filter(pair[0])):
+        if (
+            not isinstance(pair, tuple | list)
+            or len(pair) != 2
+            or not (filter := parse_filter(pair[0]))
+        ):
             raise ValueError(
                 'metadata_boosts must be pairs of a filter and a factor, [({"type": "faq"}, 1.3)], '
                 f"not {pair!r}."

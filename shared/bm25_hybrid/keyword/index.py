@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 from .. import checks
 from ..analyzer import Analyzer
+from ..explain.build import Searched, explain
+from ..explain.report import Explanation
 from ..filters import Filter, FilterSpec, parse_filter
 from ..passage import Passage
 from ..results import Hit, SearchResult, Status
@@ -115,8 +117,23 @@ class Index:
         self, query: str, k: int = 5, *, filter: FilterSpec | None = None, min_strength: float = 0.0
     ) -> SearchResult:
         """The best `k` passages that match; none if the best is weaker than `min_strength`."""
-        checks.number("min_strength", min_strength)
-        return keyword_result(self.match(query, parse_filter(filter)), checks.count("k", k), min_strength)
+        return _result(self.match(query, parse_filter(filter)), k, min_strength)
+
+    def explain(
+        self,
+        query: str,
+        expected: str | None = None,
+        *,
+        k: int = 5,
+        filter: FilterSpec | None = None,
+        min_strength: float = 0.0,
+    ) -> Explanation:
+        """Search, and say what each word gave each hit and why `expected` (an id) was missed."""
+        parsed = parse_filter(filter)
+        matches = self.match(query, parsed)
+        result = _result(matches, k, min_strength)
+        passage = next(iter(self.get([] if expected is None else [expected])), None)
+        return explain(query, Searched(result, matches, result, parsed), expected, passage)
 
     def match(self, query: str, filter: Filter | None = None) -> Matches:
         reader = self._reader
@@ -131,7 +148,9 @@ class Index:
         unindexed = [name for name, _ in view._scoring.fields if name not in self._contents.fields]
         if unindexed or not view._analyzer.indexes_like(self._analyzer):
             what = f"the field {unindexed[0]!r}" if unindexed else "this language or tokenizer"
-            raise ValueError(f"The passages were not indexed with {what}. Build a new index with it.")
+            raise ValueError(
+                f"The passages were not indexed with {what}. Build a new index with it."
+            )
         return view
 
     def emptied(self, **options: Any) -> "Index":
@@ -152,15 +171,20 @@ class Index:
         return index
 
 
-def keyword_result(matches: Matches, k: int, min_strength: float) -> SearchResult:
-    top = matches.top(k)
-    strength = matches.strength(each.passage.id for each in top)
-    refused = strength < min_strength
-    hits = [
-        Hit(passage.copy(), score, bm25_rank=rank, bm25_score=score, bm25_share=score)
-        for rank, (passage, score) in enumerate([] if refused else top, start=1)
+def keyword_hits(matches: Matches, count: int) -> list[Hit]:
+    """They hold the index's own passages."""
+    return [
+        Hit(passage, score, None, None, 0.0, rank, score, score)
+        for rank, (passage, score) in enumerate(matches.top(count), start=1)
     ]
-    status = Status(vector="unused", bm25="matched" if top else "no match", candidates="bm25", refused=refused)
+
+
+def _result(matches: Matches, k: int, min_strength: float) -> SearchResult:
+    top = keyword_hits(matches, checks.count("k", k))
+    strength = matches.strength(hit.id for hit in top[:1])
+    refused = strength < checks.number("min_strength", min_strength)
+    status = Status("unused", "matched" if top else "no match", "bm25", refused=refused)
+    hits = [] if refused else [replace(hit, passage=hit.passage.copy()) for hit in top]
     return SearchResult(hits, status, strength, matches.missing())
 
 

@@ -12,6 +12,7 @@ from ..passage import Passage
 from .bm25 import Scores
 from .postings import Mask
 from .reader import Decoded, Reader, RowNumbers
+from .runs import decode_run, runs_of, to_read
 from .scoring import holders, score
 from .segment import Segment, field_texts
 from .snapshot import Part, Snapshot
@@ -28,7 +29,11 @@ class Layer:
     """The scores of one reader's rows."""
 
     def __init__(
-        self, reader: Reader, query: WeightedQuery, decoded: Mapping[int, Decoded], visible: Mask | None
+        self,
+        reader: Reader,
+        query: WeightedQuery,
+        decoded: Mapping[int, Decoded],
+        visible: Mask | None,
     ) -> None:
         self.reader = reader
         self.decoded = decoded
@@ -65,13 +70,25 @@ class Layer:
 
 
 class Matches:
-    def __init__(self, text: str, analyzer: Analyzer, reader: Reader, filter: Filter | None) -> None:
+    def __init__(
+        self, text: str, analyzer: Analyzer, reader: Reader, filter: Filter | None
+    ) -> None:
         self.analyzer = analyzer
-        words = analyzer.parse(text)
+        self._words = words = analyzer.parse(text)
         decoded = reader.read(keys_of(words))
-        self.query = weigh(words, lambda key: len(decoded[key].rows), reader.idf, reader.snapshot.size)
+        self._to_read = to_read(words, decoded)
+        self._add_runs(reader, decoded)
+        self.query = weigh(
+            words, lambda key: len(decoded[key].rows), reader.idf, reader.snapshot.size
+        )
         visible = None if filter is None else reader.snapshot.mask(filter)
         self._layers = [Layer(reader, self.query, decoded, visible)]
+
+    def _add_runs(self, reader: Reader, decoded: dict[int, Decoded]) -> dict[int, Decoded]:
+        for run in runs_of(self._words):
+            segmenter = self.analyzer.segmenter if run.key in self._to_read else None
+            decoded[run.key] = decode_run(run, decoded, reader, segmenter)
+        return decoded
 
     @property
     def corpus(self) -> Layer:
@@ -100,7 +117,8 @@ class Matches:
         corpus = self.corpus.reader
         segment = Segment.build(fresh, self.analyzer, [name for name, _ in corpus.scoring.fields])
         reader = Reader(Snapshot([Part.of(segment)]), corpus.scoring, corpus.average)
-        self._layers.append(Layer(reader, self.query, reader.read(self.corpus.decoded), None))
+        decoded = self._add_runs(reader, reader.read(self.corpus.decoded))
+        self._layers.append(Layer(reader, self.query, decoded, None))
         return True
 
     def _holds(self, passage: Passage) -> bool:
@@ -122,7 +140,7 @@ class Matches:
         )
 
     def is_real(self) -> bool:
-        """Nearly every Chinese passage shares some character with any question. That is no match."""
+        """Nearly every Chinese passage shares a character with any question: that is no match."""
         return any(layer.shows_any(rows) for layer in self._layers for rows in layer.strong)
 
     def top(self, count: int) -> list[Match]:

@@ -1,6 +1,6 @@
 """A snapshot read with one set of BM25 settings: statistics, and decoded postings."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -34,14 +34,14 @@ class Reader:
         """`average` is another corpus's length, to score passages as if it held them."""
         self.snapshot = snapshot
         self.scoring = scoring
-        self._weights: dict[str | None, float] = {None: 1.0}
-        self._weights |= {name: weight for name, weight in scoring.fields if weight}
-        self._cache: dict[int, Decoded] = {}
+        self.weights: dict[str | None, float] = {None: 1.0}
+        self.weights |= {name: weight for name, weight in scoring.fields if weight}
+        self._cache: dict[Hashable, Decoded] = {}
         self._cached_bytes = 0
 
         lengths = np.zeros(snapshot.width)
         total = 0.0
-        for name, weight in self._weights.items():
+        for name, weight in self.weights.items():
             # Whole numbers first, so that the average does not depend on how rows are segmented.
             count = 0
             for part, base in zip(snapshot.parts, snapshot.bases, strict=True):
@@ -58,6 +58,9 @@ class Reader:
             found[key] = self._remember(key, self._decode(rows, freqs))
         return found  # type: ignore[return-value]
 
+    def cached(self, key: Hashable, decode: Callable[[], Decoded]) -> Decoded:
+        return self._cache.get(key) or self._remember(key, decode())
+
     def frequencies(self, keys: list[int]) -> list[tuple[RowNumbers, Scores]]:
         """For each term, the live rows that hold it and its field-weighted frequency in each."""
         if not keys:
@@ -65,7 +68,7 @@ class Reader:
         wanted = np.array(keys, dtype=np.uint64)
         pieces: list[list[tuple[RowNumbers, Scores]]] = [[] for _ in keys]
         in_fields = set()
-        for name, weight in self._weights.items():
+        for name, weight in self.weights.items():
             for part, base in zip(self.snapshot.parts, self.snapshot.bases, strict=True):
                 if (postings := part.segment.postings.get(name)) is None:
                     continue
@@ -108,14 +111,16 @@ class Reader:
         keys, rows = [], []
         for part, base in zip(self.snapshot.parts, self.snapshot.bases, strict=True):
             for name, postings in part.segment.postings.items():
-                if name in self._weights:
+                if name in self.weights:
                     live = part.live[postings.rows]
                     keys.append(postings.keys.repeat(np.diff(postings.offsets))[live])
                     rows.append(postings.rows[live] + base)
         terms = np.unique(np.concatenate(keys), return_inverse=True)[1]
         # A term in both the title and the text of a passage counts once.
         held = np.unique(terms * self.snapshot.width + np.concatenate(rows))
-        return float(bm25.okapi_idf(np.bincount(held // self.snapshot.width), self.snapshot.size).mean())
+        return float(
+            bm25.okapi_idf(np.bincount(held // self.snapshot.width), self.snapshot.size).mean()
+        )
 
     def _decode(self, rows: RowNumbers, freqs: Scores) -> Decoded:
         if not len(rows):
@@ -127,7 +132,7 @@ class Reader:
             dense[rows] = impacts
         return Decoded(rows, impacts, dense)
 
-    def _remember(self, key: int, decoded: Decoded) -> Decoded:
+    def _remember(self, key: Hashable, decoded: Decoded) -> Decoded:
         size = _ENTRY_BYTES + sum(array.nbytes for array in decoded if array is not None)
         if self._cached_bytes + size > _CACHE_BYTES:
             self._cache, self._cached_bytes = {}, 0

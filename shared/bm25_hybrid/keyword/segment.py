@@ -55,10 +55,14 @@ class Segment:
         return cls.merge([cls._build(batch, analyzer, fields) for batch in _batches(passages)])
 
     @classmethod
-    def _build(cls, passages: list[Passage], analyzer: Analyzer, fields: Sequence[str]) -> "Segment":
+    def _build(
+        cls, passages: list[Passage], analyzer: Analyzer, fields: Sequence[str]
+    ) -> "Segment":
         postings, lengths = {}, {}
         for name in (None, *fields):
-            texts = [(row, text) for row, each in enumerate(passages) for text in field_texts(each, name)]
+            texts = [
+                (row, text) for row, each in enumerate(passages) for text in field_texts(each, name)
+            ]
             lengths[name] = np.zeros(len(passages), dtype=np.intp)
             if texts:
                 rows = np.array([row for row, _ in texts])
@@ -77,10 +81,14 @@ class Segment:
         for name in segments[0].lengths:
             lengths[name] = np.concatenate([each.lengths[name] for each in segments])
             placed = zip(segments, bases, strict=True)
-            if parts := [(each.postings[name], base) for each, base in placed if name in each.postings]:
+            if parts := [
+                (each.postings[name], base) for each, base in placed if name in each.postings
+            ]:
                 postings[name] = Postings.merge(parts)
         passages = [passage for each in segments for passage in each.passages]
-        return cls(passages, postings, lengths, np.concatenate([each.checksums for each in segments]))
+        return cls(
+            passages, postings, lengths, np.concatenate([each.checksums for each in segments])
+        )
 
     def keep(self, live: Mask) -> "Segment":
         if live.all():

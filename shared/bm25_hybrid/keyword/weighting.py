@@ -37,8 +37,7 @@ def keys_of(words: list[Word]) -> Iterator[int]:
     for word in words:
         for member in (word, *word.synonyms):
             yield from member.whole
-            for term in member.terms:
-                yield term.key
+            yield from (term.key for term in member.terms)
         for lead in word.leads:
             yield from (lead.exact, lead.joined)
 
@@ -54,9 +53,12 @@ def weigh(
         group, ideals = [], []
         for member in (word, *word.synonyms):
             terms, total = [], 0.0
-            for key, weight, evidence, optional in [*member.terms, *extra.get(at, ())] if member is word else member.terms:
+            raised = extra.get(at, []) if member is word else []
+            for key, weight, evidence, optional, _ in member.terms + raised:
                 held_by = doc_freq(key)
-                value = idf(held_by) if word.idf_floor is None else max(idf(held_by), word.idf_floor)
+                value = (
+                    idf(held_by) if word.idf_floor is None else max(idf(held_by), word.idf_floor)
+                )
                 terms.append(Weighted(key, weight * word.boost, value, evidence))
                 if held_by or not optional:
                     total += weight * word.boost * value
@@ -65,7 +67,9 @@ def weigh(
         groups.append(group)
         if word.synonyms:
             # A word is not missing from a corpus that holds a synonym of it.
-            held = [t for m, t in zip(group, ideals, strict=True) if all(map(doc_freq, m.word.whole))]
+            held = [
+                t for m, t in zip(group, ideals, strict=True) if all(map(doc_freq, m.word.whole))
+            ]
             ideals = [max(held, default=ideals[0])]
         ideal += ideals[0]
     return WeightedQuery(groups, ideal)
@@ -74,18 +78,26 @@ def weigh(
 def _as_content(word: Word) -> Word:
     """Function words count when the query has nothing else."""
     terms = [
-        term._replace(evidence=Evidence.STRONG if term.key in word.whole else max(term.evidence, Evidence.WEAK))
+        term._replace(
+            evidence=Evidence.STRONG
+            if term.key in word.whole
+            else max(term.evidence, Evidence.WEAK)
+        )
         for term in word.terms
     ]
     return replace(word, terms=terms, is_function=False)
 
 
-def _lead_terms(words: list[Word], doc_freq: Callable[[int], int], size: int) -> dict[int, list[Term]]:
-    """More weight for rare identifiers, to make half of the query's; by the number of their word."""
+def _lead_terms(
+    words: list[Word], doc_freq: Callable[[int], int], size: int
+) -> dict[int, list[Term]]:
+    """For the words with rare identifiers, what raises those to half of the query's weight."""
     few = min(max(_FEW, size // 1000), max(size - 1, 1))
     rare: dict[int, tuple[Shape, int]] = {}
     for at, word in enumerate(words):
-        found = [(lead.shape, key) for lead in word.leads if (key := _rare_key(lead, doc_freq, few))]
+        found = [
+            (lead.shape, key) for lead in word.leads if (key := _rare_key(lead, doc_freq, few))
+        ]
         if found:
             shape, key = max(found, key=lambda each: each[0])
             rare.setdefault(key, (shape, at))
@@ -94,8 +106,15 @@ def _lead_terms(words: list[Word], doc_freq: Callable[[int], int], size: int) ->
     # Stack traces share their frames; it is the error code that tells them apart.
     strongest = max(shape for shape, _ in rare.values())
     leads = {key: at for key, (shape, at) in rare.items() if shape == strongest}
-    own = sum(term.weight for key, at in leads.items() for term in words[at].terms if term.key == key)
-    total = sum(term.weight for word in words for term in word.terms if not term.optional or doc_freq(term.key))
+    own = sum(
+        term.weight for key, at in leads.items() for term in words[at].terms if term.key == key
+    )
+    total = sum(
+        term.weight
+        for word in words
+        for term in word.terms
+        if not term.optional or doc_freq(term.key)
+    )
     raised = (total - 2 * own) / len(leads)
     return {at: [Term(key, raised, Evidence.STRONG)] for key, at in leads.items() if raised > 0}
 

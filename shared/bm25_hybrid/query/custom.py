@@ -40,4 +40,5 @@ class CustomParser:
 
     def _word(self, tokens: list[str]) -> Word:
         keys = tuple(self._lexer.keys[token] for token in tokens)
-        return Word(" ".join(tokens), [Term(key, 1.0, Evidence.STRONG) for key in keys], keys)
+        text = " ".join(tokens)
+        return Word(text, [Term(key, 1.0, Evidence.STRONG) for key in keys], keys, text=text)

@@ -23,12 +23,13 @@ class Term(NamedTuple):
     evidence: Evidence
     optional: bool = False
     """A bonus: a query is no less well matched where the corpus lacks this term."""
+    is_bridge: bool = False
+    """A pair with the next word."""
 
 
 class Lead(NamedTuple):
     """An identifier, which leads the query if few passages hold it."""
 
-    text: str
     shape: Shape
     exact: int
     joined: int
@@ -36,14 +37,26 @@ class Lead(NamedTuple):
     """Its spelling alone proves nothing (URGENT, econnreset): the corpus must write it as code."""
 
 
+class Run(NamedTuple):
+    """A word of several unspaced characters. Its postings are worked out from its pairs'."""
+
+    key: int
+    pairs: tuple[int, ...]
+    spelling: str
+
+
 @dataclass(slots=True)
 class Word:
-    text: str
+    form: str
+    """As analysed: folded and stemmed."""
     terms: list[Term]
     whole: tuple[int, ...]
     """A passage holds the word when it holds all of these."""
     is_function: bool = False
+    run: Run | None = None
     leads: list[Lead] = field(default_factory=list)
     synonyms: list["Word"] = field(default_factory=list)
     boost: float = 1.0
     idf_floor: float | None = None
+    text: str = ""
+    """As typed."""

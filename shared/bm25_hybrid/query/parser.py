@@ -4,16 +4,15 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
-from ..analysis.custom import CustomLexer
 from ..analysis.folding import fold, origins
 from ..analysis.lexer import Lexer, Unit
 from ..analysis.numbers import Kind, Number, find_numbers, guess_articles
 from ..analysis.scripts import KANA
 from . import weights
-from .model import Evidence, Term, Word
+from .model import Word
 from .phrases import Signature
 from .segmentation import Segmenter
 from .vocabulary import Entry, Vocabulary, add_synonyms, tune
@@ -70,12 +69,16 @@ class Parser:
             word.terms = [word.terms[0]._replace(optional=True)]
             word.leads = []
             words.append(word)
-        return _without_repeats(words)
+        words = _without_repeats(words)
+        weights.add_runs(words)
+        return words
 
     def _marks(self, units: Sequence[Unit]) -> tuple[list[object], list[object]]:
         # The acronym IT is not the word "it".
         firsts: list[object] = [
-            unit.text if unit.text.isupper() and unit.text.lower() in self._stop_words and len(unit.text) > 1 else unit.key
+            unit.text
+            if unit.text.isupper() and unit.text.lower() in self._stop_words and len(unit.text) > 1
+            else unit.key
             for unit in units
         ]
         return firsts, [unit.pair or unit.key for unit in units]
@@ -102,7 +105,9 @@ class Parser:
             return span.stop - span.start > 1 and (
                 last - first == 1
                 or not any(
-                    self._segmenter.knows("".join(unit.text for unit in units[each.start : each.stop]))
+                    self._segmenter.knows(
+                        "".join(unit.text for unit in units[each.start : each.stop])
+                    )
                     for each in cut
                 )
             )
@@ -148,22 +153,32 @@ class Parser:
         if not any(unit.token for unit in own):
             return weights.characters(own, span.is_function)
         # A phrase from the vocabulary: machine learning, 5G套餐.
-        terms = [term for at in range(len(own)) for term in self._word(own, _Span(at, at + 1)).terms]
+        terms = [
+            term for at in range(len(own)) for term in self._word(own, _Span(at, at + 1)).terms
+        ]
         pairs = [(left, right) for left, right in pairwise(own) if right.pair]
-        terms += [weights.bridge(left, right, False) for left, right in pairs]
+        terms += [
+            weights.bridge(left, right, False)._replace(is_bridge=False) for left, right in pairs
+        ]
         whole = tuple(right.pair or right.key for right in own[1:])
-        return Word("", terms, whole)
+        return Word(
+            " ".join(unit.token.head if unit.token else unit.text for unit in own), terms, whole
+        )
 
     def _phrase(self, phrase: str) -> Word:
         """A synonym, as one word that a passage must hold whole."""
         folded = fold(phrase)
         units = list(self._lexer.units(folded))
-        numbers = [span for span in _number_spans(folded, units)[0] if span.stop - span.start == len(units)]
+        numbers = [
+            span for span in _number_spans(folded, units)[0] if span.stop - span.start == len(units)
+        ]
         word = self._word(units, numbers[0] if numbers else _Span(0, len(units)))
         word.text = phrase
         if len(units) == 1 and not numbers:
             is_acronym = isinstance(self._marks(units)[0][0], str)
-            word.whole = (self._lexer.keys["=" + folded.strip().lower()] if is_acronym else units[0].key,)
+            word.whole = (
+                self._lexer.keys["=" + folded.strip().lower()] if is_acronym else units[0].key,
+            )
         return word
 
 
@@ -176,7 +191,9 @@ def _number_spans(folded: str, units: list[Unit]) -> tuple[list[_Span], list[Num
     spans, overlaid = [], []
     for number in found:
         start, stop = bisect_left(starts, number.start), bisect_left(starts, number.end)
-        aligned = start < stop and starts[start] == number.start and units[stop - 1].end <= number.end
+        aligned = (
+            start < stop and starts[start] == number.start and units[stop - 1].end <= number.end
+        )
         if aligned and number.kind is not Kind.GUESS:
             spans.append(_Span(start, stop, number=number))
         else:
@@ -203,7 +220,12 @@ def _precedence(span: _Span) -> tuple[bool, int, int]:
 def _runs(units: list[Unit], start: int, stop: int) -> Iterator[tuple[int, int]]:
     """Each token alone, and each run of characters with nothing between them."""
     for at in range(start + 1, stop + 1):
-        if at == stop or units[at].token or units[at - 1].token or units[at].start > units[at - 1].end:
+        if (
+            at == stop
+            or units[at].token
+            or units[at - 1].token
+            or units[at].start > units[at - 1].end
+        ):
             yield start, at
             start = at
 

@@ -5,9 +5,11 @@ import threading
 import warnings
 from collections.abc import Iterator
 from importlib.util import find_spec
+from itertools import accumulate
 from typing import Any, Literal
 
 from ..analysis.custom import Tokenizer, call_tokenizer
+from ..analysis.folding import fold
 from ..analysis.scripts import HAN
 from . import stopwords
 
@@ -16,6 +18,8 @@ SegmenterChoice = Literal["rjieba", "jieba"] | Tokenizer
 _SCRIPT_RUN = re.compile(f"([{HAN}]+)|[ぁ-ゟ]+|[ァ-ヿ]+|[^{HAN}ぁ-ヿ]+")
 # Dictionaries leave these apart from the noun they complete: 退货/率.
 _SUFFIXES = frozenset("率量额费价单表部区员器机性度法权期制证书品者化型式类号码店厂")
+_HAN_WORD = re.compile(f"[{HAN}]+")
+_CONTEXT = 6
 # jieba's search for new words is quadratic in the length of a run.
 _LONGEST_RUN = 500
 
@@ -23,7 +27,9 @@ _LONGEST_RUN = 500
 class Segmenter:
     def __init__(self, choice: SegmenterChoice) -> None:
         if not callable(choice) and choice not in ("rjieba", "jieba"):
-            raise ValueError(f'segmenter={choice!r} is unknown. Use "rjieba", "jieba" or a function.')
+            raise ValueError(
+                f'segmenter={choice!r} is unknown. Use "rjieba", "jieba" or a function.'
+            )
         if choice == "jieba" and find_spec("jieba") is None:
             raise ImportError('segmenter="jieba" needs the jieba extra: pip install jieba')
         self._choice = choice
@@ -51,6 +57,24 @@ class Segmenter:
             else:
                 words.append(word)
         return words
+
+    def reads(self, word: str, text: str) -> bool:
+        """Whether `text` holds `word` as a word, or inside one. 产品和服务 does not hold 和服."""
+        text = "".join(fold(text).split())
+        start = text.find(word)
+        if not _HAN_WORD.fullmatch(word):
+            return start >= 0
+        while start >= 0:
+            before = text[max(start - _CONTEXT, 0) : start]
+            window = before + text[start : start + len(word) + _CONTEXT]
+            if not self._crosses(window, len(before), len(before) + len(word)):
+                return True
+            start = text.find(word, start + 1)
+        return False
+
+    def _crosses(self, text: str, start: int, stop: int) -> bool:
+        edges = [0, *accumulate(map(len, self._cut(text, guess=False)))]
+        return any(start < edge < stop for edge in edges) and not {start, stop}.issubset(edges)
 
     def knows(self, word: str) -> bool:
         """Whether a word comes from the dictionary, not from a guess at a new one."""

@@ -18,7 +18,7 @@ CHINESE = frozenset(
     """
     的 地 得 之 了 着 过 吗 呢 吧 啊 呀 嘛 哦 啦 么 呗 哈
     是 有 在 为 和 与 及 或 而 但 且 并 把 被 给 对 从 向 于 以 由 跟 让 将 所 等 到
-    也 都 就 还 又 才 很 太 更 最 再 不 没 会 能 要 可 该 应 想 请 个 些 一 上 下 中 里 时
+    也 都 就 还 又 才 很 太 更 最 再 不 没 会 能 要 可 该 应 想 请 个 些 一
     我 你 您 他 她 它 这 那 其 此 我们 你们 他们 她们 它们 咱们 大家 自己
     这个 那个 这些 那些 这样 那样 这种 那种 这里 那里 这么 那么 这是 那是 一个 一下 一些 一种
     什么 啥 谁 哪 几 何 咋 怎 怎么 怎样 怎么样 怎么办 咋办 怎么回事 如何 为什么 为何 为啥 什么样
@@ -28,6 +28,9 @@ CHINESE = frozenset(
     关于 对于 已经 到底 究竟 的话 时候
     """.split()  # noqa: SIM905
 )
+
+# Single characters that keep their full weight, but are too common to make a match alone.
+CHINESE_LIGHT = frozenset("上下中里内外前后时年月日天用做去来说看叫算办好大小多少人种次")
 
 JAPANESE = frozenset(
     """

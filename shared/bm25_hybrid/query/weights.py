@@ -4,15 +4,18 @@ from collections.abc import Mapping, Sequence
 
 from ..analysis.lexer import Unit
 from ..analysis.numbers import Kind, Number
-from ..analysis.terms import pair_key
+from ..analysis.terms import pair_key, word_key
 from ..analysis.tokens import Role, Shape, Token
-from .model import Evidence, Lead, Term, Word
+from . import stopwords
+from .model import Evidence, Lead, Run, Term, Word
 
 CHARACTER = 1.0
 PAIR = 0.5
 WORD = 2.0
 WORD_PAIR = 0.4
-ARTICLE = 4.0
+ARTICLE = 6.0
+DATE = 4.0
+WHOLE = 0.5
 CHINESE_FUNCTION = 0.2
 STOP_WORD = 0.1
 
@@ -21,12 +24,29 @@ _NONE, _WEAK, _STRONG = Evidence
 
 def characters(units: Sequence[Unit], is_function: bool) -> Word:
     """A word of an unspaced script."""
+    spelling = "".join(unit.text for unit in units)
     scale = CHINESE_FUNCTION if is_function else 1.0
     single = _NONE if is_function else _STRONG if len(units) == 1 else _WEAK
+    if single is _STRONG and spelling in stopwords.CHINESE_LIGHT:
+        return Word(
+            spelling, [Term(units[0].key, CHARACTER, _WEAK)], (units[0].key,), is_function=True
+        )
     pairs = tuple(unit.pair for unit in units[1:] if unit.pair is not None)
     terms = [Term(unit.key, CHARACTER * scale, single) for unit in units]
     terms += [Term(key, PAIR * scale, _NONE if is_function else _STRONG) for key in pairs]
-    return Word("", terms, pairs or tuple(unit.key for unit in units), is_function)
+    word = Word(spelling, terms, pairs or tuple(unit.key for unit in units), is_function)
+    if pairs and not is_function:
+        word.run = Run(word_key(" " + spelling), pairs, spelling)
+    return word
+
+
+def add_runs(words: Sequence[Word]) -> None:
+    """A bonus for holding a word whole: decisive in a query of one word, slight in a long one."""
+    share = WHOLE / max(sum(not word.is_function for word in words), 1)
+    for word in words:
+        for each in (word, *word.synonyms):
+            if each.run:
+                each.terms.append(Term(each.run.key, share * len(each.run.spelling), _STRONG, True))
 
 
 def bridge(left: Unit, right: Unit, touches_function: bool) -> Term:
@@ -34,10 +54,10 @@ def bridge(left: Unit, right: Unit, touches_function: bool) -> Term:
     key = pair_key(left.key, right.key)
     if left.token or right.token:
         weight = WORD_PAIR * (STOP_WORD if touches_function else 1.0)
-        return Term(key, weight, _NONE, optional=True)
+        return Term(key, weight, _NONE, optional=True, is_bridge=True)
     if touches_function:
-        return Term(key, PAIR * CHINESE_FUNCTION, _NONE)
-    return Term(key, PAIR, _STRONG)
+        return Term(key, PAIR * CHINESE_FUNCTION, _NONE, is_bridge=True)
+    return Term(key, PAIR, _STRONG, is_bridge=True)
 
 
 def token(
@@ -76,14 +96,16 @@ def token(
         terms.append(Term(keys["~" + lowered[:7]], WORD / 2, _STRONG, optional=True))  # short hash
 
     leads = [
-        Lead(each.text, each.shape, keys[each.exact], keys[each.joined], _is_capitals(each.text))
+        Lead(each.shape, keys[each.exact], keys[each.joined], _is_capitals(each.text))
         for each in parsed.identifiers
-        if not is_function
+        if each.shape > Shape.LABEL and not is_function
     ]
-    if not leads and not is_function and len(text) > 5 and text.isalpha():
-        leads = [Lead(text, Shape.PROSE, keys["=" + lowered], keys[parsed.head], True)]
+    if not leads and not is_function and len(text) > 5 and text.isascii() and text.isalpha():
+        leads = [Lead(Shape.PROSE, keys["=" + lowered], keys[parsed.head], True)]
     whole = [parsed.head] if is_identifier else [stems[0] for _, stems in parsed.parts]
-    return Word("", terms, tuple(keys[term] for term in whole), is_function, leads)
+    return Word(
+        " ".join(whole), terms, tuple(keys[term] for term in whole), is_function, leads=leads
+    )
 
 
 def _is_capitals(text: str) -> bool:
@@ -93,9 +115,10 @@ def _is_capitals(text: str) -> bool:
 def number(found: Number, keys: Mapping[str, int]) -> Word:
     """An article number, date or percentage, the same however it was spelt."""
     whole, *parts = (keys[term] for term in found.terms)
+    form = found.terms[0].removeprefix("#")
     if found.kind is Kind.GUESS:
-        return Word("", [Term(whole, WORD, _STRONG, optional=True)], (whole,))
-    weight = WORD if found.kind is Kind.PERCENTAGE else ARTICLE
+        return Word(form, [Term(whole, WORD, _STRONG, optional=True)], (whole,))
+    weight = {Kind.ARTICLE: ARTICLE, Kind.DATE: DATE, Kind.PERCENTAGE: WORD}[found.kind]
     terms = [Term(whole, weight, _STRONG), *(Term(key, CHARACTER, _STRONG) for key in parts)]
-    leads = [Lead("", Shape.NAME, whole, whole, False)] if found.kind is Kind.ARTICLE else []
-    return Word("", terms, (whole,), leads=leads)
+    leads = [Lead(Shape.NAME, whole, whole, False)] if found.kind is Kind.ARTICLE else []
+    return Word(form, terms, (whole,), leads=leads)

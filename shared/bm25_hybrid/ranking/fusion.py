@@ -76,7 +76,9 @@ def fuse(
 
     hits = [hit(each.passage, at + 1, each.score, v[at]) for at, each in enumerate(vector)]
     seen = {each.passage.id for each in vector}
-    hits += [hit(passage, None, None, 0.0) for passage in keyword.passages if passage.id not in seen]
+    hits += [
+        hit(passage, None, None, 0.0) for passage in keyword.passages if passage.id not in seen
+    ]
     if not options.vector_weight:
         hits.sort(key=lambda each: -each.bm25_score)
     # The sort is stable, so ties go to the vector side's order and then to BM25's.

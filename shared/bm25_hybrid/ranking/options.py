@@ -58,4 +58,8 @@ def _weights(vector: object, bm25: object) -> tuple[float, float]:
     total = first + second
     if not total:
         raise ValueError("vector_weight and bm25_weight are both 0. Make one of them positive.")
-    return (first, second) if math.isclose(total, 1, rel_tol=1e-15) else (first / total, second / total)
+    return (
+        (first, second)
+        if math.isclose(total, 1, rel_tol=1e-15)
+        else (first / total, second / total)
+    )

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ..passage import Passage, describes, has_store_id
-from .source import VectorSource
+from .source import PassageStore
 
 _logger = logging.getLogger("bm25_hybrid")
 _LOOKUP_BATCH = 500
@@ -20,23 +20,22 @@ class Attached(NamedTuple):
 
 
 def attach(
-    source: VectorSource, given: Iterable[Passage] | None, argument: str, allow_unconfirmed: bool
+    store: PassageStore, given: Iterable[Passage] | None, allow_unconfirmed: bool
 ) -> Attached:
-    """`argument` is the adapter's name for `given`, for errors."""
     try:
-        listed = list(source.passages())
+        listed = list(store.passages())
     except NotImplementedError:
         if given is None:
             raise ValueError(
-                f"{source.name} cannot be listed, so there is no text to index. Pass what it holds "
-                f"as {argument}, or re-rank its hits without an index through from_retriever."
+                f"{store.name} cannot be listed, so there is no text to index. Pass what it holds "
+                f"as documents=, or re-rank its hits without an index through from_retriever."
             ) from None
-        return _by_lookup(source, list(given), argument, allow_unconfirmed)
+        return _by_lookup(store, list(given), allow_unconfirmed)
     if given is None:
         return Attached(listed, [])
     given = list(given)
     stored, absent = _resolve(given, listed)
-    _report_absent(absent, len(given), source, argument)
+    _report_absent(absent, len(given), store)
     return Attached(stored, [])
 
 
@@ -62,36 +61,34 @@ def _resolve(given: Sequence[Passage], listed: Sequence[Passage]) -> tuple[list[
     return list(stored.values()), absent
 
 
-def _by_lookup(
-    source: VectorSource, given: list[Passage], argument: str, allow_unconfirmed: bool
-) -> Attached:
+def _by_lookup(store: PassageStore, given: list[Passage], allow_unconfirmed: bool) -> Attached:
     ids = list(dict.fromkeys(passage.id for passage in given if has_store_id(passage)))
-    if not source.can_look_up:
+    if not store.can_look_up:
         return Attached([], given)
     try:
         stored = [
             passage
             for start in range(0, len(ids), _LOOKUP_BATCH)
-            for passage in source.lookup(ids[start : start + _LOOKUP_BATCH])
+            for passage in store.lookup(ids[start : start + _LOOKUP_BATCH])
         ]
     except NotImplementedError:
         return Attached([], given)
     nameless = [passage for passage in given if not has_store_id(passage)]
     if nameless and not allow_unconfirmed:
         raise ValueError(
-            f"{len(nameless)} of {argument} have no id, and {source.name} cannot be listed to find "
+            f"{len(nameless)} of documents= have no id, and {store.name} cannot be listed to find "
             "them, so their deletion would go unnoticed. Give each the id that the store returned "
             "when it was added, or pass allow_unconfirmed=True."
         )
-    _report_absent(len(ids) - len(stored), len(given), source, argument)
+    _report_absent(len(ids) - len(stored), len(given), store)
     return Attached(stored, nameless)
 
 
-def _report_absent(absent: int, total: int, source: VectorSource, argument: str) -> None:
+def _report_absent(absent: int, total: int, store: PassageStore) -> None:
     if absent and absent == total:
         raise ValueError(
-            f"None of {argument} is in {source.name}. Add them to the store first, and pass the "
+            f"None of documents= is in {store.name}. Add them to the store first, and pass the "
             "same chunks that it holds, with its ids if it cannot be listed."
         )
     if absent:
-        _logger.warning("%d of %s are not in %s and were not indexed.", absent, argument, source.name)
+        _logger.warning("%d of documents= are not in %s and were not indexed.", absent, store.name)

@@ -24,7 +24,7 @@ def fetch(source: VectorSource, query: VectorQuery) -> Generator[VectorQuery, Pa
     # Each round may embed the query again, so start wide when the core has filtering to do.
     k = wanted if pushed == filter else min(_GROWTH * wanted, depth)
     while True:
-        page = yield query._replace(k=k, filter=pushed)
+        page = yield query._replace(k=k, pushed=pushed)
         hits, rejected = _sift(page, filter)
         if len(hits) >= wanted or not page.has_more:
             return Fetched(hits[:wanted], rejected, 0)

@@ -24,7 +24,9 @@ class Twins:
         for hit in hits:
             if hit.id not in self.ids:
                 same = self._by_text.get(hit.text, ())
-                twin = next((each for each in same if each.id not in taken and describes(each, hit)), None)
+                twin = next(
+                    (each for each in same if each.id not in taken and describes(each, hit)), None
+                )
                 if twin:
                     taken.add(twin.id)
                     twins.append(twin.id)

@@ -1,0 +1,70 @@
+"""The search options as Pydantic fields, so that assignment and `configurable_fields` work."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf, SkipValidation
+
+from bm25_hybrid.ranking.options import SEARCH_OPTIONS
+from bm25_hybrid.ranking.pipeline import Pipeline
+
+_WEIGHTS = ("vector_weight", "bm25_weight")
+
+
+class _Settled(float):
+    """A weight that is already in force.
+
+    `configurable_fields` passes the old weights beside the new one, which must still set the other
+    to its complement.
+    """
+
+
+class Configured(BaseModel):
+    model_config = ConfigDict(arbitrary_types_allowed=True, extra="forbid")
+
+    # A field, because LangChain rebuilds a retriever from its fields for each configured call.
+    pipeline: InstanceOf[Pipeline] = Field(repr=False, exclude=True)
+    # The core checks every value, and names it in the error.
+    k: SkipValidation[int] = 5
+    min_strength: SkipValidation[float] = 0.0
+    filter: Any = None
+    """ANDed with every filter that came before it."""
+
+    def model_post_init(self, context: Any, /) -> None:
+        super().model_post_init(context)
+        self._settle(self._current())
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "filter":
+            raise AttributeError(
+                "A filter cannot be replaced. Narrow it with scoped(), or pass one per call."
+            )
+        if name in SEARCH_OPTIONS and name in type(self).model_fields:
+            self._settle(self._current().with_options(**{name: value}))
+        else:
+            super().__setattr__(name, value)
+
+    def _current(self) -> Pipeline:
+        """The pipeline with the fields applied, which `model_copy` changes behind our back."""
+        changes = {
+            name: value
+            for name in self.model_fields_set.intersection(SEARCH_OPTIONS)
+            if not isinstance(value := getattr(self, name), _Settled)
+            and (name in _WEIGHTS or value is not getattr(self.pipeline.options, name))
+        }
+        if self.filter is not None:
+            changes["filter"] = self.filter
+        return self.pipeline.with_options(**changes)
+
+    def _settle(self, pipeline: Pipeline) -> None:
+        # The filter moves into the pipeline, where editing the caller's dict cannot widen it.
+        vars(self).update(pipeline=pipeline, filter=None)
+        for name in type(self).model_fields.keys() & SEARCH_OPTIONS:
+            value = getattr(pipeline.options, name)
+            vars(self)[name] = _Settled(value) if name in _WEIGHTS else value
+
+
+class Fused(Configured):
+    vector_weight: SkipValidation[float] = 0.3
+    bm25_weight: SkipValidation[float] = 0.7
+    fusion: SkipValidation[Literal["strength", "minmax", "rrf"]] = "strength"
+    rrf_k: SkipValidation[float] = 60

@@ -1,0 +1,72 @@
+"""Document to Passage and back."""
+
+from collections.abc import Iterable, Iterator
+from itertools import repeat
+from typing import Any
+
+from langchain_core.documents import Document
+
+from bm25_hybrid import Hit, Passage, SearchResult
+from bm25_hybrid.passage import copy_value, fingerprint, has_store_id
+
+_ADDED = ("relevance_score", "hybrid")
+
+
+def own_metadata(metadata: dict[str, Any]) -> dict[str, Any]:
+    """Without the keys that a search added, should a result be written back."""
+    added = metadata.get("hybrid")
+    if not (isinstance(added, dict) and "bm25_share" in added):
+        return metadata
+    own = {key: value for key, value in metadata.items() if key not in _ADDED}
+    return own | dict(added.get("replaced", {}))
+
+
+def to_passage(document: Document, id: str | None = None) -> Passage:
+    if not isinstance(document, Document):
+        raise TypeError(
+            f"Expected a Document, not {type(document).__name__}. For strings, use from_texts."
+        )
+    metadata = own_metadata(document.metadata)
+    id = id or document.id or fingerprint(document.page_content, metadata)
+    return Passage(id, document.page_content, metadata, origin=document)
+
+
+def to_document(passage: Passage, added: dict[str, Any] | None = None) -> Document:
+    """A copy, of the class that came in. `passage` must be the caller's own copy."""
+    origin = passage.origin if isinstance(passage.origin, Document) else Document("")
+    own = {"page_content": passage.text, "metadata": passage.metadata | (added or {})}
+    others = {name: copy_value(value) for name, value in origin if name not in own}
+    id = origin.id or (passage.id if has_store_id(passage) else None)
+    return origin.model_copy(update=others | own | {"id": id})
+
+
+def to_documents(result: SearchResult) -> list[Document]:
+    return [to_document(hit.passage, _scores(hit, result)) for hit in result]
+
+
+def _scores(hit: Hit, result: SearchResult) -> dict[str, Any]:
+    details = hit.sides() | {
+        "strength": result.strength,
+        "missing": list(result.missing),
+        "status": result.status.to_dict(),
+    }
+    # A passage about cars may have a "hybrid" key of its own.
+    if replaced := {
+        key: hit.passage.metadata[key] for key in _ADDED if key in hit.passage.metadata
+    }:
+        details["replaced"] = replaced
+    return {"relevance_score": hit.score, "hybrid": details}
+
+
+def from_texts(
+    texts: Iterable[str], metadatas: Iterable[dict[str, Any]] | None, ids: Iterable[str] | None
+) -> Iterator[Document]:
+    if isinstance(texts, str):
+        raise TypeError("texts must be a list of strings, not one string.")
+    texts = list(texts)
+    columns: dict[str, list[Any]] = {"metadatas": list(metadatas or ()), "ids": list(ids or ())}
+    for name, values in columns.items():
+        if values and len(values) != len(texts):
+            raise ValueError(f"There are {len(texts)} texts but {len(values)} {name}.")
+    rows = zip(texts, *(values or repeat(None) for values in columns.values()), strict=False)
+    return (Document(text, metadata=metadata or {}, id=id) for text, metadata, id in rows)

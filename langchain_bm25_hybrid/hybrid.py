@@ -1,0 +1,80 @@
+"""The hybrid retriever."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, Self
+
+from langchain_core.documents import Document
+from langchain_core.embeddings import Embeddings
+from langchain_core.runnables import Runnable
+from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
+from pydantic import SkipValidation
+
+from bm25_hybrid.ranking.pipeline import Pipeline
+
+from .base import PipelineRetriever, split_fields
+from .configured import Fused
+from .convert import from_texts, to_document, to_passage
+from .stores import store_source
+from .wrapped import retriever_source
+
+
+class HybridRetriever(Fused, PipelineRetriever):
+    """Fuses a vector top `fetch_k` with BM25, and returns the best `k`.
+
+    Make one with a `from_` method. docs/reference.md lists the options that they all take.
+    """
+
+    fetch_k: SkipValidation[int] = 50
+    candidates: SkipValidation[Literal["union", "vector"]] = "union"
+    allow_unconfirmed: SkipValidation[bool] = False
+    vector_timeout: SkipValidation[float | None] = 8.0
+
+    @classmethod
+    def from_retriever(cls, retriever: Runnable[str, list[Document]], **options: Any) -> Self:
+        """Re-rank what any retriever returns. There is no index, so BM25 adds no candidates."""
+        fields = split_fields(options)
+        return cls(pipeline=Pipeline.build(retriever_source(retriever), **options), **fields)
+
+    @classmethod
+    def from_vectorstore(
+        cls,
+        vectorstore: VectorStore,
+        documents: Iterable[Document] | None = None,
+        *,
+        search_kwargs: dict[str, Any] | None = None,
+        **options: Any,
+    ) -> Self:
+        """Index the store's texts, embedding nothing, and fuse the union of both sides.
+
+        Args:
+            documents: what the store holds, if it cannot be listed or only a part is to be indexed.
+            search_kwargs: the store's own arguments, such as a namespace. BM25 cannot apply them,
+                so it then only re-ranks.
+        """
+        fields = split_fields(options)
+        source = store_source(vectorstore, search_kwargs or {})
+        passages = None if documents is None else map(to_passage, documents)
+        return cls(pipeline=Pipeline.build(source, source, passages, **options), **fields)
+
+    @classmethod
+    def from_documents(
+        cls, documents: Iterable[Document], embedding: Embeddings, **options: Any
+    ) -> Self:
+        """Embed documents into LangChain's in-memory store, and search that."""
+        store = InMemoryVectorStore(embedding)
+        # A wrong option should fail before the embedding is paid for.
+        cls.from_vectorstore(store, **options)
+        if copies := [to_document(to_passage(each).copy()) for each in documents]:
+            store.add_documents(copies)
+        return cls.from_vectorstore(store, **options)
+
+    @classmethod
+    def from_texts(
+        cls,
+        texts: Iterable[str],
+        embedding: Embeddings,
+        metadatas: Iterable[dict[str, Any]] | None = None,
+        ids: Iterable[str] | None = None,
+        **options: Any,
+    ) -> Self:
+        return cls.from_documents(from_texts(texts, metadatas, ids), embedding, **options)

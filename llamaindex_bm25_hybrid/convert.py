@@ -1,0 +1,74 @@
+"""Node to Passage and back, and LlamaIndex's argument names to the core's."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from llama_index.core.schema import BaseNode, MetadataMode, NodeWithScore, TextNode
+
+from bm25_hybrid import Passage, SearchResult, checks
+from bm25_hybrid.passage import copy_value
+from bm25_hybrid.vector.source import VectorHit
+
+from .filters import SOURCE_KEYS, to_core_filter
+
+
+def filterable(node: BaseNode) -> dict[str, Any]:
+    """Its metadata, with the keys under which stores let filters name its source document."""
+    source = node.ref_doc_id
+    return node.metadata if source is None else dict.fromkeys(SOURCE_KEYS, source) | node.metadata
+
+
+def to_passage(node: BaseNode) -> Passage:
+    return Passage(node.node_id, node.get_content(MetadataMode.NONE), filterable(node), origin=node)
+
+
+def to_passages(nodes: Iterable[BaseNode]) -> Iterable[Passage]:
+    """For the caller's own nodes, which they may go on to edit."""
+    for node in nodes:
+        if not isinstance(node, BaseNode):
+            raise TypeError(
+                f"Expected a node such as TextNode(text=...), not {type(node).__name__}."
+            )
+        yield to_passage(_copy(node))
+
+
+def to_hits(nodes: Iterable[NodeWithScore]) -> list[VectorHit]:
+    return [VectorHit(to_passage(each.node), each.score) for each in nodes]
+
+
+def to_nodes(result: SearchResult) -> list[NodeWithScore]:
+    return [NodeWithScore(node=_to_node(hit.passage), score=hit.score) for hit in result]
+
+
+def _to_node(passage: Passage) -> BaseNode:
+    if isinstance(passage.origin, BaseNode):
+        return _copy(passage.origin)
+    return TextNode(id_=passage.id, text=passage.text, metadata=passage.metadata)
+
+
+def _copy(node: BaseNode) -> BaseNode:
+    # An IndexNode's `obj` is a live retriever or query engine.
+    return node.model_copy(
+        update={name: copy_value(value) for name, value in node if name != "obj"}
+    )
+
+
+def core_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Both names of an option work: `similarity_top_k` and `k`, `filters` and `filter`."""
+    options = dict(options)
+    for theirs, ours in (("similarity_top_k", "k"), ("top_n", "k"), ("filters", "filter")):
+        if theirs in options:
+            if ours in options:
+                raise TypeError(f"{theirs} and {ours} are the same option. Give one of them.")
+            value = options.pop(theirs)
+            options[ours] = checks.count(theirs, value) if ours == "k" else value
+    if "filter" in options:
+        options["filter"] = to_core_filter(options["filter"])
+    if "metadata_boosts" in options:
+        options["metadata_boosts"] = [
+            (to_core_filter(pair[0]), *pair[1:])
+            if isinstance(pair, tuple | list) and pair
+            else pair
+            for pair in options["metadata_boosts"]
+        ]
+    return options

@@ -1,0 +1,32 @@
+"""LlamaIndex's in-memory SimpleVectorStore."""
+
+import sys
+from collections.abc import Iterable
+
+from llama_index.core.retrievers import VectorIndexRetriever
+
+from bm25_hybrid.filters import Condition, Filter
+
+from ..filters import portable
+from .base import StoreReader
+
+
+class SimpleReader(StoreReader):
+    depth = sys.maxsize
+    is_distance = False
+
+    def own_ids(self, ids: Iterable[str] | None = None) -> list[str]:
+        # `delete_nodes` leaves a node in the docstore and in `nodes_dict`.
+        return [id for id in super().own_ids(ids) if id in self.store.data.embedding_dict]
+
+    def supported(self, condition: Condition) -> Filter | None:
+        return portable(condition, extras=("bool", "$contains"))
+
+    def narrow(self, retriever: VectorIndexRetriever, pushed: Filter | None) -> None:
+        # By id, because this store refuses nested filters and raises on mixed types.
+        ids = retriever._node_ids
+        ids = list(self.index.index_struct.nodes_dict.values()) if ids is None else ids
+        if pushed is not None:
+            metadata = self.store.data.metadata_dict or {}
+            ids = [id for id in ids if id not in metadata or pushed.admits(metadata[id])]
+        retriever._node_ids = ids

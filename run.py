@@ -1,0 +1,67 @@
+"""Set up a virtual environment in .venv, then run one of the project's jobs in it.
+
+python run.py demo [folder] [question ...]   answer questions over a folder of documents
+python run.py test [pytest arguments]        run the tests
+python run.py lint                           run ruff and mypy
+python run.py quality FOLDER                 measure ranking on BEIR-layout sets
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+# For each job: the extra that it needs, and its modules with their arguments.
+JOBS = {
+    "demo": ("demo", [["examples.demo"]]),
+    "test": ("test", [["pytest"]]),
+    "lint": ("dev", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]),
+    "quality": ("test", [["benchmarks.quality"]]),
+}
+# Each extra includes those before it.
+EXTRAS = ["demo", "test", "dev"]
+
+
+def install(extra: str) -> None:
+    """Skipped while pyproject.toml is as it was at the last install."""
+    digest = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()[:16]
+    stamps = [VENV / f"installed-{each}-{digest}" for each in EXTRAS[EXTRAS.index(extra) :]]
+    if any(stamp.exists() for stamp in stamps):
+        return
+    print(f"Installing the {extra} extra into {VENV} ...", file=sys.stderr, flush=True)
+    if not PYTHON.exists():
+        venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
+    pip = [str(PYTHON), "-m", "pip", "install", "--quiet", "--no-compile"]
+    subprocess.run([*pip, "--editable", f"{ROOT}[{extra}]"], check=True)
+    stamps[0].touch()
+
+
+def main() -> int:
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("bm25-hybrid needs Python 3.11 or later.")
+    if len(sys.argv) < 2 or sys.argv[1] not in JOBS:
+        sys.exit(__doc__)
+    job, *arguments = sys.argv[1:]
+    extra, commands = JOBS[job]
+    # Paths given to the demo and the benchmarks are relative to where the user stands.
+    folder = ROOT if job in ("test", "lint") else None
+    environment = {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}
+    try:
+        install(extra)
+        for command in commands:
+            subprocess.run(
+                [str(PYTHON), "-m", *command, *arguments], cwd=folder, env=environment, check=True
+            )
+    except subprocess.CalledProcessError as error:
+        return error.returncode
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

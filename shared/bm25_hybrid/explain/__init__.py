@@ -1,0 +1,1 @@
+"""Why each passage was returned, or was not."""

@@ -1,0 +1,81 @@
+"""The phrases that the terminal and the notebook views share."""
+
+from typing import TYPE_CHECKING
+
+from .spans import Span
+
+if TYPE_CHECKING:
+    from .report import Explanation, HitExplanation, WordScore
+
+
+def printable(text: str) -> str:
+    """One line, with nothing that a terminal would obey or an encoder reject."""
+    return "".join(
+        char if char.isprintable() else " " if char.isspace() else "\ufffd" for char in text
+    )
+
+
+def summary(report: "Explanation") -> list[str]:
+    status = report.status
+    lines = [
+        f"Read as: {' | '.join(report.query_words)}",
+        f"Match strength {report.strength:.2f}; candidates: {status.candidates}"
+        + (f" ({status.reason})" if status.reason else ""),
+    ]
+    if report.missing:
+        lines.append(f"Found nowhere: {', '.join(report.missing)}")
+    if not status.confirmed:
+        lines.append("Not confirmed against the vector store.")
+    if status.shortfall:
+        lines.append(f"The filter left the vector side {status.shortfall} candidates short.")
+    if not report.hits:
+        lines.append(
+            "Refused: the best match is weaker than min_strength." if status.refused else "No hits."
+        )
+    return lines
+
+
+def verdict(report: "Explanation") -> list[str]:
+    if (expected := report.expected) is None:
+        return []
+    lines = [f"Expected {expected.id}: {expected.reason}. {expected.message}"]
+    if expected.passage_words is not None:
+        lines.append(f"Query:   {' | '.join(report.query_words)}")
+        lines.append(f"Passage: {' | '.join(expected.passage_words)}")
+    return lines
+
+
+def sides(hit: "HitExplanation", report: "Explanation") -> str:
+    boost = f", boosted ×{hit.boost:g}" if hit.boost != 1 else ""
+    if report.status.candidates == "bm25":
+        return f"BM25 {hit.bm25_score:.3f}{boost}"
+    vector = f"rank {hit.vector_rank}" if hit.vector_rank else "not found"
+    if hit.vector_score is not None:
+        vector += f", score {hit.vector_score:.3f}"
+    bm25 = f"rank {hit.bm25_rank}, " if hit.bm25_rank else ""
+    bm25 = f"{bm25}score {hit.bm25_score:.3f}{boost}" if hit.words else "not found"
+    shares = f"vector {hit.vector_share:.3f} ({vector}) + BM25 {hit.bm25_share:.3f} ({bm25})"
+    return f"{hit.score:.3f} = {shares}"
+
+
+def label(word: "WordScore") -> str:
+    text = f"{word.word} → {word.synonym}" if word.synonym else word.word
+    if word.field_spans:
+        text += f" (in {', '.join(word.field_spans)})"
+    return text
+
+
+def frequency(word: "WordScore") -> str:
+    return f"×{word.frequency}" if word.frequency else "part"
+
+
+def highlights(hit: "HitExplanation") -> list[Span]:
+    """The matches worth marking: not 的, "the" or a stray character beside real ones."""
+    least = max((word.score for word in hit.words), default=0) / 20
+    spans = [
+        (start, end)
+        for word in hit.words
+        for start, end in word.spans
+        if word.score >= least and (word.frequency or end - start > 1)
+    ]
+    return sorted(spans) or hit.spans

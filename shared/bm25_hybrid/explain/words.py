@@ -1,0 +1,84 @@
+"""Break a passage's BM25 score down by the query's own words, and find them in its text."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from ..keyword.matches import Layer, Matches
+from ..keyword.scoring import holders
+from ..keyword.segment import field_texts
+from ..keyword.weighting import Member
+from ..query.model import Word
+from .report import WordScore
+from .spans import Span, merged
+
+# For each key, where it stands: in the text (None) or in a metadata value.
+Places = Mapping[int, list[tuple[str | None, Span]]]
+
+
+def word_scores(matches: Matches, id: str, with_counts: bool) -> tuple[float, list[WordScore]]:
+    """The passage's metadata boost, and the score of each word that has one."""
+    located = matches.locate(id)
+    assert located is not None
+    layer, row = located
+    boost = 1.0 if layer.reader.boosts is None else float(layer.reader.boosts[row])
+    places = _places(matches, layer, row)
+    words = []
+    for typed, *synonyms in matches.query.groups:
+        held = [each for each in synonyms if row in holders(each, layer.decoded)]
+        best = max([typed, *held], key=lambda member: _score(member, layer, row))
+        if not any(_impact(layer, term.key, row) for term in best.terms):
+            continue
+        spans = _spans(best.word, places)
+        own = {term.key for term in best.word.terms if not (term.is_bridge or term.optional)}
+        terms = [term for term in best.terms if term.key in own] or best.terms
+        words.append(
+            WordScore(
+                word=typed.word.text,
+                synonym=None if best is typed else best.word.text,
+                score=boost * _score(best, layer, row),
+                frequency=min(len(places.get(key, ())) for key in best.word.whole),
+                idf=sum(t.weight * t.idf for t in terms) / sum(t.weight for t in terms),
+                doc_count=len(holders(best, matches.corpus.decoded)) if with_counts else None,
+                spans=spans.pop(None, []),
+                field_spans={name: each for name, each in spans.items() if name is not None},
+            )
+        )
+    return boost, words
+
+
+def _impact(layer: Layer, key: int, row: int) -> float:
+    rows, impacts, _ = layer.decoded[key]
+    at = rows.searchsorted(row)
+    return float(impacts[at]) if at < len(rows) and rows[at] == row else 0.0
+
+
+def _score(member: Member, layer: Layer, row: int) -> float:
+    return sum(term.weight * term.idf * _impact(layer, term.key, row) for term in member.terms)
+
+
+def _places(matches: Matches, layer: Layer, row: int) -> Places:
+    passage = layer.reader.snapshot.passage(row)
+    places = defaultdict(list)
+    for name in layer.reader.weights:
+        texts = field_texts(passage, name)
+        is_list = name is not None and not isinstance(passage.metadata.get(name), str | int | float)
+        for at, text in enumerate(texts):
+            label = f"{name}[{at}]" if is_list else name
+            for key, start, end in matches.analyzer.locate(text):
+                if key in layer.decoded:
+                    places[key].append((label, (start, end)))
+    return places
+
+
+def _spans(word: Word, places: Places) -> dict[str | None, list[Span]]:
+    """Where the word's most telling terms stand: stray characters only if no pair is there."""
+    found = [term for term in word.terms if not term.is_bridge and term.key in places]
+    strongest = max((term.evidence for term in found), default=None)
+    keys = {term.key for term in found if term.evidence == strongest}
+    if keys.issuperset(word.whole):
+        keys = set(word.whole)
+    by_label = defaultdict(list)
+    for key in keys:
+        for label, span in places[key]:
+            by_label[label].append(span)
+    return {label: merged(spans) for label, spans in by_label.items()}
