@@ -1,0 +1,1 @@
+"""The demo, and the parts that it is made of."""

@@ -1,0 +1,77 @@
+"""A BERT encoder (Devlin et al., 2019) in NumPy, over float32 safetensors weights."""
+
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+
+class Bert:
+    def __init__(self, config_path: str, weights_path: str) -> None:
+        self._config = json.loads(Path(config_path).read_bytes())
+        self._weights = _map_weights(weights_path)
+
+    def __call__(self, ids: NDArray[np.int64], mask: NDArray[np.int64]) -> Floats:
+        """A vector for each token. The arguments have a row for each text."""
+        x = (
+            self._weights["embeddings.word_embeddings.weight"][ids]
+            + self._weights["embeddings.position_embeddings.weight"][: ids.shape[1]]
+            + self._weights["embeddings.token_type_embeddings.weight"][0]
+        )
+        x = self._layer_norm(x, "embeddings")
+        padding = np.where(mask, 0, -np.inf).astype(np.float32)[:, None, None, :]
+        for number in range(self._config["num_hidden_layers"]):
+            layer = f"encoder.layer.{number}"
+            attended = self._attention(x, padding, f"{layer}.attention.self")
+            x = self._residual(x, attended, f"{layer}.attention.output")
+            widened = _gelu(self._linear(x, f"{layer}.intermediate.dense"))
+            x = self._residual(x, widened, f"{layer}.output")
+        return x
+
+    def _attention(self, x: Floats, padding: Floats, name: str) -> Floats:
+        by_head = (*x.shape[:2], self._config["num_attention_heads"], -1)
+        query, key, value = (
+            self._linear(x, f"{name}.{part}").reshape(by_head).swapaxes(1, 2)
+            for part in ("query", "key", "value")
+        )
+        scores = (query / math.sqrt(query.shape[-1])) @ key.swapaxes(2, 3) + padding
+        shares = np.exp(scores - scores.max(axis=-1, keepdims=True))
+        mixed: Floats = shares @ value / shares.sum(axis=-1, keepdims=True)
+        return mixed.swapaxes(1, 2).reshape(x.shape)
+
+    def _residual(self, x: Floats, change: Floats, name: str) -> Floats:
+        return self._layer_norm(x + self._linear(change, f"{name}.dense"), name)
+
+    def _linear(self, x: Floats, name: str) -> Floats:
+        # One product for the whole batch is faster than one for each text.
+        rows = x.reshape(-1, x.shape[-1]) @ self._weights[f"{name}.weight"].T
+        return (rows + self._weights[f"{name}.bias"]).reshape(*x.shape[:-1], -1)
+
+    def _layer_norm(self, x: Floats, name: str) -> Floats:
+        spread = np.sqrt(x.var(axis=-1, keepdims=True) + self._config["layer_norm_eps"])
+        x = (x - x.mean(axis=-1, keepdims=True)) / spread
+        return (
+            x * self._weights[f"{name}.LayerNorm.weight"] + self._weights[f"{name}.LayerNorm.bias"]
+        )
+
+
+def _gelu(x: Floats) -> Floats:
+    """The tanh approximation, as NumPy has no erf."""
+    inner = math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x * x)
+    return np.asarray(0.5 * x * (1 + np.tanh(inner)))
+
+
+def _map_weights(path: str) -> dict[str, Floats]:
+    """Mapped and not read, as most of the file is words that a given text never uses."""
+    # The file is the header's length in 8 bytes, a JSON header, then the tensors.
+    file = np.asarray(np.memmap(path, mode="r"))
+    start = 8 + int.from_bytes(file[:8].tobytes(), "little")
+    return {
+        name: file[start:][slice(*tensor["data_offsets"])].view("<f4").reshape(tensor["shape"])
+        for name, tensor in json.loads(file[8:start].tobytes()).items()
+        if tensor.get("dtype") == "F32"
+    }
