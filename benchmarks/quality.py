@@ -1,0 +1,155 @@
+"""Measure ranking quality on sets in BEIR layout, and print Markdown tables."""
+
+import argparse
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+import ir_measures
+
+from bm25_hybrid import Analyzer
+
+from .beir import LABELS, LabelledSet, SetError, find_sets, is_labelled, read_set
+from .stores import Stores
+from .systems import SYSTEMS
+from .tables import markdown_table
+
+# trec_eval's nDCG, which takes the grades themselves as gains.
+MEASURES = {
+    "nDCG@10": ir_measures.nDCG @ 10,
+    "Recall@5": ir_measures.R @ 5,
+    "First-hit accuracy": ir_measures.P @ 1,
+}
+ADAPTERS = ("default-langchain", "default-llamaindex")
+
+Rankings = dict[str, list[str]]
+"""Passage ids, best first, by query id."""
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    facts: dict[str, str]
+    figures: dict[str, dict[str, float]]  # By system, then by measure.
+
+
+def score(rankings: Rankings, labels: dict[str, dict[str, int]]) -> dict[str, float]:
+    # Scores from ranks: given a system's own, trec_eval would reorder its ties by id.
+    run = {
+        query: {id: -float(rank) for rank, id in enumerate(ids)} for query, ids in rankings.items()
+    }
+    totals = dict.fromkeys(MEASURES.values(), 0.0)
+    for metric in ir_measures.iter_calc(list(totals), labels, run):
+        totals[metric.measure] += metric.value
+    # Over all labelled queries, so that returning nothing counts as 0.
+    return {title: totals[measure] / len(labels) for title, measure in MEASURES.items()}
+
+
+def measure_set(
+    data: LabelledSet, systems: Sequence[str], analyzer: Analyzer, model: str | None
+) -> Result:
+    name, stores = data.folder.name, Stores(data, model)
+    facts = {"Passages": f"{len(data.passages):,}", "Queries": f"{len(data.queries):,}"}
+    if any(SYSTEMS[system].needs_vectors for system in systems):
+        _note(f"{name}: reading or computing vectors")
+        facts["Embeddings"] = stores.vectors.origin
+    rankings, figures = {}, {}
+    for system in systems:
+        start = time.perf_counter()
+        search = SYSTEMS[system].build(stores, analyzer)
+        rankings[system] = {id: search(text) for id, text in data.queries.items()}
+        figures[system] = score(rankings[system], data.labels)
+        seconds = time.perf_counter() - start
+        _note(f"{name}: {system}, nDCG@10 {figures[system]['nDCG@10']:.4f}, {seconds:.1f} s")
+    if all(system in rankings for system in ADAPTERS):
+        # Equal means could hide different rankings.
+        first, second = (rankings[system] for system in ADAPTERS)
+        facts["Same top 10 in both adapters"] = f"{sum(first[id] == second[id] for id in first):,}"
+    return Result(name, facts, figures)
+
+
+def report(results: Sequence[Result], systems: Sequence[str]) -> str:
+    facts = [[result.name, *result.facts.values()] for result in results]
+    tables = {"Sets": markdown_table(["Set", *results[0].facts], facts)}
+    header = ["Set", *(SYSTEMS[system].title for system in systems)]
+    for measure in MEASURES:
+        rows = [
+            (result.name, [result.figures[system][measure] for system in systems])
+            for result in results
+        ]
+        if len(rows) > 1:
+            columns = zip(*(values for _, values in rows), strict=True)
+            rows.append(("Mean", list(map(fmean, columns))))
+        cells = [[name, *(f"{value:.3f}" for value in values)] for name, values in rows]
+        tables[measure] = markdown_table(header, cells)
+    return "\n\n".join(f"## {title}\n\n{table}" for title, table in tables.items())
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = _parser()
+    args = parser.parse_args(argv)
+    try:
+        systems = _chosen(args.systems, args.keyword_only)
+        analyzer = Analyzer(language=args.language) if args.language else Analyzer()
+    except ValueError as error:
+        parser.error(str(error))
+    results = []
+    try:
+        for folder in find_sets(args.folder, args.sets):
+            if is_labelled(folder):
+                results.append(measure_set(read_set(folder), systems, analyzer, args.model))
+            else:
+                _note(f"{folder.name}: skipped, as it has no {LABELS}")
+    except SetError as error:
+        parser.error(str(error))
+    if not results:
+        parser.error("There is no labelled set to measure.")
+    print(report(results, systems))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.quality", description=__doc__)
+    parser.add_argument("folder", type=Path, help="a folder of sets, or one set's folder")
+    parser.add_argument("--sets", type=_names, default=[], metavar="A,B", help="only these sets")
+    parser.add_argument(
+        "--systems",
+        type=_names,
+        default=[],
+        metavar="A,B",
+        help=f"only these, of: {', '.join(SYSTEMS)}",
+    )
+    parser.add_argument(
+        "--language", help="our Snowball stemmer, such as german; the peers keep their defaults"
+    )
+    vectors = parser.add_mutually_exclusive_group()
+    vectors.add_argument(
+        "--model",
+        help="embed with this ONNX model, even where vectors are stored; by default, a set "
+        "without vectors.npz gets an English or a multilingual model to suit its text",
+    )
+    vectors.add_argument("--keyword-only", action="store_true", help="BM25 alone, with no vectors")
+    return parser
+
+
+def _names(text: str) -> list[str]:
+    return list(dict.fromkeys(text.replace(",", " ").split()))
+
+
+def _chosen(names: list[str], keyword_only: bool) -> list[str]:
+    offered = [name for name, each in SYSTEMS.items() if not (keyword_only and each.needs_vectors)]
+    if wrong := [name for name in names if name not in offered]:
+        mode = " with --keyword-only" if keyword_only else ""
+        raise ValueError(f"Cannot run {', '.join(wrong)}{mode}. Choose from: {', '.join(offered)}.")
+    return names or offered
+
+
+def _note(text: str) -> None:
+    # Standard output holds only the tables, so that it can be saved as a page.
+    print(text, file=sys.stderr, flush=True)
+
+
+if __name__ == "__main__":
+    main()

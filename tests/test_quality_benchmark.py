@@ -1,0 +1,167 @@
+"""The quality benchmark, on a set small enough to score on paper."""
+
+import json
+from math import log2
+
+import numpy as np
+import pytest
+
+from benchmarks.beir import LabelledSet, read_set
+from benchmarks.quality import main, score
+from benchmarks.vectors import is_english, load_vectors
+
+# Id, title, text, vector. The last two have one text and different vectors.
+PASSAGES = [
+    ("apple", "Apples", "grow on trees", [1, 0, 0, 0]),
+    ("boat", "", "boats float", [0, 1, 0, 0]),
+    ("cat", "", "cats purr", [0, 0, 1, 0]),
+    ("twin", "", "cats purr", [0, 0, 0, 1]),
+]
+QUERIES = [
+    # Vectors: boat, apple, cat, twin. BM25: apple, by its title.
+    ("titled", "apple", [3, 4, 2, 1]),
+    # A passage's text with another vector. Vectors: cat, apple, boat, twin. BM25: boat.
+    ("quoted", "boats float", [3, 2, 4, 1]),
+    # Vectors: twin, cat, boat, apple. BM25: nothing.
+    ("unmatched", "kitten", [1, 2, 3, 4]),
+    ("unlabelled", "trees", [4, 3, 2, 1]),
+]
+LABELS = ["titled\tapple\t1", "quoted\tboat\t2", "quoted\tcat\t1", "unmatched\ttwin\t1"]
+
+# nDCG@10, Recall@5 and first-hit accuracy, each a mean over the three labelled queries.
+IDEAL = 2 + 1 / log2(3)
+VECTORS = [(1 / log2(3) + (1 + 2 / log2(4)) / IDEAL + 1) / 3, 1, 2 / 3]
+BM25 = [(1 + 2 / IDEAL + 0) / 3, (1 + 1 / 2 + 0) / 3, 2 / 3]
+HYBRID = [1, 1, 1]
+
+
+def write_rows(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    folder = tmp_path / "tiny"
+    (folder / "qrels").mkdir(parents=True)
+    write_rows(
+        folder / "corpus.jsonl",
+        [{"_id": id, "title": title, "text": text} for id, title, text, _ in PASSAGES],
+    )
+    write_rows(folder / "queries.jsonl", [{"_id": id, "text": text} for id, text, _ in QUERIES])
+    (folder / "qrels/test.tsv").write_text("\n".join(["query-id\tcorpus-id\tscore", *LABELS]))
+    np.savez(
+        folder / "vectors.npz",
+        corpus=np.array([vector for *_, vector in PASSAGES], dtype=np.float16),
+        # Reversed, as a query's vector is found by its id.
+        queries=np.array([vector for *_, vector in QUERIES[::-1]], dtype=np.float16),
+        query_ids=[id for id, *_ in QUERIES[::-1]],
+        model="toy",
+    )
+    return folder
+
+
+def tables(output):
+    """The printed cells, by table, row and column."""
+    found = {}
+    for section in output.split("## ")[1:]:
+        title, _, *lines = section.strip().splitlines()
+        header, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
+        found[title] = {row[0]: dict(zip(header[1:], row[1:], strict=True)) for row in rows}
+    return found
+
+
+def figures(found, system):
+    measures = ("nDCG@10", "Recall@5", "First-hit accuracy")
+    return pytest.approx([float(found[each]["tiny"][system]) for each in measures], abs=0.0005)
+
+
+def test_stored_vectors(tiny, capsys):
+    bulk = tiny.parent / "bulk"
+    bulk.mkdir()
+    write_rows(bulk / "corpus.jsonl", [{"_id": "a", "text": "no labels"}])
+
+    main([str(tiny.parent)])
+
+    output, notes = capsys.readouterr()
+    found = tables(output)
+    assert "bulk: skipped" in notes
+    assert found["Sets"] == {
+        "tiny": {
+            "Passages": "4",
+            "Queries": "3",
+            "Embeddings": "toy, stored",
+            "Same top 10 in both adapters": "3",
+        }
+    }
+    assert figures(found, "Vectors") == VECTORS
+    assert figures(found, "BM25") == BM25
+    for system in ("Re-rank only", "Default (LangChain)", "Default (LlamaIndex)"):
+        assert figures(found, system) == HYBRID
+    # The peers pad in an order of their own, and merge equal texts, which may lose the twin.
+    for system in ("EnsembleRetriever", "QueryFusionRetriever"):
+        assert float(found["Recall@5"]["tiny"][system]) >= 0.666
+
+
+def test_keyword_only_needs_no_vectors(tiny, capsys):
+    (tiny / "vectors.npz").write_text("unreadable")
+
+    main([str(tiny), "--keyword-only"])
+
+    found = tables(capsys.readouterr().out)
+    assert list(found["nDCG@10"]["tiny"]) == ["BM25"]
+    assert figures(found, "BM25") == BM25
+
+
+def test_language_reaches_the_stemmer(tiny, capsys):
+    # The Turkish stemmer does not reduce "apples" to "apple".
+    main([str(tiny), "--systems", "bm25", "--language", "turkish"])
+
+    assert tables(capsys.readouterr().out)["First-hit accuracy"]["tiny"] == {"BM25": "0.333"}
+
+
+def test_the_returned_order_is_scored_and_no_results_count_as_zero():
+    labels = {"q": {"a": 1}}
+    assert score({"q": ["a", "b"]}, labels)["First-hit accuracy"] == 1
+    assert score({"q": ["b", "a"]}, labels)["First-hit accuracy"] == 0
+    assert set(score({"q": []}, labels).values()) == {0}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--sets", "tinny"], "No set named tinny"),
+        (["--systems", "bm52"], "Cannot run bm52"),
+        (["--systems", "rerank", "--keyword-only"], "Cannot run rerank with --keyword-only"),
+        (["--language", "klingon"], "klingon"),
+    ],
+)
+def test_a_wrong_argument_is_named(tiny, capsys, arguments, message):
+    with pytest.raises(SystemExit):
+        main([str(tiny), *arguments])
+    assert message in capsys.readouterr().err
+
+
+def test_vectors_of_another_corpus_are_refused(tiny, capsys):
+    write_rows(tiny / "corpus.jsonl", [{"_id": "apple", "text": "apples"}])
+    with pytest.raises(SystemExit):
+        main([str(tiny)])
+    assert "4 vectors for 1 passages" in capsys.readouterr().err
+
+
+def test_vectors_are_made_unit_length(tiny):
+    vectors = load_vectors(read_set(tiny))
+    assert vectors.queries["kitten"] == pytest.approx(np.array([1, 2, 3, 4]) / 30**0.5)
+
+
+@pytest.mark.parametrize(
+    ("passage", "query", "expected"),
+    [
+        ("The refund arrives in a week.", "refund", True),
+        ("The refund arrives in a week.", "退款多久到账", False),
+        ("The refund arrives in a week.", "Wann kommt die Erstattung?", False),
+        ("Die Erstattung kommt in einer Woche.", "Erstattung", False),
+        ("退款一周内到账。", "退款", False),
+    ],
+)
+def test_only_english_sets_get_the_english_model(tmp_path, passage, query, expected):
+    assert is_english(LabelledSet(tmp_path, {"p": passage}, {"q": query}, {})) is expected
