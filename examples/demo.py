@@ -1,0 +1,141 @@
+"""Compare vector-only and hybrid retrieval over a folder of documents."""
+
+import argparse
+import io
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from langchain_core.documents import Document
+from langchain_core.vectorstores import InMemoryVectorStore
+
+from langchain_bm25_hybrid import HybridRetriever
+
+from .columns import printable, wrap
+from .comparison import render
+from .embeddings import ENGLISH, MULTILINGUAL, OnnxEmbeddings
+from .loading import SUPPORTED, load_folder
+from .questions import DEFAULT_QUESTIONS, Question
+
+KNOWLEDGE_BASE = Path(__file__).parent / "knowledge_base"
+CHINESE = re.compile("[\u3400-\u9fff]")
+PROGRESS_STEP = 200
+EXAMPLES = """examples:
+  %(prog)s                          sample questions, sample knowledge base
+  %(prog)s --ask "年休假有几天？"   your question, sample knowledge base
+  %(prog)s docs "What is E03?"      your question, your folder
+  %(prog)s docs                     your folder, questions from standard input"""
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    options = parse_arguments(argv)
+    chunks = read_chunks(options.folder)
+    model = MULTILINGUAL if options.multilingual else ENGLISH
+    store = embed(chunks, model)
+    # The retriever reads the store's texts, so both columns share one set of vectors.
+    retriever = HybridRetriever.from_vectorstore(store, k=options.k)
+
+    warn_of_chinese = model == ENGLISH
+    for question in questions(options):
+        if warn_of_chinese and CHINESE.search(question.text):
+            warn_of_chinese = False
+            say(
+                "Note: Chinese questions are running with the English model, which handicaps "
+                "the vector column. Add --multilingual (a 480 MB download) for a fair comparison."
+            )
+        vector = store.similarity_search(question.text, k=options.k)
+        hybrid = retriever.invoke(question.text)
+        print("\n" + render(question, vector, hybrid, terminal_width()), flush=True)
+        if options.explain:
+            print(f"\n{retriever.explain(question.text)}", flush=True)
+
+
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="python run.py demo",
+        description=__doc__,
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("folder", nargs="?", help=f"a folder of {SUPPORTED} (default: the sample knowledge base)")
+    add("question", nargs="*", default=[], help="each in its own quotes")
+    add("-q", "--ask", action="append", default=[], metavar="QUESTION", help="needs no folder")
+    add("-k", type=int, default=3, help="results in each column (default: 3)")
+    add("--multilingual", action="store_true", help="embed with a multilingual model (480 MB)")
+    add("--explain", action="store_true", help="show what each side and each word scored")
+    options = parser.parse_intermixed_args(argv)
+    options.question += options.ask
+    if options.k < 1:
+        parser.error(f"-k must be at least 1, not {options.k}")
+    if not all(text.strip() for text in options.question):
+        parser.error("a question is blank")
+    return options
+
+
+def read_chunks(name: str | None) -> list[Document]:
+    if name is not None and os.path.isfile(name):
+        fail(f"{name} is a file. Give the folder that holds it.")
+    if name is not None and not os.path.isdir(name):
+        fail(f'There is no folder "{name}". To ask the sample knowledge base, use --ask QUESTION.')
+    folder = KNOWLEDGE_BASE if name is None else Path(name)
+    chunks, notes = load_folder(folder)
+    for note in notes:
+        say(f"Note: {note}")
+    if not chunks:
+        fail(f"Found no text in {folder}. The demo reads {SUPPORTED}.")
+    return chunks
+
+
+def embed(chunks: list[Document], model: str) -> InMemoryVectorStore:
+    say(f"Embedding {len(chunks):,} chunks with {model} (downloaded on first use) ...")
+    try:
+        store = InMemoryVectorStore(OnnxEmbeddings(model))
+    except OSError as error:
+        fail(f"Could not get {model}. Its first use needs huggingface.co or HF_ENDPOINT. {error}")
+    for start in range(0, len(chunks), PROGRESS_STEP):
+        if start:
+            say(f"{start:,} of {len(chunks):,}")
+        store.add_documents(chunks[start : start + PROGRESS_STEP])
+    return store
+
+
+def questions(options: argparse.Namespace) -> Iterable[Question]:
+    if options.question:
+        return map(Question, options.question)
+    return DEFAULT_QUESTIONS if options.folder is None else typed_questions()
+
+
+def typed_questions() -> Iterator[Question]:
+    say("Reading questions, one a line. Ctrl-C ends.")
+    return (Question(line.strip()) for line in sys.stdin if line.strip())
+
+
+def terminal_width() -> int:
+    return shutil.get_terminal_size((100, 24)).columns
+
+
+def say(message: str) -> None:
+    print(*wrap(message, terminal_width()), sep="\n", file=sys.stderr)
+
+
+def fail(message: str) -> NoReturn:
+    sys.exit(f"Error: {printable(message)}")
+
+
+if __name__ == "__main__":
+    # A console that lacks Chinese should show question marks, not a traceback.
+    for stream in (sys.stdin, sys.stdout):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        # The reader, such as `head`, has left. This keeps the flush at exit from failing too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
