@@ -44,6 +44,12 @@ class RetrieverSource(VectorSource):
 
     def __init__(self, retriever: Retriever) -> None:
         self._retriever = retriever
+        # Some stores keep a document's id in its metadata.
+        self._reader = (
+            store_source(retriever.vectorstore, {})
+            if type(retriever) is VectorStoreRetriever
+            else None
+        )
         self.depth = VectorSource.depth if _widened(retriever, 1, {}) else None
 
     def search(self, query: VectorQuery) -> Page:
@@ -55,7 +61,8 @@ class RetrieverSource(VectorSource):
         return self._page(await retriever.ainvoke(query.text, query.context), query)
 
     def _page(self, documents: list[Document], query: VectorQuery) -> Page:
-        hits = [VectorHit(to_passage(document), None) for document in documents]
+        convert = self._reader.passage if self._reader else to_passage
+        hits = [VectorHit(convert(document), None) for document in documents]
         return Page(hits, self.depth is None or len(hits) >= query.k)
 
 

@@ -68,8 +68,8 @@ class HybridRetriever(PipelineRetriever):
         """
         if not isinstance(vector_index, VectorStoreIndex):
             raise TypeError(
-                f"from_index takes a VectorStoreIndex, not {type(vector_index).__name__}. Wrap a store "
-                "with VectorStoreIndex.from_vector_store, or use from_retriever."
+                f"from_index takes a VectorStoreIndex, not {type(vector_index).__name__}. Wrap a "
+                "store with VectorStoreIndex.from_vector_store, or use from_retriever."
             )
         if documents is not None and nodes is not None:
             raise TypeError("documents and nodes are the same argument. Give one of them.")

@@ -34,7 +34,8 @@ class BM25Reranker(BaseNodePostprocessor):
             for name, value in options.items()
             if name not in ("k", "top_n", "similarity_top_k")
         }
-        super().__init__(**fields | {"top_n": pipeline.options.k, "options": others})
+        fields.update(top_n=pipeline.options.k, options=others)
+        super().__init__(**fields)
         self._pipeline = pipeline
 
     @classmethod

@@ -141,7 +141,8 @@ def _shape(text: str) -> Shape:
     if len(text) > 2 * _LONGEST_WORD:
         return Shape.NAME
     if text.isdigit():
-        return Shape.CODE if len(text) > 4 else Shape.PROSE
+        # 58204 may be a ticket, but 10000 is an amount.
+        return Shape.NAME if len(text) > 4 and not text.endswith("00") else Shape.PROSE
     if _PROSE.fullmatch(text):
         return Shape.NAME if text.count("/") > 2 else Shape.PROSE
     if _CODE.fullmatch(text) or _HASH.fullmatch(text):

@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+import numpy as np
+
 from ..keyword.matches import Layer, Matches
-from ..keyword.scoring import holders
+from ..keyword.scoring import holders, impacts_at, member_scores
 from ..keyword.segment import field_texts
 from ..keyword.weighting import Member
 from ..query.model import Word
@@ -23,9 +25,9 @@ def word_scores(matches: Matches, id: str, with_counts: bool) -> tuple[float, li
     boost = 1.0 if layer.reader.boosts is None else float(layer.reader.boosts[row])
     places = _places(matches, layer, row)
     words = []
-    for typed, *synonyms in matches.query.groups:
-        held = [each for each in synonyms if row in holders(each, layer.decoded)]
-        best = max([typed, *held], key=lambda member: _score(member, layer, row))
+    for group in matches.query.groups:
+        typed = group[0]
+        best, score = _best(group, layer, row)
         if not any(_impact(layer, term.key, row) for term in best.terms):
             continue
         spans = _spans(best.word, places)
@@ -35,7 +37,7 @@ def word_scores(matches: Matches, id: str, with_counts: bool) -> tuple[float, li
             WordScore(
                 word=typed.word.text,
                 synonym=None if best is typed else best.word.text,
-                score=boost * _score(best, layer, row),
+                score=boost * score,
                 frequency=min(len(places.get(key, ())) for key in best.word.whole),
                 idf=sum(t.weight * t.idf for t in terms) / sum(t.weight for t in terms),
                 doc_count=len(holders(best, matches.corpus.decoded)) if with_counts else None,
@@ -47,13 +49,14 @@ def word_scores(matches: Matches, id: str, with_counts: bool) -> tuple[float, li
 
 
 def _impact(layer: Layer, key: int, row: int) -> float:
-    rows, impacts, _ = layer.decoded[key]
-    at = rows.searchsorted(row)
-    return float(impacts[at]) if at < len(rows) and rows[at] == row else 0.0
+    return float(impacts_at(layer.decoded[key], np.array([row]))[0])
 
 
-def _score(member: Member, layer: Layer, row: int) -> float:
-    return sum(term.weight * term.idf * _impact(layer, term.key, row) for term in member.terms)
+def _best(group: list[Member], layer: Layer, row: int) -> tuple[Member, float]:
+    if len(group) == 1:
+        return group[0], sum(t.weight * t.idf * _impact(layer, t.key, row) for t in group[0].terms)
+    scores = member_scores(group, layer.decoded, len(layer.scores))[:, row]
+    return group[scores.argmax()], float(scores.max())
 
 
 def _places(matches: Matches, layer: Layer, row: int) -> Places:

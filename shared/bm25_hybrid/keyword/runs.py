@@ -10,6 +10,7 @@ import numpy as np
 from ..query.model import Run, Word
 from ..query.segmentation import Segmenter
 from .reader import Decoded, Reader
+from .scoring import impacts_at
 from .segment import field_texts
 
 # Pairs cannot tell 和服 from 产品和服务; only reading the passage can. That is worth its time in a
@@ -46,10 +47,8 @@ def decode_run(
             (decoded[pair] for pair in run.pairs), key=lambda each: len(each.rows)
         )
         for other in others:
-            if len(rows):
-                at = other.rows.searchsorted(rows)
-                held = other.rows.take(at, mode="clip") == rows
-                rows, impacts = rows[held], np.minimum(impacts[held], other.impacts[at[held]])
+            impacts = np.minimum(impacts, impacts_at(other, rows))
+            rows, impacts = rows[impacts > 0], impacts[impacts > 0]
         if segmenter is not None:
             held = np.array(
                 [_reads(run, reader, row, segmenter) for row in rows.tolist()], dtype=bool

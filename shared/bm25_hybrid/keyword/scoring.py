@@ -34,23 +34,39 @@ def score(query: WeightedQuery, decoded: Mapping[int, Decoded], width: int) -> S
 
     for group in query.groups:
         if len(group) > 1:
-            best = np.zeros(width)
-            _add(best, group[0].terms, decoded)
+            scores += np.max(member_scores(group, decoded, width), axis=0)
             for term in group[0].terms:
                 if term.evidence:
                     matched[decoded[term.key].rows] = True
                 if term.evidence is Evidence.STRONG:
                     strong.append(decoded[term.key].rows)
             for synonym in group[1:]:
-                # Only a whole synonym counts, or AI would find 工人 through 人工智能.
-                if len(rows := holders(synonym, decoded)):
-                    own = np.zeros(width)
-                    _add(own, synonym.terms, decoded)
-                    best[rows] = np.maximum(best[rows], own[rows])
-                    matched[rows] = True
-                    strong.append(rows)
-            scores += best
+                strong.append(holders(synonym, decoded))
+                matched[strong[-1]] = True
     return Scored(scores, matched, strong)
+
+
+def member_scores(group: list[Member], decoded: Mapping[int, Decoded], width: int) -> Scores:
+    """For a word with synonyms: what each member would give each row."""
+    table = np.zeros((len(group), width))
+    # The typed word may match in part. A synonym may not, or AI would find 工人 through 人工智能.
+    _add(table[0], group[0].terms, decoded)
+    for scores, member in zip(table, group, strict=True):
+        rows = holders(member, decoded)
+        # Characters count only as often as the word does, or 退款率 would add to 退货率.
+        most = np.min([impacts_at(decoded[key], rows) for key in member.word.whole], axis=0)
+        scores[rows] = sum(
+            term.weight * term.idf * np.minimum(impacts_at(decoded[term.key], rows), most)
+            for term in member.terms
+        )
+    return table
+
+
+def impacts_at(term: Decoded, rows: RowNumbers) -> Scores:
+    if not len(term.rows):
+        return np.zeros(len(rows))
+    at = term.rows.searchsorted(rows)
+    return np.where(term.rows.take(at, mode="clip") == rows, term.impacts.take(at, mode="clip"), 0)
 
 
 def holders(member: Member, decoded: Mapping[int, Decoded]) -> RowNumbers:

@@ -9,6 +9,10 @@ from ..query.model import Evidence, Lead, Term, Word
 
 # An identifier leads while at most this many passages hold it, or one in a thousand.
 _FEW = 10
+# Its share of the query's weight. A code needs more than half to win after fusion, where a passage
+# with the same stack trace and another code is also the vector side's first.
+_NAME_SHARE = 0.5
+_CODE_SHARE = 0.75
 
 
 class Weighted(NamedTuple):
@@ -91,7 +95,7 @@ def _as_content(word: Word) -> Word:
 def _lead_terms(
     words: list[Word], doc_freq: Callable[[int], int], size: int
 ) -> dict[int, list[Term]]:
-    """For the words with rare identifiers, what raises those to half of the query's weight."""
+    """For the words with rare identifiers, what raises those to their share of the query."""
     few = min(max(_FEW, size // 1000), max(size - 1, 1))
     rare: dict[int, tuple[Shape, int]] = {}
     for at, word in enumerate(words):
@@ -115,14 +119,15 @@ def _lead_terms(
         for term in word.terms
         if not term.optional or doc_freq(term.key)
     )
-    raised = (total - 2 * own) / len(leads)
+    share = _CODE_SHARE if strongest is Shape.CODE else _NAME_SHARE
+    raised = (share * total - own) / (1 - share) / len(leads)
     return {at: [Term(key, raised, Evidence.STRONG)] for key, at in leads.items() if raised > 0}
 
 
 def _rare_key(lead: Lead, doc_freq: Callable[[int], int], few: int) -> int | None:
     exact, joined = doc_freq(lead.exact), doc_freq(lead.joined)
     if lead.needs_exact:
-        is_code = 2 * exact > joined if lead.shape else exact == joined
+        is_code = 2 * exact >= joined if lead.shape else exact == joined
         return lead.exact if is_code and 0 < exact <= few else None
     if exact:
         return lead.exact if exact <= few else None

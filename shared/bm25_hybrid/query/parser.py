@@ -134,7 +134,7 @@ class Parser:
 
     def _is_stop_word(self, units: list[Unit], at: int) -> bool:
         text = units[at].text
-        if text in "Aa":
+        if text in ("A", "a"):
             # A股 and "plan A" name something.
             beside = units[max(at - 1, 0) : at + 2]
             if (text == "A" and units[at].pair) or not all(unit.token for unit in beside):

@@ -82,7 +82,8 @@ def token(
         elif is_function:
             continue
         elif role is Role.EXACT:
-            terms.append(Term(keys[term], WORD / 4, _STRONG, optional=True))
+            is_name = any(each.shape > Shape.LABEL for each in parsed.identifiers)
+            terms.append(Term(keys[term], WORD if is_name else WORD / 4, _STRONG, optional=True))
         elif role is Role.JOINED:
             weight = WORD if is_identifier else WORD / 4
             terms.append(Term(keys[term], weight, _STRONG, optional=not is_identifier))
