@@ -1,4 +1,4 @@
-"""Use an installed copy that has one framework, or none: `installed.py core|langchain|llamaindex`."""
+"""Use an installed copy with one framework or none: `installed.py core|langchain|llamaindex`."""
 
 import importlib
 import sys

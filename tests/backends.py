@@ -1,4 +1,4 @@
-"""Real embedded stores behind both adapters, with one face for the tests that they all must pass."""
+"""Real embedded stores behind both adapters, with one face for the tests that all must pass."""
 
 import uuid
 import warnings
