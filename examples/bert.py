@@ -54,9 +54,8 @@ class Bert:
     def _layer_norm(self, x: Floats, name: str) -> Floats:
         spread = np.sqrt(x.var(axis=-1, keepdims=True) + self._config["layer_norm_eps"])
         x = (x - x.mean(axis=-1, keepdims=True)) / spread
-        return (
-            x * self._weights[f"{name}.LayerNorm.weight"] + self._weights[f"{name}.LayerNorm.bias"]
-        )
+        scale, shift = (self._weights[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
+        return np.asarray(x * scale + shift)
 
 
 def _gelu(x: Floats) -> Floats:
