@@ -1,5 +1,7 @@
 """What both retrievers share."""
 
+import asyncio
+from collections.abc import Iterable
 from typing import Any, Self
 
 from langchain_core.callbacks import (
@@ -7,16 +9,20 @@ from langchain_core.callbacks import (
     CallbackManagerForRetrieverRun,
 )
 from langchain_core.documents import Document
+from langchain_core.indexing import DeleteResponse, DocumentIndex, UpsertResponse
 from langchain_core.retrievers import BaseRetriever
-from langchain_core.runnables import RunnableConfig, ensure_config
-from pydantic import ConfigDict
+from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
+from pydantic import ConfigDict, Field
 
-from bm25_hybrid import Explanation, Index, SearchResult
+from bm25_hybrid import Changes, Explanation, Index, SearchResult, checks
 from bm25_hybrid.filters import FilterSpec
 from bm25_hybrid.ranking.pipeline import Pipeline
+from bm25_hybrid.ranking.steps import Question
 
 from .configured import Configured
-from .convert import to_documents
+from .convert import to_document, to_documents, to_passage
+
+Config = RunnableConfig | None
 
 
 def split_fields(options: dict[str, Any]) -> dict[str, Any]:
@@ -24,79 +30,122 @@ def split_fields(options: dict[str, Any]) -> dict[str, Any]:
     return {name: options.pop(name) for name in BaseRetriever.model_fields if name in options}
 
 
-class PipelineRetriever(Configured, BaseRetriever):
+class PipelineRetriever(Configured, DocumentIndex):
+    """A method has a `config` so that it still gets what `with_config` bound.
+
+    A wrapped retriever's configurable fields, such as a filter for each user, live there.
+    """
+
     model_config = ConfigDict(extra="forbid")
+
+    configurable: dict[str, Any] = Field(default_factory=dict, repr=False)
+    """What was bound when `scoped` or `with_options` made this retriever."""
 
     @property
     def index(self) -> Index:
-        return self.pipeline.writable_index()
+        return self.pipeline.own_index()
 
-    def search(self, query: str, **options: Any) -> SearchResult:
+    def search(self, query: str, *, config: Config = None, **options: Any) -> SearchResult:
         """The hits with each side's rank and score, and the status of the search."""
-        return self._with(options).search(query)
+        return self._with(options).search(self._question(query, config))
 
-    async def asearch(self, query: str, **options: Any) -> SearchResult:
-        return await self._with(options).asearch(query)
+    async def asearch(self, query: str, *, config: Config = None, **options: Any) -> SearchResult:
+        return await self._with(options).asearch(self._question(query, config))
 
-    def explain(self, query: str, expected: str | None = None, **options: Any) -> Explanation:
+    def explain(
+        self, query: str, expected: str | None = None, *, config: Config = None, **options: Any
+    ) -> Explanation:
         """What each side and each word gave each hit, and why `expected` (an id) was missed."""
-        return self._with(options).explain(query, expected)
+        return self._with(options).explain(self._question(query, config), expected)
 
     async def aexplain(
-        self, query: str, expected: str | None = None, **options: Any
+        self, query: str, expected: str | None = None, *, config: Config = None, **options: Any
     ) -> Explanation:
-        return await self._with(options).aexplain(query, expected)
+        return await self._with(options).aexplain(self._question(query, config), expected)
 
-    def scoped(self, filter: FilterSpec) -> Self:
+    def scoped(self, filter: FilterSpec, *, config: Config = None) -> Self:
         """A read-only retriever that can never see past `filter`."""
-        return self._around(self._current().scoped(filter), {})
+        return self._around(self.pipeline.scoped(filter), {}, config)
 
-    def with_options(self, **options: Any) -> Self:
+    def with_options(self, *, config: Config = None, **options: Any) -> Self:
         """A retriever with other options, over the same store and index."""
         fields = split_fields(options)
-        return self._around(self._with(options), fields)
+        return self._around(self._with(options), fields, config)
+
+    def bind(self, **kwargs: Any) -> Runnable[str, list[Document]]:
+        # A plain binding would let a later filter replace this one.
+        return self.with_options(**kwargs)
+
+    def upsert(
+        self, items: Iterable[Document], /, replace_sources: bool = False, **kwargs: Any
+    ) -> UpsertResponse:
+        """Write to the store and the index. Unchanged documents are not embedded again.
+
+        `replace_sources` also removes the other documents with the same `metadata["source"]`.
+        """
+        checks.known(kwargs, ())
+        changes = self.pipeline.upsert(
+            map(to_passage, items), "source" if replace_sources else None
+        )
+        return {"succeeded": changes.ids, "failed": []}
+
+    def delete(
+        self, ids: Iterable[str] | None = None, source: Any = None, **kwargs: Any
+    ) -> DeleteResponse:
+        """Remove from the store and the index, by id or by `metadata["source"]`."""
+        checks.known(kwargs, ())
+        changes = self.pipeline.delete(ids, source=source)
+        return {
+            "succeeded": changes.ids,
+            "failed": [],
+            "num_deleted": changes.removed,
+            "num_failed": 0,
+        }
+
+    def get(self, ids: Iterable[str], /, **kwargs: Any) -> list[Document]:
+        checks.known(kwargs, ())
+        return list(map(to_document, self.pipeline.get(ids)))
+
+    def sync(self, force: bool = False) -> Changes:
+        """Index what was changed directly in the store. `force` trusts an empty listing."""
+        return self.pipeline.sync(force)
+
+    async def async_sync(self, force: bool = False) -> Changes:
+        return await asyncio.to_thread(self.sync, force)
+
+    def invoke(self, input: str, config: Config = None, **kwargs: Any) -> list[Document]:
+        # LangChain does not hand the config on to `_get_relevant_documents`.
+        return super().invoke(input, config, _config=ensure_config(config), **kwargs)
+
+    async def ainvoke(self, input: str, config: Config = None, **kwargs: Any) -> list[Document]:
+        return await super().ainvoke(input, config, _config=ensure_config(config), **kwargs)
+
+    def _get_relevant_documents(
+        self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **options: Any
+    ) -> list[Document]:
+        question = self._question(query, options.pop("_config", None), run_manager.get_child())
+        return to_documents(self._with(options).search(question))
+
+    async def _aget_relevant_documents(
+        self, query: str, *, run_manager: AsyncCallbackManagerForRetrieverRun, **options: Any
+    ) -> list[Document]:
+        question = self._question(query, options.pop("_config", None), run_manager.get_child())
+        return to_documents(await self._with(options).asearch(question))
+
+    def _question(self, query: str, config: Config, callbacks: Any = None) -> Question:
+        return Question(query, {"callbacks": callbacks, "configurable": self._configurable(config)})
+
+    def _configurable(self, config: Config) -> dict[str, Any]:
+        return self.configurable | (config or ensure_config()).get("configurable", {})
 
     def _with(self, options: dict[str, Any]) -> Pipeline:
         options.pop("verbose", None)  # LangChain passes its own argument on.
         if options.get("k", 1) is None:
             del options["k"]
-        return self._current().with_options(**options)
+        return self.pipeline.with_options(**options)
 
-    def _around(self, pipeline: Pipeline, fields: dict[str, Any]) -> Self:
-        retriever = self.model_copy(update=fields)
+    def _around(self, pipeline: Pipeline, fields: dict[str, Any], config: Config) -> Self:
+        bound = self.configurable | (config or {}).get("configurable", {})
+        retriever = self.model_copy(update=fields | {"configurable": bound})
         retriever._settle(pipeline)
         return retriever
-
-    # LangChain does not hand the config to `_get_relevant_documents`, but a wrapped retriever's
-    # configurable fields, such as a filter for each user, live there.
-    def invoke(
-        self, input: str, config: RunnableConfig | None = None, **kwargs: Any
-    ) -> list[Document]:
-        return super().invoke(input, config, _configurable=_configurable(config), **kwargs)
-
-    async def ainvoke(
-        self, input: str, config: RunnableConfig | None = None, **kwargs: Any
-    ) -> list[Document]:
-        return await super().ainvoke(input, config, _configurable=_configurable(config), **kwargs)
-
-    def _get_relevant_documents(
-        self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **options: Any
-    ) -> list[Document]:
-        config = {
-            "callbacks": run_manager.get_child(),
-            "configurable": options.pop("_configurable", {}),
-        }
-        return to_documents(self._with(options).search(query, config))
-
-    async def _aget_relevant_documents(
-        self, query: str, *, run_manager: AsyncCallbackManagerForRetrieverRun, **options: Any
-    ) -> list[Document]:
-        config = {
-            "callbacks": run_manager.get_child(),
-            "configurable": options.pop("_configurable", {}),
-        }
-        return to_documents(await self._with(options).asearch(query, config))
-
-
-def _configurable(config: RunnableConfig | None) -> dict[str, Any]:
-    return ensure_config(config).get("configurable", {})

@@ -1,6 +1,7 @@
 """The keyword retriever. It takes the calls of langchain-community's class of the same name."""
 
 from collections.abc import Iterable
+from os import PathLike
 from typing import Any, Self
 
 from langchain_core.documents import Document
@@ -18,7 +19,7 @@ class BM25Retriever(PipelineRetriever):
 
     @property
     def docs(self) -> list[Document]:
-        return list(map(to_document, self._current().passages()))
+        return list(map(to_document, self.pipeline.passages()))
 
     @classmethod
     def from_documents(
@@ -43,7 +44,16 @@ class BM25Retriever(PipelineRetriever):
         if preprocess_func is not None:
             analyzer = options.get("analyzer") or Analyzer()
             options["analyzer"] = analyzer.with_options(tokenizer=preprocess_func)
-        pipeline = Pipeline.build(None, None, map(to_passage, documents), k=k, **options)
+        pipeline = Pipeline.build(
+            None,
+            None,
+            (
+                to_passage(each.model_copy() if isinstance(each, Document) else each)
+                for each in documents
+            ),
+            k=k,
+            **options,
+        )
         return cls(pipeline=pipeline, **fields)
 
     @classmethod
@@ -62,6 +72,7 @@ class BM25Retriever(PipelineRetriever):
         )
 
     @classmethod
-    def from_index(cls, index: Index, **options: Any) -> Self:
-        """Search an index that you fill yourself."""
-        return cls.from_documents((), index=index, **options)
+    def from_index(cls, index: Index | str | PathLike[str], **options: Any) -> Self:
+        """Search an index, or an index file, as it is."""
+        fields = split_fields(options)
+        return cls(pipeline=Pipeline.build(None, index=index, **options), **fields)

@@ -1,6 +1,7 @@
 """The search options as Pydantic fields, so that assignment and `configurable_fields` work."""
 
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, InstanceOf, SkipValidation
 
@@ -29,6 +30,16 @@ class Configured(BaseModel):
     filter: Any = None
     """ANDed with every filter that came before it."""
 
+    def __init__(self, **fields: Any) -> None:
+        if "pipeline" not in fields:
+            raise TypeError(f"Make a {type(self).__name__} with one of its from_ methods.")
+        super().__init__(**fields)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        copy = super().model_copy(update=update, deep=deep)
+        copy._settle(copy._current())
+        return copy
+
     def model_post_init(self, context: Any, /) -> None:
         super().model_post_init(context)
         self._settle(self._current())
@@ -38,13 +49,13 @@ class Configured(BaseModel):
             raise AttributeError(
                 "A filter cannot be replaced. Narrow it with scoped(), or pass one per call."
             )
-        if name in SEARCH_OPTIONS and name in type(self).model_fields:
-            self._settle(self._current().with_options(**{name: value}))
+        if name in SEARCH_OPTIONS:
+            self._settle(self.pipeline.with_options(**{name: value}))
         else:
             super().__setattr__(name, value)
 
     def _current(self) -> Pipeline:
-        """The pipeline with the fields applied, which `model_copy` changes behind our back."""
+        """The pipeline with the fields applied."""
         changes = {
             name: value
             for name in self.model_fields_set.intersection(SEARCH_OPTIONS)

@@ -36,7 +36,9 @@ def to_document(passage: Passage, added: dict[str, Any] | None = None) -> Docume
     origin = passage.origin if isinstance(passage.origin, Document) else Document("")
     own = {"page_content": passage.text, "metadata": passage.metadata | (added or {})}
     others = {name: copy_value(value) for name, value in origin if name not in own}
-    id = origin.id or (passage.id if has_store_id(passage) else None)
+    # An id that was repeated in the caller's list has a suffix in the index.
+    is_suffixed = origin.id and passage.id.startswith(f"{origin.id}#")
+    id = origin.id if is_suffixed or not has_store_id(passage) else passage.id
     return origin.model_copy(update=others | own | {"id": id})
 
 
@@ -64,7 +66,10 @@ def from_texts(
     if isinstance(texts, str):
         raise TypeError("texts must be a list of strings, not one string.")
     texts = list(texts)
-    columns: dict[str, list[Any]] = {"metadatas": list(metadatas or ()), "ids": list(ids or ())}
+    columns: dict[str, list[Any]] = {
+        "metadatas": [] if metadatas is None else list(metadatas),
+        "ids": [] if ids is None else list(ids),
+    }
     for name, values in columns.items():
         if values and len(values) != len(texts):
             raise ValueError(f"There are {len(texts)} texts but {len(values)} {name}.")

@@ -9,13 +9,14 @@ from langchain_core.runnables import Runnable
 from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
 from pydantic import SkipValidation
 
+from bm25_hybrid.mirror.writes import with_ids
 from bm25_hybrid.ranking.pipeline import Pipeline
 
 from .base import PipelineRetriever, split_fields
 from .configured import Fused
-from .convert import from_texts, to_document, to_passage
+from .convert import from_texts, to_passage
 from .stores import store_source
-from .wrapped import retriever_source
+from .wrapped import RetrieverSource
 
 
 class HybridRetriever(Fused, PipelineRetriever):
@@ -28,12 +29,13 @@ class HybridRetriever(Fused, PipelineRetriever):
     candidates: SkipValidation[Literal["union", "vector"]] = "union"
     allow_unconfirmed: SkipValidation[bool] = False
     vector_timeout: SkipValidation[float | None] = 8.0
+    on_vector_error: SkipValidation[Literal["fallback", "raise"]] = "fallback"
 
     @classmethod
     def from_retriever(cls, retriever: Runnable[str, list[Document]], **options: Any) -> Self:
         """Re-rank what any retriever returns. There is no index, so BM25 adds no candidates."""
         fields = split_fields(options)
-        return cls(pipeline=Pipeline.build(retriever_source(retriever), **options), **fields)
+        return cls(pipeline=Pipeline.build(RetrieverSource(retriever), **options), **fields)
 
     @classmethod
     def from_vectorstore(
@@ -62,10 +64,12 @@ class HybridRetriever(Fused, PipelineRetriever):
     ) -> Self:
         """Embed documents into LangChain's in-memory store, and search that."""
         store = InMemoryVectorStore(embedding)
-        # A wrong option should fail before the embedding is paid for.
-        cls.from_vectorstore(store, **options)
-        if copies := [to_document(to_passage(each).copy()) for each in documents]:
-            store.add_documents(copies)
+        # Wrong options fail here, before the embedding is paid for.
+        checked = {name: each for name, each in options.items() if name not in ("index", "version")}
+        cls.from_vectorstore(store, **checked)
+        # Ids come from the content, so that an index file is still valid at the next start.
+        if passages := list(with_ids(map(to_passage, documents))):
+            store_source(store, {}).add(passages)
         return cls.from_vectorstore(store, **options)
 
     @classmethod

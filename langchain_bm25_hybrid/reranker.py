@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.callbacks import Callbacks
 from langchain_core.documents import BaseDocumentCompressor, Document
 
-from bm25_hybrid import checks
+from bm25_hybrid.ranking.options import renamed
 from bm25_hybrid.ranking.pipeline import Pipeline
 from bm25_hybrid.vector.source import GivenHits, VectorHit
 
@@ -18,14 +18,12 @@ class BM25Reranker(Fused, BaseDocumentCompressor):
     """Fuses the documents' order with BM25, and keeps the best `k` (or `top_n`)."""
 
     def __init__(self, **options: Any) -> None:
-        if "top_n" in options:
-            options["k"] = checks.count("top_n", options.pop("top_n"))
         if "pipeline" not in options:
-            options = {"pipeline": Pipeline.build(GivenHits(), **options)}
+            options = {"pipeline": Pipeline.build(GivenHits(), **renamed(options, top_n="k"))}
         super().__init__(**options)
 
     def compress_documents(
         self, documents: Sequence[Document], query: str, callbacks: Callbacks | None = None
     ) -> Sequence[Document]:
         hits = [VectorHit(to_passage(document), None) for document in documents]
-        return to_documents(self._current().rerank(query, hits))
+        return to_documents(self.pipeline.rerank(query, hits))

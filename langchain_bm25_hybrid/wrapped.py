@@ -4,73 +4,108 @@ from typing import Any
 
 from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
-from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import merge_configs
 from langchain_core.runnables.configurable import DynamicRunnable
 from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
 
+from bm25_hybrid.filters import Condition, Filter
+from bm25_hybrid.vector.probing import overrides
 from bm25_hybrid.vector.source import WRAPPED, Page, VectorHit, VectorQuery, VectorSource
 
 from .convert import to_passage
-from .stores import store_source
+from .stores import StoreSource, store_source
+from .tracing import atraced, traced
 
 Retriever = Runnable[str, list[Document]]
 
 
-def retriever_source(retriever: Retriever) -> VectorSource:
-    if not isinstance(retriever, Runnable):
-        raise TypeError(
-            f"from_retriever takes a retriever, not {type(retriever).__name__}. "
-            "For a vector store, use from_vectorstore."
-        )
-    if type(retriever) is VectorStoreRetriever and retriever.search_type == "similarity":
-        # The same search as the retriever's own, but with the scores that it would drop.
-        own = {name: value for name, value in retriever.search_kwargs.items() if name != "k"}
-        source = store_source(retriever.vectorstore, own)
-        source.restriction = WRAPPED
-        source.run = {
-            "name": retriever.get_name(),
-            "tags": retriever.tags,
-            "metadata": retriever.metadata,
-        }
-        return source
-    return RetrieverSource(retriever)
-
-
 class RetrieverSource(VectorSource):
-    """Never passes a filter on: that would replace the one the retriever has."""
+    """Reads the retriever afresh for each search, and never replaces a filter that it has."""
 
     restriction = WRAPPED
 
     def __init__(self, retriever: Retriever) -> None:
-        self._retriever = retriever
-        # Some stores keep a document's id in its metadata.
-        self._reader = (
-            store_source(retriever.vectorstore, {})
-            if type(retriever) is VectorStoreRetriever
-            else None
-        )
-        self.depth = VectorSource.depth if _widened(retriever, 1, {}) else None
+        if not isinstance(retriever, Runnable):
+            raise TypeError(
+                f"from_retriever takes a retriever, not {type(retriever).__name__}. "
+                "For a vector store, use from_vectorstore."
+            )
+        self._retriever: Any = retriever
+        self.own_k = getattr(retriever, "search_kwargs", {}).get("k", 0)
+        self._reader: StoreSource | None = None
+        if type(retriever) is VectorStoreRetriever:
+            self._reader = store_source(retriever.vectorstore, {})
+        if self._reader and retriever.search_type == "similarity":  # type: ignore[attr-defined]
+            self.depth, self.is_distance = self._reader.depth, self._reader.is_distance
+        elif not _widened(retriever, 1, {}):
+            self.depth = None
+
+    def pushes(self, condition: Condition) -> Filter | None:
+        direct = self._direct()
+        return direct.pushes(condition) if direct else None
 
     def search(self, query: VectorQuery) -> Page:
-        retriever = _widened(self._retriever, query.k, query.context) or self._retriever
-        return self._page(retriever.invoke(query.text, query.context), query)
+        name = self._retriever.get_name()
+        if direct := self._direct():
+            return traced(lambda: direct.page(_for(direct, query)), query, name, self._retriever)
+        if query.scope:
+            return traced(lambda: self._invoke(query, callbacks=[]), query, name, self._retriever)
+        return self._invoke(query)
 
     async def asearch(self, query: VectorQuery) -> Page:
-        retriever = _widened(self._retriever, query.k, query.context) or self._retriever
-        return self._page(await retriever.ainvoke(query.text, query.context), query)
+        name = self._retriever.get_name()
+        if direct := self._direct():
+            return await atraced(
+                lambda: direct.apage(_for(direct, query)), query, name, self._retriever
+            )
+        if query.scope:
+            return await atraced(
+                lambda: self._ainvoke(query, callbacks=[]), query, name, self._retriever
+            )
+        return await self._ainvoke(query)
 
-    def _page(self, documents: list[Document], query: VectorQuery) -> Page:
+    def _direct(self) -> StoreSource | None:
+        """The same search as a plain vector retriever's, but with the scores that it would drop."""
+        retriever = self._retriever
+        if self._reader is None or retriever.search_type != "similarity":
+            return None
+        own = {name: value for name, value in retriever.search_kwargs.items() if name != "k"}
+        if not own and retriever.vectorstore is self._reader.store:
+            return self._reader
+        return store_source(retriever.vectorstore, own)
+
+    def _invoke(self, query: VectorQuery, **config: Any) -> Page:
+        retriever = _widened(self._retriever, query.k, query.context) or self._retriever
+        return self._page(retriever.invoke(query.text, query.context | config))
+
+    async def _ainvoke(self, query: VectorQuery, **config: Any) -> Page:
+        retriever = _widened(self._retriever, query.k, query.context) or self._retriever
+        if isinstance(retriever, BaseRetriever) and not overrides(
+            retriever, BaseRetriever, "_aget_relevant_documents"
+        ):
+            return await query.threads.run(lambda: self._invoke(query, **config))
+        return self._page(await retriever.ainvoke(query.text, query.context | config))
+
+    def _page(self, documents: list[Document]) -> Page:
+        # Some stores keep a document's id in its metadata.
         convert = self._reader.passage if self._reader else to_passage
-        hits = [VectorHit(convert(document), None) for document in documents]
-        return Page(hits, self.depth is None or len(hits) >= query.k)
+        # A short page proves nothing: chunks may have been merged into their parents.
+        return Page([VectorHit(convert(document), None) for document in documents], has_more=None)
+
+
+def _for(direct: StoreSource, query: VectorQuery) -> VectorQuery:
+    """The retriever may have gained a filter of its own since ours was chosen."""
+    return query._replace(pushed=None) if direct.own_kwargs else query
 
 
 def _widened(retriever: Any, k: int, config: RunnableConfig | None) -> Retriever | None:
     """A copy that returns `k` documents, if it is a vector retriever of a kind that we know."""
-    if isinstance(retriever, RunnableBinding):
+    if isinstance(retriever, RunnableBindingBase):
         bound = _widened(retriever.bound, k, merge_configs(retriever.config, config))
-        return bound and retriever.model_copy(update={"bound": bound})
+        kwargs = {name: value for name, value in retriever.kwargs.items() if name != "k"}
+        return bound and retriever.model_copy(update={"bound": bound, "kwargs": kwargs})
     if isinstance(retriever, DynamicRunnable):
         return _widened(retriever.prepare(config)[0], k, config)
     store, own = getattr(retriever, "vectorstore", None), getattr(retriever, "search_kwargs", None)

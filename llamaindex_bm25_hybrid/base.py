@@ -1,17 +1,20 @@
 """What both retrievers share."""
 
+import asyncio
 import copy
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Self
 
 from llama_index.core import Settings
 from llama_index.core.base.base_retriever import BaseRetriever
-from llama_index.core.schema import NodeWithScore, QueryBundle, QueryType
+from llama_index.core.schema import BaseNode, NodeWithScore, QueryBundle, QueryType
 
-from bm25_hybrid import Explanation, Index, SearchResult, checks
+from bm25_hybrid import Changes, Explanation, Index, SearchResult, checks
 from bm25_hybrid.ranking.pipeline import Pipeline
+from bm25_hybrid.ranking.steps import Question
 
-from .convert import core_options, filterable, to_nodes
+from .convert import core_options, filterable, to_nodes, to_passages
 from .filters import to_core_filter
 
 _FRAMEWORK_ARGUMENTS = ("callback_manager", "object_map", "objects", "verbose")
@@ -41,6 +44,8 @@ class Option:
 
 class PipelineRetriever(BaseRetriever):
     similarity_top_k = Option()
+    k = Option()
+    observer = Option()
     min_strength = Option()
     allow_unconfirmed = Option()
     vector_timeout = Option()
@@ -57,25 +62,56 @@ class PipelineRetriever(BaseRetriever):
     @property
     def index(self) -> Index:
         """The keyword index."""
-        return self._pipeline.writable_index()
+        return self._pipeline.own_index()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("filter", "filters"):
+            raise AttributeError(
+                "A filter cannot be replaced. Narrow it with scoped() or with_options()."
+            )
+        super().__setattr__(name, value)
 
     def search(self, query: QueryType, **options: Any) -> SearchResult:
         """The hits with each side's rank and score, and the status of the search."""
-        return self._with(options).search(*_call(query))
+        return self._with(options).search(_question(query))
 
     async def asearch(self, query: QueryType, **options: Any) -> SearchResult:
-        return await self._with(options).asearch(*_call(query))
+        return await self._with(options).asearch(_question(query))
 
     def explain(self, query: QueryType, expected: str | None = None, **options: Any) -> Explanation:
         """What each side and each word gave each hit, and why `expected` (an id) was missed."""
-        text, bundle, has_vector = _call(query)
-        return self._with(options).explain(text, expected, bundle, has_vector)
+        return self._with(options).explain(_question(query), expected)
 
     async def aexplain(
         self, query: QueryType, expected: str | None = None, **options: Any
     ) -> Explanation:
-        text, bundle, has_vector = _call(query)
-        return await self._with(options).aexplain(text, expected, bundle, has_vector)
+        return await self._with(options).aexplain(_question(query), expected)
+
+    def upsert(self, nodes: Iterable[BaseNode], replace_sources: bool = False) -> Changes:
+        """Write to the store and the index. Unchanged nodes are not embedded again.
+
+        `replace_sources` also removes the other nodes with the same `ref_doc_id`.
+        """
+        return self._pipeline.upsert(to_passages(nodes), "ref_doc_id" if replace_sources else None)
+
+    async def aupsert(self, nodes: Iterable[BaseNode], replace_sources: bool = False) -> Changes:
+        return await asyncio.to_thread(self.upsert, nodes, replace_sources)
+
+    def delete(
+        self, ids: Iterable[str] | None = None, *, ref_doc_id: Any = None, source: Any = None
+    ) -> Changes:
+        """Remove from the store and the index: by id, source document or `metadata["source"]`."""
+        return self._pipeline.delete(ids, ref_doc_id=ref_doc_id, source=source)
+
+    async def adelete(self, ids: Iterable[str] | None = None, **sources: Any) -> Changes:
+        return await asyncio.to_thread(self.delete, ids, **sources)
+
+    def sync(self, force: bool = False) -> Changes:
+        """Index what was changed directly in the store. `force` trusts an empty listing."""
+        return self._pipeline.sync(force)
+
+    async def async_sync(self, force: bool = False) -> Changes:
+        return await asyncio.to_thread(self.sync, force)
 
     def scoped(self, filter: Any) -> Self:
         """A read-only retriever that can never see past `filter`, a MetadataFilters or a dict."""
@@ -118,7 +154,9 @@ class PipelineRetriever(BaseRetriever):
         return admitted[: self._pipeline.options.k]
 
 
-def _call(query: QueryType) -> tuple[str, QueryBundle, bool]:
+def _question(query: QueryType) -> Question:
     # A copy, because the vector side keeps its embedding there.
     bundle = replace(query) if isinstance(query, QueryBundle) else QueryBundle(checks.query(query))
-    return bundle.query_str, bundle, bool(bundle.embedding or bundle.custom_embedding_strs)
+    return Question(
+        bundle.query_str, bundle, bool(bundle.embedding or bundle.custom_embedding_strs)
+    )

@@ -1,6 +1,8 @@
 """The keyword retriever."""
 
+import logging
 from collections.abc import Iterable
+from os import PathLike
 from typing import Any, Self
 
 from llama_index.core import VectorStoreIndex
@@ -10,12 +12,15 @@ from llama_index.core.storage.docstore import BaseDocumentStore
 
 from bm25_hybrid import Analyzer, Index
 from bm25_hybrid.analysis.custom import Tokenizer
+from bm25_hybrid.analysis.stemming import language_of
+from bm25_hybrid.mirror.store import PassageStore
 from bm25_hybrid.ranking.pipeline import Pipeline
-from bm25_hybrid.vector.source import PassageStore
 
 from .base import PipelineRetriever, split_arguments
 from .convert import core_options, to_passages
 from .stores import Docstore, store_reader
+
+_logger = logging.getLogger("bm25_hybrid")
 
 
 class BM25Retriever(PipelineRetriever):
@@ -25,47 +30,50 @@ class BM25Retriever(PipelineRetriever):
         self,
         nodes: Iterable[BaseNode] | None = None,
         *,
-        index: BaseIndex[Any] | Index | None = None,
+        index: BaseIndex[Any] | Index | str | PathLike[str] | None = None,
         docstore: BaseDocumentStore | None = None,
-        similarity_top_k: int = 2,
         language: str | None = None,
+        stemmer: Any = None,
         skip_stemming: bool = False,
         tokenizer: Tokenizer | None = None,
         **options: Any,
     ) -> None:
         """Index `nodes`, or an index or a docstore, which is then asked to confirm each hit.
 
-        `language`, `skip_stemming` and `tokenizer` set those of the analyzer.
+        `language`, `stemmer`, `skip_stemming` and `tokenizer` set those of the analyzer.
         """
         if sum(each is not None for each in (nodes, index, docstore)) != 1:
             raise ValueError("Pass exactly one of nodes=, index= and docstore=.")
         arguments = split_arguments(options)
         analysis: dict[str, Any] = {"tokenizer": tokenizer} if tokenizer else {}
-        if language or skip_stemming:
-            analysis["language"] = None if skip_stemming else language
+        if not tokenizer and (language or stemmer or skip_stemming):
+            analysis["language"] = (
+                None if skip_stemming else language_of(stemmer) if stemmer else language
+            )
         if analysis:
             options["analyzer"] = (options.get("analyzer") or Analyzer()).with_options(**analysis)
-        if "k" not in options:
-            options["similarity_top_k"] = similarity_top_k
+        options = {"k": 2} | core_options(options)
 
         store: PassageStore | None = None
-        if isinstance(index, Index):
+        if isinstance(index, Index | str | PathLike):
             options["index"] = index
         elif isinstance(index, VectorStoreIndex):
             store = store_reader(index)
         elif index is not None:
-            store = Docstore(index.docstore)
+            store = Docstore(index.docstore, index)
         elif docstore is not None:
             store = Docstore(docstore)
+            if not docstore.get_all_document_hashes() and not docstore.docs:
+                _logger.warning(
+                    "The docstore is empty. If a vector store holds the text, pass index=."
+                )
         passages = None if nodes is None else to_passages(nodes)
-        super().__init__(
-            Pipeline.build(None, store, passages, **core_options(options)), **arguments
-        )
+        super().__init__(Pipeline.build(None, store, passages, **options), **arguments)
 
     @classmethod
     def from_defaults(
         cls,
-        index: BaseIndex[Any] | Index | None = None,
+        index: BaseIndex[Any] | Index | str | PathLike[str] | None = None,
         nodes: Iterable[BaseNode] | None = None,
         docstore: BaseDocumentStore | None = None,
         **options: Any,

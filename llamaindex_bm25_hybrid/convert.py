@@ -1,15 +1,29 @@
 """Node to Passage and back, and LlamaIndex's argument names to the core's."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from llama_index.core.schema import BaseNode, MetadataMode, NodeWithScore, TextNode
+from llama_index.core.storage.docstore.utils import doc_to_json, json_to_doc
 
-from bm25_hybrid import Passage, SearchResult, checks
+from bm25_hybrid import Passage, SearchResult
 from bm25_hybrid.passage import copy_value
+from bm25_hybrid.ranking.options import renamed
 from bm25_hybrid.vector.source import VectorHit
 
 from .filters import SOURCE_KEYS, to_core_filter
+
+
+class Origin(NamedTuple):
+    node: BaseNode
+
+    def stored(self) -> dict[str, Any]:
+        """What a file keeps, so that keys hidden from the LLM stay hidden."""
+        node = self.node
+        data = doc_to_json(node.model_copy(update={"embedding": None, "metadata": {}}))
+        if isinstance(node, TextNode):
+            data["__data__"]["text"] = ""
+        return dict(data) | {"keys": list(node.metadata)}
 
 
 def filterable(node: BaseNode) -> dict[str, Any]:
@@ -19,7 +33,9 @@ def filterable(node: BaseNode) -> dict[str, Any]:
 
 
 def to_passage(node: BaseNode) -> Passage:
-    return Passage(node.node_id, node.get_content(MetadataMode.NONE), filterable(node), origin=node)
+    return Passage(
+        node.node_id, node.get_content(MetadataMode.NONE), filterable(node), origin=Origin(node)
+    )
 
 
 def to_passages(nodes: Iterable[BaseNode]) -> Iterable[Passage]:
@@ -37,13 +53,21 @@ def to_hits(nodes: Iterable[NodeWithScore]) -> list[VectorHit]:
 
 
 def to_nodes(result: SearchResult) -> list[NodeWithScore]:
-    return [NodeWithScore(node=_to_node(hit.passage), score=hit.score) for hit in result]
+    return [NodeWithScore(node=to_node(hit.passage), score=hit.score) for hit in result]
 
 
-def _to_node(passage: Passage) -> BaseNode:
-    if isinstance(passage.origin, BaseNode):
-        return _copy(passage.origin)
-    return TextNode(id_=passage.id, text=passage.text, metadata=passage.metadata)
+def to_node(passage: Passage) -> BaseNode:
+    """A copy. `passage` must be the caller's own."""
+    origin = passage.origin
+    if isinstance(origin, Origin):
+        return _copy(origin.node)
+    if not isinstance(origin, dict):
+        return TextNode(id_=passage.id, text=passage.text, metadata=passage.metadata)
+    node = json_to_doc(copy_value(origin))
+    node.metadata = {key: passage.metadata[key] for key in origin["keys"]}
+    if isinstance(node, TextNode):
+        node.text = passage.text
+    return node
 
 
 def _copy(node: BaseNode) -> BaseNode:
@@ -55,13 +79,7 @@ def _copy(node: BaseNode) -> BaseNode:
 
 def core_options(options: dict[str, Any]) -> dict[str, Any]:
     """Both names of an option work: `similarity_top_k` and `k`, `filters` and `filter`."""
-    options = dict(options)
-    for theirs, ours in (("similarity_top_k", "k"), ("top_n", "k"), ("filters", "filter")):
-        if theirs in options:
-            if ours in options:
-                raise TypeError(f"{theirs} and {ours} are the same option. Give one of them.")
-            value = options.pop(theirs)
-            options[ours] = checks.count(theirs, value) if ours == "k" else value
+    options = renamed(options, similarity_top_k="k", top_n="k", filters="filter")
     if "filter" in options:
         options["filter"] = to_core_filter(options["filter"])
     if "metadata_boosts" in options:

@@ -70,6 +70,11 @@ def portable(condition: Condition, extras: tuple[str, ...] = ()) -> Filter | Non
     return pushdown.portable(condition, extras)
 
 
+def by_source(condition: Condition) -> Filter | None:
+    """For listing a source's nodes, which every store files under ref_doc_id."""
+    return pushdown.portable(condition) if condition.key == "ref_doc_id" else portable(condition)
+
+
 def to_metadata_filters(filter: Filter) -> MetadataFilters:
     """For what `portable` returned."""
 

@@ -29,6 +29,7 @@ class HybridRetriever(PipelineRetriever):
     candidates = Option()
     fusion = Option()
     rrf_k = Option()
+    on_vector_error = Option()
 
     @classmethod
     def from_retriever(cls, retriever: BaseRetriever, **options: Any) -> Self:
@@ -81,12 +82,9 @@ class HybridRetriever(PipelineRetriever):
         own = vector_store_kwargs or {}
         # Not `as_retriever()`, which would never see a node inserted later.
         retriever = VectorIndexRetriever(
-            vector_index,
-            embed_model=embed_model,
-            object_map=vector_index._object_map,
-            vector_store_kwargs=own,
+            vector_index, embed_model=embed_model, vector_store_kwargs=own
         )
-        source = IndexSource(retriever, restricted_by(own))
+        source = IndexSource(retriever, restricted_by(own), is_ours=True)
         given = nodes if documents is None else documents
         passages = None if given is None else to_passages(given)
         return cls(

@@ -3,21 +3,35 @@
 import asyncio
 import copy
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
 from llama_index.core.base.base_retriever import BaseRetriever
+from llama_index.core.callbacks import CallbackManager
 from llama_index.core.retrievers import VectorIndexRetriever
 from llama_index.core.schema import NodeWithScore, QueryBundle
 
 from bm25_hybrid.filters import Condition, Filter
-from bm25_hybrid.vector.source import WRAPPED, Page, VectorQuery, VectorSource, overrides
+from bm25_hybrid.vector.probing import awaits
+from bm25_hybrid.vector.source import WRAPPED, Page, VectorQuery, VectorSource
 
 from .convert import to_hits
 from .stores import store_reader
+
+R = TypeVar("R", bound=BaseRetriever)
 
 
 def _bundle(query: VectorQuery) -> QueryBundle:
     bundle: QueryBundle = query.context
     return bundle if bundle.query_str == query.text else replace(bundle, query_str=query.text)
+
+
+def _for(retriever: R, query: VectorQuery) -> R:
+    """A copy whose callbacks, under a scope, are not shown hits that have yet to be filtered."""
+    retriever = copy.copy(retriever)
+    if query.scope:
+        retriever.callback_manager = CallbackManager([])
+    return retriever
 
 
 class RetrieverSource(VectorSource):
@@ -30,22 +44,27 @@ class RetrieverSource(VectorSource):
         self._retriever = retriever
 
     def search(self, query: VectorQuery) -> Page:
-        return Page(to_hits(self._retriever.retrieve(_bundle(query))), has_more=True)
+        retriever = _for(self._retriever, query) if query.scope else self._retriever
+        return Page(to_hits(retriever.retrieve(_bundle(query))), has_more=None)
 
     async def asearch(self, query: VectorQuery) -> Page:
-        if not overrides(self._retriever, BaseRetriever, "_aretrieve"):
-            # The default would run the sync search on the event loop.
+        retriever = _for(self._retriever, query) if query.scope else self._retriever
+        if not awaits(retriever._aretrieve):
             return await super().asearch(query)
-        return Page(to_hits(await self._retriever.aretrieve(_bundle(query))), has_more=True)
+        return Page(to_hits(await retriever.aretrieve(_bundle(query))), has_more=None)
 
 
 class IndexSource(VectorSource):
     """A VectorIndexRetriever, widened on a copy for each search."""
 
-    def __init__(self, retriever: VectorIndexRetriever, restriction: str | None) -> None:
+    def __init__(
+        self, retriever: VectorIndexRetriever, restriction: str | None, is_ours: bool = False
+    ) -> None:
         self._retriever = retriever
+        self._is_ours = is_ours
         self.store = store_reader(retriever._index)
         self.restriction = restriction
+        self.own_k = retriever.similarity_top_k
         self.depth = self.store.depth
         self.is_distance = self.store.is_distance
 
@@ -57,19 +76,45 @@ class IndexSource(VectorSource):
     def search(self, query: VectorQuery) -> Page:
         if self.store.is_empty():
             return Page([], has_more=False)
-        return self._page(self._widened(query).retrieve(_bundle(query)), query)
+        bundle = _bundle(query)
+        # Apart from the search, so that a slow service holds up no write.
+        if self._needs_embedding(bundle):
+            bundle.embedding = self._retriever._embed_model.get_agg_embedding_from_queries(
+                bundle.embedding_strs
+            )
+        with self.store.searching():
+            retriever = self._widened(query)
+            # Ours leaves IndexNodes as they are, to be fused and then expanded once.
+            nodes = retriever._retrieve(bundle) if self._is_ours else retriever.retrieve(bundle)
+        return self._page(nodes, query)
 
     async def asearch(self, query: VectorQuery) -> Page:
-        bundle, retriever = _bundle(query), self._retriever
-        if bundle.embedding is None and bundle.embedding_strs and retriever._needs_embedding():
-            model = retriever._embed_model
-            bundle.embedding = await model.aget_agg_embedding_from_queries(bundle.embedding_strs)
-        if self.store.is_async:
-            return self._page(await self._widened(query).aretrieve(bundle), query)
-        return await asyncio.to_thread(self.search, query._replace(context=bundle))
+        bundle, model = _bundle(query), self._retriever._embed_model
+        if self._needs_embedding(bundle):
+            embed = partial(model.aget_agg_embedding_from_queries, bundle.embedding_strs)
+            is_async = awaits(model._aget_query_embedding)
+            bundle.embedding = await (
+                embed() if is_async else query.threads.run(lambda: asyncio.run(embed()))
+            )
+        if not self.store.is_async:
+            return await super().asearch(query._replace(context=bundle))
+        retriever = self._widened(query)
+        return self._page(
+            await (retriever._aretrieve if self._is_ours else retriever.aretrieve)(bundle), query
+        )
+
+    def _needs_embedding(self, bundle: QueryBundle) -> bool:
+        # A subclass may embed in a way of its own.
+        is_plain = type(self._retriever) is VectorIndexRetriever
+        return bool(
+            is_plain
+            and bundle.embedding is None
+            and bundle.embedding_strs
+            and self._retriever._needs_embedding()
+        )
 
     def _widened(self, query: VectorQuery) -> VectorIndexRetriever:
-        retriever = copy.copy(self._retriever)
+        retriever = _for(self._retriever, query)
         retriever.similarity_top_k = query.k
         self.store.narrow(retriever, query.pushed)
         return retriever

@@ -1,26 +1,21 @@
 """Any VectorStore, through the methods that they all have."""
 
-import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from langchain_core.documents import Document
+from langchain_core.embeddings import Embeddings
 from langchain_core.vectorstores import VectorStore
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter
-from bm25_hybrid.vector.source import (
-    Page,
-    PassageStore,
-    VectorHit,
-    VectorQuery,
-    VectorSource,
-    overrides,
-    restricted_by,
-)
+from bm25_hybrid.mirror.store import PassageStore
+from bm25_hybrid.vector.probing import awaits, off_the_loop, overrides
+from bm25_hybrid.vector.source import Page, VectorHit, VectorQuery, VectorSource, restricted_by
 
 from ..convert import to_document, to_passage
+from ..tracing import atraced, traced
 
 Scored = Sequence[tuple[Document, float | None]]
 
@@ -34,19 +29,21 @@ class StoreSource(VectorSource, PassageStore):
         self.store: Any = store
         self.name = type(store).__name__
         self.can_look_up = overrides(store, VectorStore, "get_by_ids")
-        self.run: dict[str, Any] = {"name": self.name}
-        """How the search appears in traces."""
-        self.own_kwargs = {
-            name: value for name, value in search_kwargs.items() if value is not None
-        }
+        self.own_kwargs = {name: each for name, each in search_kwargs.items() if each is not None}
         self.restriction = restricted_by(self.own_kwargs)
-        if type(self) is StoreSource and overrides(store, VectorStore, "aget_by_ids"):
-            self.alookup = self._alookup
         self.has_scores = _has_scores(store)
+        if type(self) is not StoreSource and not self.has_scores:
+            self.restriction = (
+                f"{self.name} has a similarity_search of its own, which may restrict it"
+            )
+        if type(self) is StoreSource and self._is_async("aget_by_ids"):
+            self.alookup = self._alookup
+
+    # Searching
 
     def pushes(self, condition: Condition) -> Filter | None:
         # Ours would replace the user's own.
-        return None if self.own_kwargs else self.supported(condition)
+        return None if self.own_kwargs or not self.has_scores else self.supported(condition)
 
     def supported(self, condition: Condition) -> Filter | None:
         return None
@@ -57,8 +54,56 @@ class StoreSource(VectorSource, PassageStore):
     def widened(self, kwargs: dict[str, Any], k: int) -> dict[str, Any]:
         return kwargs | {"k": k}
 
-    def has_more(self, query: VectorQuery, count: int) -> bool:
-        return count >= query.k
+    def search(self, query: VectorQuery) -> Page:
+        return traced(lambda: self.page(query), query, self.name)
+
+    async def asearch(self, query: VectorQuery) -> Page:
+        return await atraced(lambda: self.apage(query), query, self.name)
+
+    def page(self, query: VectorQuery) -> Page:
+        return self._page(self.scored(query.text, self._kwargs(query)), query)
+
+    async def apage(self, query: VectorQuery) -> Page:
+        if (scored := await self.ascored(query, self._kwargs(query))) is None:
+            return await query.threads.run(lambda: self.page(query))
+        return self._page(scored, query)
+
+    def scored(self, text: str, kwargs: dict[str, Any]) -> Scored:
+        if self.has_scores:
+            with suppress(NotImplementedError):
+                return list(self.store.similarity_search_with_score(text, **kwargs))
+        return [(document, None) for document in self.store.similarity_search(text, **kwargs)]
+
+    async def ascored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored | None:
+        """None where the store has no real async search, so that the sync one runs in a thread."""
+        if self.has_scores and self._is_async("asimilarity_search_with_score"):
+            with suppress(NotImplementedError):
+                return list(await self.store.asimilarity_search_with_score(query.text, **kwargs))
+        if (
+            type(self) is StoreSource
+            and not self.has_scores
+            and self._is_async("asimilarity_search")
+        ):
+            return [
+                (each, None) for each in await self.store.asimilarity_search(query.text, **kwargs)
+            ]
+        return None
+
+    def _is_async(self, method: str) -> bool:
+        return overrides(self.store, VectorStore, method) and awaits(getattr(self.store, method))
+
+    def _kwargs(self, query: VectorQuery) -> dict[str, Any]:
+        pushed = {} if query.pushed is None else {"filter": self.native_filter(query.pushed)}
+        return self.widened(self.own_kwargs | pushed, query.k)
+
+    def _page(self, scored: Scored, query: VectorQuery) -> Page:
+        hits = [
+            VectorHit(self.passage(each), None if score is None else float(score))
+            for each, score in scored
+        ]
+        return Page(hits, len(hits) >= query.k)
+
+    # Reading
 
     def passage(self, document: Document) -> Passage:
         return to_passage(document)
@@ -69,85 +114,60 @@ class StoreSource(VectorSource, PassageStore):
     async def _alookup(self, ids: list[str]) -> Iterable[Passage]:
         return map(self.passage, await self.store.aget_by_ids(ids))
 
-    def search(self, query: VectorQuery) -> Page:
-        run = self._is_traced(query) and self._child(query).on_retriever_start(
-            None, query.text, name=self.run["name"]
-        )
-        try:
-            page = self._page(self.scored(query.text, self._kwargs(query)), query)
-        except Exception as error:
-            if run:
-                run.on_retriever_error(error)
-            raise
-        if run:
-            run.on_retriever_end(_visible(page, query))
-        return page
+    # Writing
 
-    async def asearch(self, query: VectorQuery) -> Page:
-        run = self._is_traced(query) and await self._child(query).on_retriever_start(
-            None, query.text, name=self.run["name"]
-        )
-        try:
-            page = self._page(await self.ascored(query.text, self._kwargs(query)), query)
-        except Exception as error:
-            if run:
-                await run.on_retriever_error(error)
-            raise
-        if run:
-            await run.on_retriever_end(_visible(page, query))
-        return page
+    def check_write(self, passages: list[Passage], replaces: bool) -> None:
+        if not any(
+            overrides(self.store, VectorStore, each) for each in ("add_documents", "add_texts")
+        ):
+            raise TypeError(f"{self.name} cannot add documents. Nothing was written.")
+        if replaces:
+            self.check_removal()
 
-    def scored(self, text: str, kwargs: dict[str, Any]) -> Scored:
-        if self.has_scores:
-            with suppress(NotImplementedError):
-                return list(self.store.similarity_search_with_score(text, **kwargs))
-        return [(document, None) for document in self.store.similarity_search(text, **kwargs)]
+    def check_removal(self) -> None:
+        if not overrides(self.store, VectorStore, "delete"):
+            raise TypeError(
+                f"{self.name} cannot delete, so nothing can be replaced or removed. "
+                "Rebuild the store."
+            )
 
-    async def ascored(self, text: str, kwargs: dict[str, Any]) -> Scored:
-        if self.has_scores:
-            with suppress(NotImplementedError):
-                return list(await self.store.asimilarity_search_with_score(text, **kwargs))
-        if overrides(self.store, VectorStore, "asimilarity_search") and type(self) is StoreSource:
-            return [
-                (document, None) for document in await self.store.asimilarity_search(text, **kwargs)
-            ]
-        return await asyncio.to_thread(self.scored, text, kwargs)
+    def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
+        # Some stores keep both versions of an id. One that is known to replace it overrides this.
+        if replaced := [each.id for each in passages if each.id in old]:
+            self.remove(replaced)
+        self.add(passages)
 
-    def _kwargs(self, query: VectorQuery) -> dict[str, Any]:
-        pushed = {} if query.pushed is None else {"filter": self.native_filter(query.pushed)}
-        return self.widened(self.own_kwargs | pushed, query.k)
+    def add(self, passages: list[Passage]) -> None:
+        ids = [each.id for each in passages]
+        stored = self.store.add_documents(self.documents(passages), ids=ids)
+        if stored and [self.canonical(str(each)) for each in stored] != ids:
+            raise RuntimeError(f"{self.name} stored the documents under ids of its own")
 
-    def _page(self, scored: Scored, query: VectorQuery) -> Page:
-        hits = [
-            VectorHit(self.passage(document), None if score is None else float(score))
-            for document, score in scored
-        ]
-        return Page(hits, self.has_more(query, len(hits)))
+    def documents(self, passages: list[Passage]) -> list[Document]:
+        documents = [to_document(each.copy()) for each in passages]
+        for document, passage in zip(documents, passages, strict=True):
+            document.id = passage.id
+            for key in self.added_keys:
+                document.metadata.pop(key, None)
+        return documents
 
-    def _is_traced(self, query: VectorQuery) -> bool:
-        return query.context is not None and bool(query.context["callbacks"].handlers)
+    def remove(self, ids: list[str]) -> None:
+        if self.store.delete(ids) is False:
+            raise RuntimeError(f"{self.name} did not delete")
 
-    def _child(self, query: VectorQuery) -> Any:
-        callbacks = query.context["callbacks"]
-        callbacks.add_tags(self.run.get("tags") or [], inherit=False)
-        callbacks.add_metadata(self.run.get("metadata") or {}, inherit=False)
-        return callbacks
+
+async def embed_query(embeddings: Embeddings, query: VectorQuery) -> list[float]:
+    """Without blocking the loop, or leaving a hung call in its executor."""
+    if not overrides(embeddings, Embeddings, "aembed_query"):
+        return await query.threads.run(lambda: embeddings.embed_query(query.text))
+    return await off_the_loop(embeddings.aembed_query, query.threads, query.text)
 
 
 def _has_scores(store: VectorStore) -> bool:
     """Not if a subclass changed the plain search alone, perhaps to restrict it."""
     for each in type(store).__mro__:
         if "similarity_search_with_score" in vars(each):
-            return True
+            return each is not VectorStore
         if "similarity_search" in vars(each):
             return False
     return False
-
-
-def _visible(page: Page, query: VectorQuery) -> list[Document]:
-    """Traces reach users too, through `astream_events`."""
-    return [
-        to_document(hit.passage.copy())
-        for hit in page.hits
-        if query.filter is None or query.filter.admits(hit.passage.metadata)
-    ]

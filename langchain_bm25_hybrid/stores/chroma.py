@@ -1,7 +1,7 @@
 """langchain-chroma's Chroma."""
 
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -9,6 +9,8 @@ from langchain_core.documents import Document
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
+from bm25_hybrid.mirror.store import check_each
+from bm25_hybrid.vector.known import chroma_where
 
 from .base import StoreSource
 
@@ -19,12 +21,20 @@ class ChromaSource(StoreSource):
     depth = 10_000
     is_distance = True
 
-    def passages(self) -> Iterator[Passage]:
+    @property
+    def collection(self) -> str:  # type: ignore[override]
+        return f"Chroma collection {self.store._collection.name!r}"
+
+    def passages(self, where: Any = None) -> Iterator[Passage]:
         for offset in count(0, _PAGE):
-            rows = self.store.get(limit=_PAGE, offset=offset)
+            rows = self.store.get(where=where, limit=_PAGE, offset=offset)
             yield from self._read(rows)
             if len(rows["ids"]) < _PAGE:
                 return
+
+    def find(self, filter: Filter) -> Iterable[Passage]:
+        pushed = pushdown.weaken(filter, self.supported)
+        return self.passages(pushed and self.native_filter(pushed))
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
         # `get_by_ids` fails on a passage that has no metadata.
@@ -41,13 +51,21 @@ class ChromaSource(StoreSource):
         return pushdown.portable(condition, extras=("bool", "$contains"))
 
     def native_filter(self, filter: Filter) -> Any:
-        return pushdown.translate(filter, _where, partial(_group, "$and"), partial(_group, "$or"))
+        return chroma_where(filter)
 
+    def check_write(self, passages: list[Passage], replaces: bool) -> None:
+        from chromadb.api.types import validate_metadata
 
-def _group(operator: str, parts: list[dict[str, Any]]) -> dict[str, Any]:
-    return {operator: parts}
+        check_each(self.name, passages, lambda key, value: validate_metadata({key: value}))
 
-
-def _where(condition: Condition) -> dict[str, Any]:
-    value = pushdown.values(condition) if condition.operator == "$in" else condition.value
-    return {condition.key: {condition.operator: value}}
+    def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
+        # Chroma merges new metadata into the old; None takes a key out.
+        stale = (
+            dict.fromkeys(old[each.id].metadata) if each.id in old else {} for each in passages
+        )
+        self.add(
+            [
+                replace(each, metadata=gone | each.metadata)
+                for each, gone in zip(passages, stale, strict=True)
+            ]
+        )

@@ -1,25 +1,22 @@
 """LangChain's InMemoryVectorStore."""
 
-import asyncio
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from langchain_core.vectorstores import InMemoryVectorStore
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter
-from bm25_hybrid.vector.source import overrides
+from bm25_hybrid.vector.probing import overrides
+from bm25_hybrid.vector.source import VectorQuery
 
-from .base import Scored, StoreSource
+from .base import Scored, StoreSource, embed_query
 
 
 class InMemorySource(StoreSource):
     depth = sys.maxsize
     is_distance = False
-
-    def passages(self) -> Iterable[Passage]:
-        return self.lookup(list(self.store.store))
 
     def supported(self, condition: Condition) -> Filter | None:
         return condition
@@ -27,14 +24,21 @@ class InMemorySource(StoreSource):
     def native_filter(self, filter: Filter) -> Any:
         return lambda document: filter.admits(document.metadata)
 
-    async def ascored(self, text: str, kwargs: dict[str, Any]) -> Scored:
-        if overrides(self.store, InMemoryVectorStore, "asimilarity_search_with_score"):
-            return await super().ascored(text, kwargs)
+    async def ascored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored | None:
+        store = self.store
+        if overrides(store, InMemoryVectorStore, "asimilarity_search_with_score"):
+            return await super().ascored(query, kwargs)
         if not self.has_scores or overrides(
-            self.store, InMemoryVectorStore, "similarity_search_with_score"
+            store, InMemoryVectorStore, "similarity_search_with_score"
         ):
-            return await asyncio.to_thread(self.scored, text, kwargs)
+            return None
         # The store's own async search compares every vector on the event loop.
-        vector = await self.store.embedding.aembed_query(text)
-        search = self.store.similarity_search_with_score_by_vector
-        return list(await asyncio.to_thread(search, vector, **kwargs))
+        vector = await embed_query(store.embedding, query)
+        search = store.similarity_search_with_score_by_vector
+        return await query.threads.run(lambda: list(search(vector, **kwargs)))
+
+    def passages(self) -> Iterable[Passage]:
+        return self.lookup(list(self.store.store))
+
+    def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
+        self.add(passages)

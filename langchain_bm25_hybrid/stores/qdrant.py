@@ -1,21 +1,27 @@
 """langchain-qdrant's QdrantVectorStore."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from langchain_core.documents import Document
+from pydantic_core import to_jsonable_python
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
+from bm25_hybrid.mirror.store import check_each
+from bm25_hybrid.vector.known import qdrant_id, qdrant_points
 
 from ..convert import to_passage
 from .base import StoreSource
 
-_PAGE = 2000
-
 
 class QdrantSource(StoreSource):
     depth = 10_000
+    added_keys = ("_id", "_collection_name")
+
+    @property
+    def collection(self) -> str:  # type: ignore[override]
+        return f"Qdrant collection {self.store.collection_name!r}"
 
     @property
     def is_distance(self) -> bool:  # type: ignore[override]
@@ -27,23 +33,35 @@ class QdrantSource(StoreSource):
     def passage(self, document: Document) -> Passage:
         return to_passage(document, str(document.metadata["_id"]))
 
-    def passages(self) -> Iterator[Passage]:
-        store, offset = self.store, None
-        while True:
-            points, offset = store.client.scroll(store.collection_name, limit=_PAGE, offset=offset)
-            keys = store.collection_name, store.content_payload_key, store.metadata_payload_key
+    def passages(self, native: Any = None) -> Iterator[Passage]:
+        store = self.store
+        keys = store.collection_name, store.content_payload_key, store.metadata_payload_key
+        for points in qdrant_points(store.client, store.collection_name, native):
             yield from (self.passage(store._document_from_point(point, *keys)) for point in points)
-            if offset is None:
-                return
+
+    def find(self, filter: Filter) -> Iterable[Passage]:
+        pushed = pushdown.weaken(filter, self.supported)
+        return self.passages(pushed and self.native_filter(pushed))
+
+    def canonical(self, id: str) -> str:
+        return str(qdrant_id(id))
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
-        # A point's id is an integer or a UUID, which has 32 digits or more.
-        typed = [int(id) if id.isdigit() and len(id) < 32 else id for id in ids]
-        return map(self.passage, self.store.get_by_ids(typed))
+        return map(self.passage, self.store.get_by_ids(list(map(qdrant_id, ids))))
+
+    def check_write(self, passages: list[Passage], replaces: bool) -> None:
+        check_each(self.name, passages, lambda key, value: to_jsonable_python(value))
+
+    def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
+        self.store.add_documents(
+            self.documents(passages), ids=[qdrant_id(each.id) for each in passages]
+        )
+
+    def remove(self, ids: list[str]) -> None:
+        self.store.delete(list(map(qdrant_id, ids)))
 
     def supported(self, condition: Condition) -> Filter | None:
-        # These two are added to each result, and are not in the payload.
-        if condition.key in ("_id", "_collection_name"):
+        if condition.key in self.added_keys:  # They are not in the payload.
             return None
         return pushdown.portable(condition, extras=("bool", "$contains"))
 

@@ -1,12 +1,16 @@
 """A docstore on its own, behind a keyword retriever."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
+from llama_index.core.data_structs import IndexGraph, IndexList, KeywordTable
+from llama_index.core.data_structs.document_summary import IndexDocumentSummary
+from llama_index.core.indices.base import BaseIndex
 from llama_index.core.schema import BaseNode
 from llama_index.core.storage.docstore import BaseDocumentStore
 
 from bm25_hybrid import Passage
-from bm25_hybrid.vector.source import PassageStore
+from bm25_hybrid.mirror.store import PassageStore
 
 from ..convert import to_passage
 
@@ -19,11 +23,35 @@ class Docstore(PassageStore):
     name = "the docstore"
     can_look_up = True
 
-    def __init__(self, docstore: BaseDocumentStore) -> None:
+    def __init__(self, docstore: BaseDocumentStore, index: BaseIndex[Any] | None = None) -> None:
+        """With an index, only its own nodes count: the docstore may hold others too."""
         self._docstore = docstore
+        self._index = index
 
     def passages(self) -> Iterable[Passage]:
-        return map(to_passage, self._docstore.docs.values())
+        own = self._own_ids()
+        nodes = self._docstore.docs.values() if own is None else stored_nodes(self._docstore, own)
+        return map(to_passage, nodes)
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
-        return map(to_passage, stored_nodes(self._docstore, ids))
+        own = self._own_ids()
+        return map(
+            to_passage,
+            stored_nodes(self._docstore, ids if own is None else set(own).intersection(ids)),
+        )
+
+    def _own_ids(self) -> Iterable[str] | None:
+        if self._index is None:
+            return None
+        match struct := self._index.index_struct:
+            case IndexList():
+                return struct.nodes
+            case KeywordTable():
+                return struct.node_ids
+            case IndexGraph():
+                return struct.all_nodes.values()
+            case IndexDocumentSummary():
+                return struct.node_id_to_summary_id
+        raise TypeError(
+            f"The nodes of a {type(self._index).__name__} cannot be listed. Pass them as nodes=."
+        )

@@ -2,21 +2,26 @@
 
 import sys
 from collections.abc import Iterable
+from itertools import count
 
+import numpy as np
 from llama_index.core import VectorStoreIndex
 from llama_index.core.retrievers import VectorIndexRetriever
+from llama_index.core.schema import BaseNode
 
 from bm25_hybrid.filters import Filter
+from bm25_hybrid.vector.known import faiss_is_distance
 
 from .base import StoreReader
 
 
 class FaissReader(StoreReader):
     depth = sys.maxsize
+    is_in_process = True
 
     def __init__(self, index: VectorStoreIndex) -> None:
         super().__init__(index)
-        self.is_distance = self.store.client.metric_type != 0  # 0 is inner product.
+        self.is_distance = faiss_is_distance(self.store.client)
 
     def own_ids(self, ids: Iterable[str] | None = None) -> list[str]:
         # Only FaissMapVectorStore can delete, and it leaves the node in the docstore.
@@ -29,3 +34,30 @@ class FaissReader(StoreReader):
     def narrow(self, retriever: VectorIndexRetriever, pushed: Filter | None) -> None:
         # FAISS allocates room for all k hits, however few vectors it has.
         retriever.similarity_top_k = min(retriever.similarity_top_k, self.store.client.ntotal)
+
+    def vectors(self, ids: list[str]) -> dict[str, list[float]]:
+        places = getattr(self.store, "_node_id_to_faiss_id_map", {})
+        try:
+            return {
+                id: self.store.client.reconstruct(places[id]).tolist() for id in ids if id in places
+            }
+        except RuntimeError:  # This kind of index cannot give its vectors back.
+            return {}
+
+    def insert(self, nodes: list[BaseNode]) -> None:
+        by_place = getattr(self.store, "_faiss_id_to_node_id_map", None)
+        if by_place is None:
+            return super().insert(nodes)
+        # The map store numbers a new vector by the count of vectors, which after a deletion is a
+        # number in use. So the gaps are filled here.
+        free = (place for place in count() if place not in by_place)
+        places = [next(free) for _ in nodes]
+        vectors = np.array([node.embedding for node in nodes], dtype=np.float32)
+        self.store.client.add_with_ids(vectors, np.array(places, dtype=np.int64))
+        for node, place in zip(nodes, places, strict=True):
+            by_place[place], self.store._node_id_to_faiss_id_map[node.node_id] = node.node_id, place
+            node.embedding = None
+            self.index.index_struct.add_node(node)
+        self.index.docstore.add_documents(nodes)
+        self.index.storage_context.index_store.add_index_struct(self.index.index_struct)
+        return None

@@ -6,48 +6,65 @@ from typing import Any
 from llama_index.core import VectorStoreIndex
 from llama_index.core.schema import BaseNode
 
-from bm25_hybrid.filters import Condition, Filter
+from bm25_hybrid import Passage
+from bm25_hybrid.filters import Condition, Filter, pushdown
+from bm25_hybrid.vector.known import qdrant_id, qdrant_points
+from bm25_hybrid.vector.probing import is_a
 
-from ..filters import portable
+from ..filters import by_source, portable, to_metadata_filters
 from .base import StoreReader
-
-_PAGE = 2000
 
 
 class QdrantReader(StoreReader):
     depth = 10_000
+    replaces_by_id = True
 
     def __init__(self, index: VectorStoreIndex) -> None:
         super().__init__(index)
         # Its async methods need a second client, so the sync one is used in a thread.
         self.is_async = self.store.client is None
+        self.is_in_process = is_a(
+            getattr(self.store.client, "_client", None), "qdrant_client", "QdrantLocal"
+        )
+        self.collection = f"Qdrant collection {self.store.collection_name!r}"
         self._exists = False
 
     def is_empty(self) -> bool:
         # The collection is made with the first node.
+        if self.is_async:
+            return False
         self._exists = self._exists or self.store.client.collection_exists(
             self.store.collection_name
         )
         return not self._exists
 
-    def stored_nodes(self) -> Iterator[BaseNode]:
+    def stored_nodes(self, native: Any = None) -> Iterator[BaseNode]:
         if self.is_async:
             raise ValueError(
                 "Reading a QdrantVectorStore needs client= too. Add it, or use from_retriever."
             )
-        offset = None
-        while not self.is_empty():
-            points, offset = self.store.client.scroll(
-                self.store.collection_name, limit=_PAGE, offset=offset
-            )
-            yield from self._nodes(points)
-            if offset is None:
-                return
+        if not self.is_empty():
+            for points in qdrant_points(self.store.client, self.store.collection_name, native):
+                yield from self._nodes(points)
+
+    def find(self, filter: Filter) -> Iterable[Passage]:
+        pushed = pushdown.weaken(filter, by_source)
+        return self._own(
+            self.stored_nodes(pushed and self.store._build_subfilter(to_metadata_filters(pushed)))
+        )
+
+    def canonical(self, id: str) -> str:
+        # A node keeps its id as it was written.
+        qdrant_id(id)
+        return id
 
     def get_nodes(self, ids: list[str]) -> Iterable[BaseNode]:
         # The store's own `get_nodes` scans, and brings every vector along.
-        typed = [int(id) if id.isdigit() and len(id) < 32 else id for id in ids]
-        return self._nodes(self.store.client.retrieve(self.store.collection_name, typed))
+        if self.is_empty():
+            return []
+        return self._nodes(
+            self.store.client.retrieve(self.store.collection_name, list(map(qdrant_id, ids)))
+        )
 
     def _nodes(self, points: Any) -> list[BaseNode]:
         return list(self.store.parse_to_query_result(points).nodes)

@@ -14,10 +14,15 @@ from .base import StoreReader
 class SimpleReader(StoreReader):
     depth = sys.maxsize
     is_distance = False
+    is_in_process = True
 
     def own_ids(self, ids: Iterable[str] | None = None) -> list[str]:
         # `delete_nodes` leaves a node in the docstore and in `nodes_dict`.
         return [id for id in super().own_ids(ids) if id in self.store.data.embedding_dict]
+
+    def vectors(self, ids: list[str]) -> dict[str, list[float]]:
+        stored = self.store.data.embedding_dict
+        return {id: stored[id] for id in ids if id in stored}
 
     def supported(self, condition: Condition) -> Filter | None:
         return portable(condition, extras=("bool", "$contains"))

@@ -27,7 +27,7 @@ class Analyzer:
     The others touch only queries, so they change without a re-index:
         synonyms: groups such as `[["AI", "人工智能"]]`, a one-way mapping, or a Solr-format file.
         words: words that the segmenter must keep whole, or a jieba-format file.
-        segmenter: "rjieba", "jieba", or a function from Chinese text to its words.
+        segmenter: "rjieba" (the default), "jieba", or a function from Chinese text to its words.
         boosts: a factor for a word or phrase, `{"华东区": 2}`.
         idf_floors: the lowest idf that a word or phrase may have, `{"华东区": 3}`.
     """
@@ -37,9 +37,9 @@ class Analyzer:
         *,
         language: str | None = "english",
         tokenizer: Tokenizer | None = None,
-        synonyms: Synonyms = (),
-        words: Words = (),
-        segmenter: SegmenterChoice = "rjieba",
+        synonyms: Synonyms | None = None,
+        words: Words | None = None,
+        segmenter: SegmenterChoice | None = None,
         boosts: Mapping[str, float] | None = None,
         idf_floors: Mapping[str, float] | None = None,
     ) -> None:
@@ -47,13 +47,13 @@ class Analyzer:
         self._settings: dict[str, Any] = {
             "language": language,
             "tokenizer": tokenizer,
-            "synonyms": read_synonyms(synonyms),
-            "words": read_words(words),
+            "synonyms": None if synonyms is None else read_synonyms(synonyms),
+            "words": None if words is None else read_words(words),
             "segmenter": segmenter,
             "boosts": _by_phrase("boosts", boosts),
             "idf_floors": _by_phrase("idf_floors", idf_floors),
         }
-        self.segmenter = Segmenter(segmenter)
+        self.segmenter = Segmenter("rjieba" if segmenter is None else segmenter)
         self._lexer: Lexer | CustomLexer
         self._parser: Parser | CustomParser
         if tokenizer is None:
@@ -64,17 +64,26 @@ class Analyzer:
             self._parser = Parser(self._lexer, self.segmenter, stop_words)
         elif not callable(tokenizer):
             raise TypeError(f"tokenizer must be a function from text to tokens, not {tokenizer!r}.")
-        elif (language, segmenter) != ("english", "rjieba"):
+        elif (language, segmenter) != ("english", None):
             raise ValueError(
                 "tokenizer= replaces the built-in analysis: drop language= and segmenter=."
             )
         else:
             self._lexer = CustomLexer(tokenizer)
             self._parser = CustomParser(self._lexer)
+        own = self._settings
         self._vocabulary = Vocabulary(
             self._parser.signature,
-            *(self._settings[name] for name in ("synonyms", "words", "boosts", "idf_floors")),
+            own["synonyms"] or (),
+            own["words"] or (),
+            own["boosts"] or {},
+            own["idf_floors"] or {},
         )
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments, with files read. None stands for one that was not given."""
+        return dict(self._settings)
 
     def with_options(self, **settings: Any) -> "Analyzer":
         """A copy with some settings replaced."""
@@ -100,6 +109,29 @@ class Analyzer:
             self._settings[name] == other._settings[name] for name in ("language", "tokenizer")
         )
 
+    def same_as(self, other: "Analyzer") -> bool:
+        return all(
+            (value or None) == (other._settings[name] or None)
+            for name, value in self._settings.items()
+        )
+
+    def over(self, stored: "Analyzer") -> "Analyzer":
+        """With `stored`'s value for each query setting that this one was not given."""
+        names = ["synonyms", "words", "boosts", "idf_floors"]
+        names += [] if self._settings["tokenizer"] else ["segmenter"]
+        kept = {
+            name: stored._settings[name]
+            for name in names
+            if self._settings[name] is None and stored._settings[name]
+        }
+        return self.with_options(**kept) if kept else self
+
+    def with_terms_of(self, other: "Analyzer") -> "Analyzer":
+        if self.indexes_like(other):
+            return self
+        names = ["language", "tokenizer", *(["segmenter"] if other._settings["tokenizer"] else [])]
+        return self.with_options(**{name: other._settings[name] for name in names})
+
     def __getstate__(self) -> dict[str, Any]:
         return self._settings
 
@@ -107,10 +139,11 @@ class Analyzer:
         Analyzer.__init__(self, **settings)
 
 
-def _by_phrase(name: str, values: Mapping[str, float] | None) -> dict[str, float]:
-    if values is not None and not isinstance(values, Mapping):
+def _by_phrase(name: str, values: Mapping[str, float] | None) -> dict[str, float] | None:
+    if values is None:
+        return None
+    if not isinstance(values, Mapping):
         raise TypeError(f'{name} must be a mapping such as {{"华东区": 2}}, not {values!r}.')
     return {
-        phrase: checks.positive(f"{name}[{phrase!r}]", value)
-        for phrase, value in (values or {}).items()
+        phrase: checks.positive(f"{name}[{phrase!r}]", value) for phrase, value in values.items()
     }

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from numbers import Integral, Real
 
+from . import limits
+
 
 def count(name: str, value: object) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
@@ -37,11 +39,26 @@ def known(names: Iterable[str], allowed: Collection[str]) -> None:
             close = get_close_matches(name, allowed, n=1)
             hint = f"Did you mean {close[0]!r}? " if close else ""
             raise TypeError(
-                f"Unknown argument {name!r}. {hint}Known: {', '.join(sorted(allowed))}."
+                f"Unknown argument {name!r}. {hint}Known: {', '.join(sorted(allowed)) or 'none'}."
             )
 
 
 def query(value: object) -> str:
     if not isinstance(value, str):
         raise TypeError(f"The query must be a string, not {type(value).__name__}.")
+    if len(value) > limits.QUERY_CHARACTERS:
+        raise ValueError(
+            f"The query has {len(value):,} characters; the limit is {limits.QUERY_CHARACTERS:,}. "
+            "Shorten it."
+        )
     return value
+
+
+def ids(values: Iterable[str]) -> list[str]:
+    if isinstance(values, str):
+        raise TypeError(f"Give a list of ids: [{values!r}].")
+    listed = list(values)
+    for id in listed:
+        if not isinstance(id, str):
+            raise TypeError(f"An id must be a string, not {id!r}.")
+    return listed

@@ -3,3 +3,15 @@
 
 class ConfirmationError(RuntimeError):
     """The vector store could not say whether it still holds a passage that BM25 found."""
+
+
+class IndexFileError(RuntimeError):
+    """An index file cannot be read or written. The file is as it was before the call."""
+
+
+class WriteError(RuntimeError):
+    """A write to both sides stopped midway. Repeating it, or `sync()`, repairs the difference."""
+
+
+class SyncError(RuntimeError):
+    """The store's listing could not be trusted, so nothing was removed from the index."""

@@ -1,10 +1,12 @@
 """The unit of retrieval, and its identity."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any
+
+from . import limits
 
 # Marks an id that was made up here, and so must never be sent to a store.
 _FINGERPRINT = "fingerprint:"
@@ -24,6 +26,11 @@ class Passage:
             raise TypeError(f"A passage's id must be a non-empty string, not {self.id!r}.")
         if not isinstance(self.text, str):
             raise TypeError(f"Passage {self.id!r}: text must be a string, not {type(self.text)}.")
+        if len(self.text) > limits.PASSAGE_CHARACTERS:
+            raise ValueError(
+                f"Passage {self.id!r} has {len(self.text):,} characters; the limit is "
+                f"{limits.PASSAGE_CHARACTERS:,}. Split it into chunks."
+            )
         if not isinstance(self.metadata, dict):
             raise TypeError(
                 f"Passage {self.id!r}: metadata must be a dict, not {type(self.metadata)}."
@@ -48,34 +55,49 @@ def copy_value(value: Any) -> Any:
 
 def fingerprint(text: str, metadata: Mapping[str, Any]) -> str:
     """An id for a passage that came without one."""
-    present = sorted(repr(item) for item in metadata.items() if item[1] is not None)
-    content = f"{present}{text}".encode("utf-8", "surrogatepass")
-    return _FINGERPRINT + sha256(content).hexdigest()[:24]
+    return _FINGERPRINT + digest(Passage(_FINGERPRINT, text, dict(metadata))).hex()[:24]
+
+
+def digest(passage: Passage, ignoring: Collection[str] = ()) -> bytes:
+    """The SHA-256 of the text and metadata, unchanged by a trip through a store's JSON."""
+    present = {k: v for k, v in passage.metadata.items() if v is not None and k not in ignoring}
+    return sha256(
+        f"{_canonical(present)!r}{passage.text}".encode("utf-8", "surrogatepass")
+    ).digest()
+
+
+def _canonical(value: Any) -> Any:
+    if type(value) is str:
+        return value
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {str(key): _canonical(value[key]) for key in sorted(value, key=str)}
+    if isinstance(value, list | tuple):
+        return list(map(_canonical, value))
+    if isinstance(value, set | frozenset):
+        return sorted(map(_canonical, value), key=repr)
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if isinstance(value, _IMMUTABLE):
+        return value
+    return value.isoformat() if hasattr(value, "isoformat") else str(value)
+
+
+def is_store_id(id: str) -> bool:
+    return not id.startswith(_FINGERPRINT)
 
 
 def has_store_id(passage: Passage) -> bool:
-    return not passage.id.startswith(_FINGERPRINT)
+    return is_store_id(passage.id)
 
 
 def describes(given: Passage, stored: Passage) -> bool:
     """Whether a caller's passage is this stored one. Stores add keys, and drop null ones."""
     return given.text == stored.text and all(
-        same_value(value, stored.metadata.get(key))
+        repr(_canonical(value)) == repr(_canonical(stored.metadata.get(key)))
         for key, value in given.metadata.items()
         if value is not None
     )
-
-
-def same_value(left: Any, right: Any) -> bool:
-    """Equality that survives a store's trip through JSON: tuples, arrays, dates, UUIDs, NaN."""
-    left, right = (each.tolist() if hasattr(each, "tolist") else each for each in (left, right))
-    if isinstance(left, list | tuple) and isinstance(right, list | tuple):
-        return len(left) == len(right) and all(map(same_value, left, right))
-    if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(same_value(left[k], right[k]) for k in left)
-    if isinstance(right, str) and not isinstance(left, _IMMUTABLE):
-        return right == (left.isoformat() if hasattr(left, "isoformat") else str(left))
-    return bool(left == right) or (left != left and right != right)
 
 
 def kept_apart(passages: Iterable[Passage]) -> Iterator[Passage]:

@@ -1,7 +1,7 @@
 """What a search returns."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from .passage import Passage
@@ -33,7 +33,8 @@ class Hit:
 
 @dataclass(frozen=True, slots=True)
 class Status:
-    vector: Literal["answered", "unused"]
+    vector: Literal["answered", "unused", "timeout", "error"]
+    """After "timeout" or "error", the hits come from BM25 alone."""
     bm25: Literal["matched", "no match"]
     candidates: Literal["union", "vector", "bm25"]
     """Which sides could put a passage forward."""
@@ -45,9 +46,15 @@ class Status:
     """How many vector candidates the filter cost, where the store could be read no deeper."""
     refused: bool = False
     """The best match was weaker than `min_strength`."""
+    version: str | None = None
+    """The index's version."""
+
+    @property
+    def is_fallback(self) -> bool:
+        return self.vector in ("timeout", "error")
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: getattr(self, name) for name in self.__slots__}
 
 
 class SearchResult(list[Hit]):

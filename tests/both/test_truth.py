@@ -15,7 +15,7 @@ def refunds(count, **metadata):
 
 def patch_lookup(retriever, replacement):
     """Put `replacement(real_lookup, ids)` between the core and the store."""
-    store = (getattr(retriever, "pipeline", None) or retriever._pipeline).store
+    store = (getattr(retriever, "pipeline", None) or retriever._pipeline).mirror.store
     real = store.lookup
     store.lookup = lambda ids: replacement(real, ids)
 

@@ -3,9 +3,11 @@ import math
 import pytest
 
 from bm25_hybrid import Analyzer, Passage
+from bm25_hybrid.mirror.store import PassageStore
 from bm25_hybrid.ranking.fusion import vector_values
 from bm25_hybrid.ranking.pipeline import Pipeline
-from bm25_hybrid.vector.source import GivenHits, Page, PassageStore, VectorHit, VectorSource
+from bm25_hybrid.ranking.steps import Question
+from bm25_hybrid.vector.source import GivenHits, Page, VectorHit, VectorSource
 
 TEXTS = {"a": "x y", "b": "x z", "c": "w w", "d": "y v", "e": "u u"}
 PASSAGES = {id: Passage(id, text) for id, text in TEXTS.items()}
@@ -14,6 +16,8 @@ HELD_BY_TWO, HELD_BY_NONE = math.log(1 + 3.5 / 2.5), math.log(1 + 5.5 / 0.5)
 
 
 class Listed(VectorSource, PassageStore):
+    can_look_up = True
+
     def __init__(self, **scores):
         self.hits = [VectorHit(PASSAGES[id], score) for id, score in scores.items()]
 
@@ -30,7 +34,7 @@ class Listed(VectorSource, PassageStore):
 def search(query, source=None, **options):
     source = source or Listed(c=0.9, b=0.5, e=0.1)
     pipeline = Pipeline.build(source, source, analyzer=Analyzer(tokenizer=str.split), **options)
-    return pipeline.search(query)
+    return pipeline.search(Question(query))
 
 
 def table(result):

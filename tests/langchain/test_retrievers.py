@@ -100,7 +100,7 @@ def test_added_keys_are_stripped_when_a_result_is_written_back():
     own = {"hybrid": True, "make": "any"}
     results = BM25Retriever.from_texts(["a hybrid car"], [own]).invoke("car")
     again = HybridRetriever.from_documents(results, LangChainEmbeddings())
-    assert [each["metadata"] for each in again.pipeline.store.store.store.values()] == [own]
+    assert [each["metadata"] for each in again.pipeline.mirror.store.store.store.values()] == [own]
     assert BM25Retriever.from_documents(results).docs[0].metadata == own
 
 

@@ -3,6 +3,7 @@
 import re
 import threading
 import unicodedata
+from typing import Any
 
 import Stemmer
 
@@ -57,6 +58,19 @@ def snowball_name(language: str | None) -> str | None:
             f"or one of: {', '.join(Stemmer.algorithms())}."
         )
     return None if language is None else name
+
+
+def language_of(stemmer: Any) -> str:
+    """A PyStemmer object does not say which language it stems, so try them all."""
+    words = ["running", "generously", "häuser", "informations", "niños", "parlando", "fietsen"]
+    words += ["husene", "casinhas", "evler", "taloissa", "доставки"]
+    for language in ["english", *Stemmer.algorithms()]:
+        stems = Stemmer.Stemmer(language).stemWords(words)
+        if stems != words and stems == getattr(stemmer, "stemWords", list)(words):
+            return str(language)
+    raise ValueError(
+        'This stemmer was not recognised. Name its language instead: language="german".'
+    )
 
 
 class Stemming:

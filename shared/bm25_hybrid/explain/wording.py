@@ -22,6 +22,8 @@ def summary(report: "Explanation") -> list[str]:
         f"Match strength {report.strength:.2f}; candidates: {status.candidates}"
         + (f" ({status.reason})" if status.reason else ""),
     ]
+    if status.is_fallback:
+        lines.append(f"The vector side failed ({status.vector}), so BM25 answered alone.")
     if report.missing:
         lines.append(f"Found nowhere: {', '.join(report.missing)}")
     if not status.confirmed:
@@ -47,7 +49,7 @@ def verdict(report: "Explanation") -> list[str]:
 
 def sides(hit: "HitExplanation", report: "Explanation") -> str:
     boost = f", boosted ×{hit.boost:g}" if hit.boost != 1 else ""
-    if report.status.candidates == "bm25":
+    if report.status.vector == "unused":
         return f"BM25 {hit.bm25_score:.3f}{boost}"
     vector = f"rank {hit.vector_rank}" if hit.vector_rank else "not found"
     if hit.vector_score is not None:

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..keyword.matches import Layer, Matches
+from ..keyword.layer import Layer
+from ..keyword.matches import Matches
 from ..keyword.scoring import holders, impacts_at, member_scores
 from ..keyword.segment import field_texts
 from ..keyword.weighting import Member
@@ -19,9 +20,7 @@ Places = Mapping[int, list[tuple[str | None, Span]]]
 
 def word_scores(matches: Matches, id: str, with_counts: bool) -> tuple[float, list[WordScore]]:
     """The passage's metadata boost, and the score of each word that has one."""
-    located = matches.locate(id)
-    assert located is not None
-    layer, row = located
+    layer, row = matches.locate([id])[id]
     boost = 1.0 if layer.reader.boosts is None else float(layer.reader.boosts[row])
     places = _places(matches, layer, row)
     words = []
@@ -60,7 +59,7 @@ def _best(group: list[Member], layer: Layer, row: int) -> tuple[Member, float]:
 
 
 def _places(matches: Matches, layer: Layer, row: int) -> Places:
-    passage = layer.reader.snapshot.passage(row)
+    passage = layer.passages([row])[0]
     places = defaultdict(list)
     for name in layer.reader.weights:
         texts = field_texts(passage, name)

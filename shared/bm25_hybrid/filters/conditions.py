@@ -38,7 +38,11 @@ class _Truth:
 
 
 def plain(value: Any) -> Any:
-    """A scalar as it was before `comparable`."""
+    """A value that `comparable` turns into this one."""
+    if isinstance(value, tuple):
+        return list(map(plain, value))
+    if isinstance(value, frozenset):
+        return {key: plain(each) for key, each in sorted(value, key=repr)}
     return value.value if isinstance(value, _Truth) else value
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .conditions import ORDERINGS, All, AnyOf, Condition, Filter, comparable
+from .. import limits
+from .conditions import ORDERINGS, All, AnyOf, Condition, Filter, comparable, plain
 
 FilterSpec = Mapping[str, Any] | Filter
 
@@ -25,7 +26,6 @@ _OPERATORS = (
     "$not",
 )
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
-_DEEPEST = 64
 
 
 def parse_filter(spec: FilterSpec | None) -> Filter | None:
@@ -41,14 +41,28 @@ def parse_scope(spec: FilterSpec | None) -> Filter:
     return parsed
 
 
+def to_spec(filter: Filter) -> dict[str, Any]:
+    """Back to the dialect, written the same way for equal filters."""
+    if not isinstance(filter, Condition):
+        parts = sorted(map(to_spec, filter.parts), key=repr)
+        return {"$and" if isinstance(filter, All) else "$or": parts}
+    value: Any
+    if filter.operator == "$in":
+        value = sorted(map(plain, filter.value), key=repr)
+    else:
+        value = True if filter.operator == "$empty" else plain(filter.value)
+    spec = {filter.key: {filter.operator: value}}
+    return {"$not": spec} if filter.negated else spec
+
+
 def _combine(parts: list[Filter], any_of: bool) -> Filter:
     return parts[0] if len(parts) == 1 else (AnyOf if any_of else All)(tuple(parts))
 
 
 def _check_depth(depth: int) -> None:
-    if depth > _DEEPEST:
+    if depth > limits.FILTER_DEPTH:
         raise ValueError(
-            f"The filter nests more than {_DEEPEST} levels deep. Flatten it, or use $in."
+            f"The filter nests more than {limits.FILTER_DEPTH} levels deep. Flatten it, or use $in."
         )
 
 

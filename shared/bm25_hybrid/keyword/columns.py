@@ -1,56 +1,67 @@
 """Evaluate a filter over a whole segment, once for each distinct value rather than each passage."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..filters.conditions import All, Condition, Filter, comparable
-from ..passage import Passage
 from .postings import Mask
 
-_MOST_CACHED = 64
+_MOST_CACHED = 32
 
 K = TypeVar("K")
 V = TypeVar("V")
 
+Rows = Iterable[Mapping[str, Any] | None]
 
-class Columns:
-    def __init__(self, passages: Sequence[Passage]) -> None:
-        self._passages = passages
-        self._columns: dict[str, tuple[dict[Any, int], NDArray[np.int32]]] = {}
+
+class _Column:
+    def __init__(self, key: str, rows: Rows) -> None:
+        distinct: dict[Any, int] = {}
+        codes = (
+            -1 if each is None else distinct.setdefault(comparable(each.get(key)), len(distinct))
+            for each in rows
+        )
+        self._codes = np.fromiter(codes, np.int32)
+        self._distinct = distinct
         self._masks: dict[Condition, Mask] = {}
+        self.unread = np.flatnonzero(self._codes < 0)
+        """Rows that had left the file by then, though an older snapshot may still have them."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Columns, (self._passages,)
-
-    def mask(self, filter: Filter) -> Mask:
-        """Which rows the filter admits. The array is shared, so it must not be changed."""
-        if isinstance(filter, Condition):
-            if (mask := self._masks.get(filter)) is None:
-                mask = _remember(self._masks, filter, self._evaluate(filter))
+    def mask(self, condition: Condition) -> Mask:
+        if (mask := self._masks.get(condition)) is not None:
             return mask
-        is_all = isinstance(filter, All)
-        mask = np.full(len(self._passages), is_all)
-        for part in filter.parts:
-            (np.logical_and if is_all else np.logical_or)(mask, self.mask(part), out=mask)
-        return mask
-
-    def _evaluate(self, condition: Condition) -> Mask:
-        distinct, codes = self._columns.get(condition.key) or self._encode(condition.key)
+        distinct = self._distinct
         if condition.operator == "$in":
             admitted = np.full(len(distinct), condition.negated)
             admitted[[distinct[each] for each in condition.value if each in distinct]] ^= True
         else:
             admitted = np.fromiter(map(condition.admits_value, distinct), dtype=bool)
-        return admitted[codes]
+        return _remember(self._masks, condition, np.append(admitted, False)[self._codes])
 
-    def _encode(self, key: str) -> tuple[dict[Any, int], NDArray[np.int32]]:
-        distinct: dict[Any, int] = {}
-        values = (comparable(passage.metadata.get(key)) for passage in self._passages)
-        codes = np.fromiter((distinct.setdefault(each, len(distinct)) for each in values), np.int32)
-        return _remember(self._columns, key, (distinct, codes))
+
+class Columns:
+    def __init__(self, rows: Rows) -> None:
+        """`rows` gives each row's metadata, as often as it is asked."""
+        self._rows = rows
+        self._columns: dict[str, _Column] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Columns, (self._rows,)
+
+    def mask(self, filter: Filter, live: Mask) -> Mask:
+        """Which rows the filter admits. The array is shared, so it must not be changed."""
+        if isinstance(filter, Condition):
+            column = self._columns.get(filter.key)
+            if column is None or (len(column.unread) and live[column.unread].any()):
+                column = _remember(self._columns, filter.key, _Column(filter.key, self._rows))
+            return column.mask(filter)
+        is_all = isinstance(filter, All)
+        mask = np.full(len(live), is_all)
+        for part in filter.parts:
+            (np.logical_and if is_all else np.logical_or)(mask, self.mask(part, live), out=mask)
+        return mask
 
 
 def _remember(cache: dict[K, V], key: K, value: V) -> V:

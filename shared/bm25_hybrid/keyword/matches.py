@@ -1,86 +1,48 @@
 """One query's BM25 scores over an index, corrected by what the vector store turns out to hold."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable
 from heapq import nsmallest
 from typing import NamedTuple
 
-import numpy as np
-
-from ..analyzer import Analyzer
 from ..filters import Filter
 from ..passage import Passage
-from .bm25 import Scores
-from .postings import Mask
-from .reader import Decoded, Reader, RowNumbers
+from ..storage.memory import MemorySnapshot
+from .layer import Layer
+from .reader import Decoded, Reader
 from .runs import decode_run, runs_of, to_read
-from .scoring import holders, score
+from .scoring import holders
 from .segment import Segment, field_texts
-from .snapshot import Part, Snapshot
-from .weighting import WeightedQuery, keys_of, weigh
+from .settings import Settings
+from .snapshot import Part
+from .weighting import Statistics, keys_of, weigh
 
 
 class Match(NamedTuple):
     passage: Passage
-    """The index's own object: copy it before it leaves the core."""
+    """It may be the index's own object: copy it before it leaves the core."""
     score: float
 
 
-class Layer:
-    """The scores of one reader's rows."""
-
-    def __init__(
-        self,
-        reader: Reader,
-        query: WeightedQuery,
-        decoded: Mapping[int, Decoded],
-        visible: Mask | None,
-    ) -> None:
-        self.reader = reader
-        self.decoded = decoded
-        self.visible = visible
-        self.plain, self.matched, self.strong = score(query, decoded, reader.snapshot.width)
-        self.scores: Scores = self.plain if reader.boosts is None else self.plain * reader.boosts
-        if visible is not None:
-            self.matched &= visible
-
-    def shows_any(self, rows: RowNumbers) -> bool:
-        return bool(len(rows) and (self.visible is None or self.visible[rows].any()))
-
-    def hide(self, rows: list[int]) -> None:
-        visible = np.ones(len(self.matched), bool) if self.visible is None else self.visible.copy()
-        visible[rows] = self.matched[rows] = False
-        self.visible = visible
-
-    def top(self, count: int) -> list[tuple[float, int, Passage]]:
-        """Sort keys of the best rows: the negated score, then what breaks ties."""
-        rows = np.flatnonzero(self.matched)
-        if not len(rows):
-            return []
-        scores = self.scores[rows]
-        if len(rows) > count:
-            rows = rows[scores >= np.partition(scores, -count)[-count]]
-        checksums = self.reader.checksums[rows]
-        if len(rows) > 4 * count:
-            # Many ties at the cut: drop those that lose on checksum without visiting them.
-            last = np.lexsort((checksums, -self.scores[rows]))[count - 1]
-            kept = (self.scores[rows] > self.scores[rows[last]]) | (checksums <= checksums[last])
-            rows, checksums = rows[kept], checksums[kept]
-        passages = map(self.reader.snapshot.passage, rows.tolist())
-        return list(zip((-self.scores[rows]).tolist(), checksums.tolist(), passages, strict=True))
-
-
 class Matches:
-    def __init__(
-        self, text: str, analyzer: Analyzer, reader: Reader, filter: Filter | None
-    ) -> None:
-        self.analyzer = analyzer
-        self._words = words = analyzer.parse(text)
+    def __init__(self, text: str, reader: Reader, filter: Filter | None) -> None:
+        self.analyzer = reader.settings.analyzer
+        self._words = words = self.analyzer.parse(text)
         decoded = reader.read(keys_of(words))
-        self._to_read = to_read(words, decoded)
+        source = reader.pinned or reader
+        counted = source.read(decoded) if reader.pinned else decoded
+        self._to_read = to_read(words, counted)
+        counts = {key: len(each.rows) for key, each in counted.items()}
+        counts |= {
+            run.key: len(decode_run(run, counted, source, None).rows) for run in runs_of(words)
+        }
         self._add_runs(reader, decoded)
-        self.query = weigh(
-            words, lambda key: len(decoded[key].rows), reader.idf, reader.snapshot.size
+        statistics = Statistics(
+            counts.__getitem__,
+            lambda key: counts[key] or len(decoded[key].rows),
+            source.idf,
+            source.snapshot.size,
         )
+        self.query = weigh(words, statistics)
         visible = None if filter is None else reader.snapshot.mask(filter)
         self._layers = [Layer(reader, self.query, decoded, visible)]
 
@@ -92,52 +54,45 @@ class Matches:
 
     @property
     def corpus(self) -> Layer:
-        """The layer that statistics come from."""
+        """The index's own layer."""
         return self._layers[0]
 
-    def locate(self, id: str) -> tuple[Layer, int] | None:
-        for layer in self._layers:
-            row = layer.reader.snapshot.row(id)
-            if row is not None and (layer.visible is None or layer.visible[row]):
-                return layer, row
-        return None
+    def indexed(self, id: str) -> Passage | None:
+        """The passage as the index has it, visible or not."""
+        return next(iter(self.corpus.passages(list(self.corpus.rows([id]).values()))), None)
 
-    def hide(self, ids: Sequence[str]) -> None:
+    def locate(self, ids: Collection[str]) -> dict[str, tuple[Layer, int]]:
+        return {
+            id: (layer, row)
+            for layer in self._layers
+            for id, row in layer.rows(ids).items()
+            if layer.visible is None or layer.visible[row]
+        }
+
+    def hide(self, ids: Collection[str]) -> None:
         """Leave out passages that the store no longer has, or that now fail the filter."""
         for layer in self._layers:
-            if rows := [row for id in ids if (row := layer.reader.snapshot.row(id)) is not None]:
-                layer.hide(rows)
+            if rows := layer.rows(ids):
+                layer.hide(list(rows.values()))
 
-    def include(self, passages: Iterable[Passage]) -> bool:
+    def stale(self, passages: Collection[Passage]) -> list[Passage]:
+        """Those that are not here, or not as they are now."""
+        places = self.locate([passage.id for passage in passages])
+        self.corpus.passages([row for layer, row in places.values() if layer is self.corpus])
+        return [
+            each for each in passages if each.id not in places or not _holds(*places[each.id], each)
+        ]
+
+    def include(self, passages: Collection[Passage]) -> bool:
         """Score on the spot those that the index lacks or has stale, and say if there were any."""
-        fresh = [passage for passage in passages if not self._holds(passage)]
-        if not fresh:
+        if not (fresh := self.stale(passages)):
             return False
         self.hide([passage.id for passage in fresh])
         corpus = self.corpus.reader
-        segment = Segment.build(fresh, self.analyzer, [name for name, _ in corpus.scoring.fields])
-        reader = Reader(Snapshot([Part.of(segment)]), corpus.scoring, corpus.average)
+        reader = reader_of(fresh, corpus.settings, corpus.average)
         decoded = self._add_runs(reader, reader.read(self.corpus.decoded))
         self._layers.append(Layer(reader, self.query, decoded, None))
         return True
-
-    def _holds(self, passage: Passage) -> bool:
-        if (found := self.locate(passage.id)) is None:
-            return False
-        reader = found[0].reader
-        held = reader.snapshot.passage(found[1])
-        return (
-            held.text == passage.text
-            and all(
-                field_texts(held, name) == field_texts(passage, name)
-                for name, _ in reader.scoring.fields
-                if name in held.metadata or name in passage.metadata
-            )
-            and all(
-                filter.admits(held.metadata) == filter.admits(passage.metadata)
-                for filter, _ in reader.scoring.metadata_boosts
-            )
-        )
 
     def is_real(self) -> bool:
         """Nearly every Chinese passage shares a character with any question: that is no match."""
@@ -154,8 +109,8 @@ class Matches:
         """The scores of those that are hits."""
         if not self.is_real():
             return {}
-        places = ((id, self.locate(id)) for id in ids)
-        return {id: float(at[0].scores[at[1]]) for id, at in places if at and at[0].matched[at[1]]}
+        places = self.locate(list(ids)).items()
+        return {id: float(layer.scores[row]) for id, (layer, row) in places if layer.matched[row]}
 
     def rank(self, score: float) -> int:
         return 1 + sum(int((each.matched & (each.scores > score)).sum()) for each in self._layers)
@@ -163,7 +118,7 @@ class Matches:
     def strength(self, ids: Iterable[str]) -> float:
         """The best of these hits' scores, as a share of what a full match would score."""
         # Before metadata boosts, which say nothing about how well the words match.
-        plain = [float(at[0].plain[at[1]]) for at in map(self.locate, ids) if at]
+        plain = [float(layer.plain[row]) for layer, row in self.locate(list(ids)).values()]
         if not plain:
             return 0.0
         return max(max(plain) / self.query.ideal, 0.0) if self.query.ideal > 0 else 1.0
@@ -181,3 +136,22 @@ class Matches:
                 for member in group
             )
         )
+
+
+def reader_of(passages: list[Passage], settings: Settings, average: float | None = None) -> Reader:
+    """A few passages, indexed for one search."""
+    parts = [Part.of(Segment.build(passages, settings))] if passages else []
+    return Reader(MemorySnapshot(parts, settings), settings, average)
+
+
+def _holds(layer: Layer, row: int, passage: Passage) -> bool:
+    """Whether the row would score as `passage` does."""
+    (held,), scoring = layer.passages([row]), layer.reader.scoring
+    return (
+        held.text == passage.text
+        and all(field_texts(held, name) == field_texts(passage, name) for name, _ in scoring.fields)
+        and all(
+            each.admits(held.metadata) == each.admits(passage.metadata)
+            for each, _ in scoring.metadata_boosts
+        )
+    )

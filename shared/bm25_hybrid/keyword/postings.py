@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +13,17 @@ _ROW_BITS = np.uint64(64 - KEY_BITS)
 MOST_ROWS = 1 << 64 - KEY_BITS
 """How many rows one call of `Postings.build` can number."""
 
-Rows = NDArray[np.int32]
+Rows = NDArray[np.uint16]
 Mask = NDArray[np.bool_]
+Found = list[tuple[int, Rows, NDArray[np.unsignedinteger]]]
+"""For each key that is there: its place among those asked for, its rows and its frequencies."""
+
+
+class AnyPostings(Protocol):
+    """`Postings`, or ones that stay in a file."""
+
+    def find(self, keys: Keys) -> Found: ...
+    def load(self) -> "Postings": ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +48,7 @@ class Postings:
         return cls(
             keys[offsets[:-1]],
             offsets,
-            (packed & np.uint64(MOST_ROWS - 1)).astype(np.int32),
+            (packed & np.uint64(MOST_ROWS - 1)).astype(np.uint16),
             freqs.astype(np.min_scalar_type(freqs.max(initial=0))),
         )
 
@@ -53,13 +63,13 @@ class Postings:
             counts[slot] += np.diff(part.offsets)
         offsets = np.concatenate([[0], counts.cumsum()])
 
-        rows = np.empty(offsets[-1], dtype=np.int32)
+        rows = np.empty(offsets[-1], dtype=np.uint16)
         freqs = np.empty(offsets[-1], np.result_type(*(part.freqs for part, _ in parts)))
         filled = offsets[:-1].copy()
         for (part, base), slot in zip(parts, slots, strict=True):
             sizes = np.diff(part.offsets)
             places = (filled[slot] - part.offsets[:-1]).repeat(sizes) + np.arange(len(part.rows))
-            rows[places] = part.rows + base
+            rows[places] = part.rows + np.uint16(base)
             freqs[places] = part.freqs
             filled[slot] += sizes
         return cls(keys, offsets, rows, freqs)
@@ -69,15 +79,21 @@ class Postings:
         kept = live[self.rows]
         ends = np.concatenate([[0], kept.cumsum()])[self.offsets]
         used = np.diff(ends) > 0
-        renumbered = (live.cumsum() - 1).astype(np.int32)
+        renumbered = (live.cumsum() - 1).astype(np.uint16)
         offsets = np.concatenate([[0], ends[1:][used]])
         return Postings(self.keys[used], offsets, renumbered[self.rows[kept]], self.freqs[kept])
 
-    def find(self, keys: Keys) -> list[tuple[int, int]]:
-        """Each key's stretch of `rows` and `freqs`; an empty one where the term is absent."""
-        starts = self.offsets[self.keys.searchsorted(keys)]
-        stops = self.offsets[self.keys.searchsorted(keys, side="right")]
-        return list(zip(starts.tolist(), stops.tolist(), strict=True))
+    def find(self, keys: Keys) -> Found:
+        starts = self.offsets[self.keys.searchsorted(keys)].tolist()
+        stops = self.offsets[self.keys.searchsorted(keys, side="right")].tolist()
+        return [
+            (at, self.rows[start:stop], self.freqs[start:stop])
+            for at, (start, stop) in enumerate(zip(starts, stops, strict=True))
+            if start < stop
+        ]
+
+    def load(self) -> "Postings":
+        return self
 
 
 def _run_starts(ordered: Keys) -> NDArray[np.intp]:

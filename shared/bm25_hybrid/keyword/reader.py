@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import bm25
-from .bm25 import Scores, Scoring
+from .bm25 import Scores
+from .settings import Settings
 from .snapshot import Snapshot
 
 _CACHE_BYTES = 32 << 20
@@ -30,10 +31,18 @@ _ABSENT = Decoded(np.zeros(0, dtype=np.intp), np.zeros(0), None)
 
 
 class Reader:
-    def __init__(self, snapshot: Snapshot, scoring: Scoring, average: float | None = None) -> None:
+    def __init__(
+        self, snapshot: Snapshot, settings: Settings, average: float | None = None
+    ) -> None:
         """`average` is another corpus's length, to score passages as if it held them."""
         self.snapshot = snapshot
-        self.scoring = scoring
+        self.settings = settings
+        self.scoring = scoring = settings.scoring
+        self.pinned: Reader | None = None
+        """The reader that idf and average length come from, while they are pinned."""
+        if snapshot.pinned:
+            self.pinned = Reader(snapshot.but(parts=snapshot.pinned, pinned=None), settings)
+            average = self.pinned.average
         self.weights: dict[str | None, float] = {None: 1.0}
         self.weights |= {name: weight for name, weight in scoring.fields if weight}
         self._cache: dict[Hashable, Decoded] = {}
@@ -48,7 +57,7 @@ class Reader:
                 lengths[base : base + len(part.segment)] += weight * part.segment.lengths[name]
                 count += int(part.segment.lengths[name].sum(where=part.live))
             total += weight * count
-        self.average = average or total / max(snapshot.size, 1)
+        self.average: float = average or total / max(snapshot.size, 1)
         self._norms = bm25.length_norms(lengths, self.average, scoring.k1, scoring.b)
 
     def read(self, keys: Iterable[int]) -> dict[int, Decoded]:
@@ -72,11 +81,10 @@ class Reader:
             for part, base in zip(self.snapshot.parts, self.snapshot.bases, strict=True):
                 if (postings := part.segment.postings.get(name)) is None:
                     continue
-                for at, (start, stop) in enumerate(postings.find(wanted)):
-                    if start == stop:
-                        continue
-                    rows = postings.rows[start:stop].astype(np.intp)
-                    freqs = postings.freqs[start:stop] * np.float64(weight)
+                for at, narrow_rows, counts in postings.find(wanted):
+                    rows, freqs = narrow_rows.astype(np.intp), counts.astype(np.float64)
+                    if weight != 1:
+                        freqs *= weight
                     if part.size < len(part.live):
                         kept = part.live[rows]
                         rows, freqs = rows[kept], freqs[kept]
@@ -94,7 +102,7 @@ class Reader:
 
     @cached_property
     def checksums(self) -> NDArray[np.uint32]:
-        return np.concatenate([part.segment.checksums for part in self.snapshot.parts])
+        return self.snapshot.checksums()
 
     @cached_property
     def boosts(self) -> Scores | None:
@@ -110,11 +118,12 @@ class Reader:
     def _average_okapi_idf(self) -> float:
         keys, rows = [], []
         for part, base in zip(self.snapshot.parts, self.snapshot.bases, strict=True):
-            for name, postings in part.segment.postings.items():
+            for name, stored in part.segment.postings.items():
                 if name in self.weights:
+                    postings = stored.load()
                     live = part.live[postings.rows]
                     keys.append(postings.keys.repeat(np.diff(postings.offsets))[live])
-                    rows.append(postings.rows[live] + base)
+                    rows.append(postings.rows[live].astype(np.intp) + base)
         terms = np.unique(np.concatenate(keys), return_inverse=True)[1]
         # A term in both the title and the text of a passage counts once.
         held = np.unique(terms * self.snapshot.width + np.concatenate(rows))

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from ..passage import Passage
 from ..query.model import Run, Word
 from ..query.segmentation import Segmenter
 from .reader import Decoded, Reader
@@ -50,17 +51,15 @@ def decode_run(
             impacts = np.minimum(impacts, impacts_at(other, rows))
             rows, impacts = rows[impacts > 0], impacts[impacts > 0]
         if segmenter is not None:
-            held = np.array(
-                [_reads(run, reader, row, segmenter) for row in rows.tolist()], dtype=bool
-            )
+            passages = reader.snapshot.passages(rows.tolist())
+            held = np.array([_reads(run, reader, each, segmenter) for each in passages], dtype=bool)
             rows, impacts = rows[held], impacts[held]
         return Decoded(rows, impacts, None)
 
     return reader.cached((run.key, segmenter is None), decode)
 
 
-def _reads(run: Run, reader: Reader, row: int, segmenter: Segmenter) -> bool:
-    passage = reader.snapshot.passage(row)
+def _reads(run: Run, reader: Reader, passage: Passage, segmenter: Segmenter) -> bool:
     return any(
         len(text) > _LONGEST_READ or segmenter.reads(run.spelling, text)
         for name in reader.weights

@@ -1,19 +1,23 @@
 """An immutable batch of passages with their postings."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, compress
-from typing import Any
+from typing import Any, Protocol
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..analyzer import Analyzer
 from ..passage import Passage
 from .columns import Columns
-from .postings import MOST_ROWS, Mask, Postings
+from .postings import MOST_ROWS, AnyPostings, Mask, Postings
+from .settings import Settings
 
+MOST_SEGMENT_ROWS = 1 << 16
+"""So that a row takes two bytes."""
+MOST_SEGMENT_UNITS = 24_000_000
 # Analysis holds about 60 bytes for each character of a batch.
 _BATCH_CHARACTERS = 1_000_000
 
@@ -22,55 +26,92 @@ def field_texts(passage: Passage, name: str | None) -> list[str]:
     """The searchable text of a metadata field, or of the passage itself for None."""
     if name is None:
         return [passage.text]
-    value: Any = passage.metadata.get(name)
-    values = value if isinstance(value, list | tuple | set | frozenset | np.ndarray) else [value]
+    if (value := passage.metadata.get(name)) is None:
+        return []
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    values = value if isinstance(value, list | tuple | set | frozenset) else [value]
     # NaN is how a table's empty cell arrives.
     return [
-        str(each)
+        each if isinstance(each, str) else str(each)
         for each in values
         if isinstance(each, str | int | float) and not isinstance(each, bool) and each == each
     ]
 
 
-@dataclass(slots=True)
+def checksum(text: str) -> int:
+    return crc32(text.encode("utf-8", "surrogatepass"))
+
+
+class AnySegment(Protocol):
+    """A `Segment`, or one that stays in a file."""
+
+    @property
+    def items(self) -> Any: ...
+    @property
+    def postings(self) -> Mapping[str | None, AnyPostings]: ...
+    @property
+    def lengths(self) -> Mapping[str | None, NDArray[np.uint32]]: ...
+    @property
+    def checksums(self) -> NDArray[np.uint32]: ...
+    @property
+    def columns(self) -> Columns: ...
+    def __len__(self) -> int: ...
+    def load(self) -> "Segment": ...
+
+
+@dataclass
 class Segment:
-    passages: list[Passage]
+    items: list[Any]
+    """For each row, the passage, or its number in a file."""
     postings: dict[str | None, Postings]
     """By field; the passage's own text is None."""
-    lengths: dict[str | None, NDArray[np.intp]]
+    lengths: dict[str | None, NDArray[np.uint32]]
     checksums: NDArray[np.uint32]
     """Ties break on these, so that order depends neither on history nor on ids a store invents."""
-    rows: dict[str, int] = field(init=False)
-    columns: Columns = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.rows = {passage.id: row for row, passage in enumerate(self.passages)}
-        self.columns = Columns(self.passages)
 
     def __len__(self) -> int:
-        return len(self.passages)
+        return len(self.items)
+
+    @cached_property
+    def rows_by_id(self) -> dict[str, int]:
+        return {passage.id: row for row, passage in enumerate(self.items)}
+
+    @cached_property
+    def columns(self) -> Columns:
+        return Columns([passage.metadata for passage in self.items])
+
+    def load(self) -> "Segment":
+        return self
 
     @classmethod
-    def build(cls, passages: list[Passage], analyzer: Analyzer, fields: Sequence[str]) -> "Segment":
-        return cls.merge([cls._build(batch, analyzer, fields) for batch in _batches(passages)])
-
-    @classmethod
-    def _build(
-        cls, passages: list[Passage], analyzer: Analyzer, fields: Sequence[str]
+    def build(
+        cls,
+        passages: list[Passage],
+        settings: Settings,
+        advance: Callable[[int], None] | None = None,
     ) -> "Segment":
+        segments = []
+        for batch in batches(passages, MOST_ROWS, _BATCH_CHARACTERS):
+            segments.append(cls._build(batch, settings))
+            if advance:
+                advance(len(batch))
+        return cls.merge(segments)
+
+    @classmethod
+    def _build(cls, passages: list[Passage], settings: Settings) -> "Segment":
         postings, lengths = {}, {}
-        for name in (None, *fields):
+        for name in (None, *settings.indexed):
             texts = [
                 (row, text) for row, each in enumerate(passages) for text in field_texts(each, name)
             ]
-            lengths[name] = np.zeros(len(passages), dtype=np.intp)
+            lengths[name] = np.zeros(len(passages), dtype=np.uint32)
             if texts:
                 rows = np.array([row for row, _ in texts])
-                found = analyzer.occurrences([text for _, text in texts])
+                found = settings.analyzer.occurrences([text for _, text in texts])
                 postings[name] = Postings.build(found.keys, rows[found.texts])
-                np.add.at(lengths[name], rows, found.lengths)
-        checksums = [crc32(each.text.encode("utf-8", "surrogatepass")) for each in passages]
-        return cls(passages, postings, lengths, np.array(checksums, dtype=np.uint32))
+                lengths[name][:] = np.bincount(rows, found.lengths, len(passages))
+        checksums = np.array([checksum(each.text) for each in passages], dtype=np.uint32)
+        return cls(passages, postings, lengths, checksums)
 
     @classmethod
     def merge(cls, segments: Sequence["Segment"]) -> "Segment":
@@ -85,27 +126,28 @@ class Segment:
                 (each.postings[name], base) for each, base in placed if name in each.postings
             ]:
                 postings[name] = Postings.merge(parts)
-        passages = [passage for each in segments for passage in each.passages]
-        return cls(
-            passages, postings, lengths, np.concatenate([each.checksums for each in segments])
-        )
+        items = [item for each in segments for item in each.items]
+        return cls(items, postings, lengths, np.concatenate([each.checksums for each in segments]))
 
     def keep(self, live: Mask) -> "Segment":
         if live.all():
             return self
         return Segment(
-            list(compress(self.passages, live)),
+            list(compress(self.items, live)),
             {name: postings.keep(live) for name, postings in self.postings.items()},
             {name: lengths[live] for name, lengths in self.lengths.items()},
             self.checksums[live],
         )
 
 
-def _batches(passages: list[Passage]) -> Iterator[list[Passage]]:
-    start = size = 0
-    for at, passage in enumerate(passages):
-        if at - start == MOST_ROWS or size > _BATCH_CHARACTERS:
-            yield passages[start:at]
-            start, size = at, 0
+def batches(passages: Iterable[Passage], rows: int, characters: int) -> Iterator[list[Passage]]:
+    batch: list[Passage] = []
+    size = 0
+    for passage in passages:
+        if len(batch) == rows or size > characters:
+            yield batch
+            batch, size = [], 0
+        batch.append(passage)
         size += len(passage.text)
-    yield passages[start:]
+    if batch:
+        yield batch

@@ -1,77 +1,98 @@
-"""One consistent state of an index. A write makes a new snapshot, so searches need no lock."""
+"""One consistent state of an index. A write makes a new snapshot, and never changes an old one."""
 
+import copy
+from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Collection, Iterator, Sequence
-from itertools import accumulate, compress
-from typing import NamedTuple
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..filters import Filter
 from ..passage import Passage
 from .postings import Mask
-from .segment import Segment
+from .segment import AnySegment, Segment
+from .settings import Settings
 
 
 class Part(NamedTuple):
-    segment: Segment
+    segment: AnySegment
     live: Mask
     size: int
     """How many rows are live."""
 
     @classmethod
-    def of(cls, segment: Segment) -> "Part":
+    def of(cls, segment: AnySegment) -> "Part":
         return cls(segment, np.ones(len(segment), dtype=bool), len(segment))
 
     def compacted(self) -> Segment:
-        return self.segment.keep(self.live)
+        return self.segment.load().keep(self.live)
 
 
-class Snapshot:
+class Snapshot(ABC):
     """Rows are numbered through all the segments; deleted rows keep their numbers."""
 
-    def __init__(self, parts: Sequence[Part] = ()) -> None:
+    def __init__(
+        self, parts: Sequence[Part], settings: Settings, pinned: Sequence[Part] | None = None
+    ) -> None:
         self.parts = tuple(parts)
+        self.settings = settings
+        self.pinned = pinned
+        """The parts that statistics come from, while they are pinned."""
         *self.bases, self.width = [0, *accumulate(len(part.segment) for part in parts)]
         self.size = sum(part.size for part in parts)
 
-    def __iter__(self) -> Iterator[Passage]:
-        for part in self.parts:
-            yield from compress(part.segment.passages, part.live)
+    @abstractmethod
+    def rows(self, ids: Sequence[str]) -> list[int | None]: ...
 
-    def row(self, id: str) -> int | None:
-        for part, base in zip(self.parts, self.bases, strict=True):
-            if (row := part.segment.rows.get(id)) is not None and part.live[row]:
-                return base + row
-        return None
+    @abstractmethod
+    def passages(self, rows: Sequence[int]) -> list[Passage]:
+        """They may be the index's own objects: copy one before it leaves the core."""
 
-    def passage(self, row: int) -> Passage:
-        at = bisect_right(self.bases, row) - 1
-        return self.parts[at].segment.passages[row - self.bases[at]]
+    @abstractmethod
+    def digests(self) -> dict[str, bytes]: ...
+
+    def but(self, **changes: Any) -> Self:
+        snapshot = copy.copy(self)
+        own: dict[str, Any] = {
+            "parts": self.parts,
+            "settings": self.settings,
+            "pinned": self.pinned,
+        }
+        Snapshot.__init__(snapshot, **own | changes)
+        return snapshot
+
+    def items(self, rows: Sequence[int]) -> list[Any]:
+        if len(self.parts) == 1:
+            items = self.parts[0].segment.items
+            return [items[row] for row in rows]
+        places = ((bisect_right(self.bases, row) - 1, row) for row in rows)
+        return [self.parts[at].segment.items[row - self.bases[at]] for at, row in places]
+
+    def live(self) -> Mask:
+        return _joined([part.live for part in self.parts], bool)
+
+    def live_rows(self) -> list[int]:
+        return np.flatnonzero(self.live()).tolist()
+
+    def checksums(self) -> NDArray[np.uint32]:
+        return _joined([part.segment.checksums for part in self.parts], np.uint32)
 
     def mask(self, filter: Filter) -> Mask:
-        masks = [part.segment.columns.mask(filter) for part in self.parts]
-        return np.concatenate(masks) if masks else np.zeros(0, dtype=bool)
+        return _joined([part.segment.columns.mask(filter, part.live) for part in self.parts], bool)
 
-    def edited(self, removed: Collection[str], added: Segment | None = None) -> "Snapshot":
-        parts = [part for part in (_without(part, removed) for part in self.parts) if part.size]
-        if added:
-            parts.append(Part.of(added))
-            # Sizes at least double towards the front, so there are O(log n) segments and each
-            # passage is merged O(log n) times.
-            first, size = len(parts) - 1, len(added)
-            while first and parts[first - 1].size < 2 * size:
-                first -= 1
-                size += parts[first].size
-            parts[first:] = [Part.of(Segment.merge([part.compacted() for part in parts[first:]]))]
-        return Snapshot(parts)
+    def without(self, rows: Sequence[int]) -> list[Part]:
+        live = self.live().copy()
+        live[list(rows)] = False
+        parts = []
+        for part, base in zip(self.parts, self.bases, strict=True):
+            own = live[base : base + len(part.live)]
+            size = int(np.count_nonzero(own))
+            parts.append(part if size == part.size else Part(part.segment, own.copy(), size))
+        return parts
 
 
-def _without(part: Part, ids: Collection[str]) -> Part:
-    rows = [row for id in ids if (row := part.segment.rows.get(id)) is not None]
-    if not rows:
-        return part
-    live = part.live.copy()
-    live[rows] = False
-    part = Part(part.segment, live, int(np.count_nonzero(live)))
-    return Part.of(part.compacted()) if 2 * part.size < len(live) else part
+def _joined(arrays: list[NDArray[Any]], dtype: type) -> NDArray[Any]:
+    return arrays[0] if len(arrays) == 1 else np.concatenate([np.zeros(0, dtype), *arrays])

@@ -15,6 +15,14 @@ _NAME_SHARE = 0.5
 _CODE_SHARE = 0.75
 
 
+class Statistics(NamedTuple):
+    doc_freq: Callable[[int], int]
+    known_freq: Callable[[int], int]
+    """Also counts a term that arrived after the statistics were pinned."""
+    idf: Callable[[int], float]
+    size: int
+
+
 class Weighted(NamedTuple):
     key: int
     weight: float
@@ -46,12 +54,11 @@ def keys_of(words: list[Word]) -> Iterator[int]:
             yield from (lead.exact, lead.joined)
 
 
-def weigh(
-    words: list[Word], doc_freq: Callable[[int], int], idf: Callable[[int], float], size: int
-) -> WeightedQuery:
+def weigh(words: list[Word], statistics: Statistics) -> WeightedQuery:
+    doc_freq, idf = statistics.doc_freq, statistics.idf
     if all(word.is_function for word in words):
         words = [_as_content(word) for word in words]
-    extra = _lead_terms(words, doc_freq, size)
+    extra = _lead_terms(words, statistics.known_freq, statistics.size)
     groups, ideal = [], 0.0
     for at, word in enumerate(words):
         group, ideals = [], []

@@ -2,14 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
-from ..keyword.index import keyword_hits
-from ..keyword.matches import Matches
+from ..keyword.matches import Matches, reader_of
+from ..keyword.reader import Reader
+from ..keyword.search import keyword_hits
+from ..observing import Stopwatch
 from ..passage import Passage
 from ..results import Hit, SearchResult, Status
 from ..vector.fetch import Fetched
+from ..vector.source import VectorHit
 from .fusion import KeywordSide, fuse, ranks
+from .twins import twins_of
 
 if TYPE_CHECKING:
     from .pipeline import Pipeline
@@ -19,22 +23,69 @@ class Candidates:
     hits: list[Hit]
     """Best first."""
 
-    def __init__(self, pipeline: "Pipeline", text: str, fetched: Fetched | None) -> None:
-        """`fetched` is None where the vector side was not asked."""
+    def __init__(
+        self, pipeline: "Pipeline", text: str, watch: Stopwatch, expected: str | None = None
+    ) -> None:
+        self.fetched: Fetched | None = None
+        """The vector side's answer, if it was asked and gave one."""
+        self.failure: Literal["timeout", "error"] | None = None
+        self.index_size = 0
+        self.version: str | None = None
         self._pipeline = pipeline
-        self._fetched = fetched
-        self._vector = fetched.hits if fetched else []
-        self._stored = {hit.passage.id: hit.passage for hit in self._vector}
-        self._vector_only = _why_vector_only(pipeline)
-        self.matches = self._join(text)
-        self._rank()
+        self._text = text
+        self._watch = watch
+        self._expected = expected
+        self._matches: Matches | None = None
+        self._stored: dict[str, Passage] = {}
+        """The passages that the store has shown, as it holds them."""
+        self._hidden: set[str] = set()
+
+    @property
+    def matches(self) -> Matches:
+        assert self._matches is not None
+        return self._matches
+
+    @property
+    def _vector(self) -> list[VectorHit]:
+        return self.fetched.hits if self.fetched else []
+
+    @property
+    def _vector_only(self) -> str | None:
+        return None if self.failure else _why_vector_only(self._pipeline)
+
+    def prepare(self) -> None:
+        """The part of the keyword side that need not wait for the vector side."""
+        if self._pipeline.has_index:
+            with self._pipeline.index.reading() as reader:
+                self._match(reader)
+
+    def rank(self) -> None:
+        """A file stays open for reading only inside this call, never while a store is awaited."""
+        self._stored = {hit.passage.id: hit.passage for hit in self._vector} | self._stored
+        rejected = [hit.passage for hit in self.fetched.rejected] if self.fetched else []
+        self._hidden.update(passage.id for passage in rejected)
+        with self._pipeline.index.reading() as reader:
+            self.index_size, self.version = reader.snapshot.size, reader.settings.version
+            if self.index_size:
+                self._match(reader)
+                with self._watch.stage("fuse"):
+                    self._join(rejected)
+                    self._fuse()
+                return
+        # Statistics from the candidates re-rank about as well as a corpus's.
+        with self._watch.stage("bm25"):
+            self._matches = Matches(
+                self._text, reader_of(list(self._stored.values()), reader.settings), None
+            )
+        with self._watch.stage("fuse"):
+            self._fuse()
 
     def unconfirmed(self, count: int) -> list[str]:
         """Those of the best `count` that the store could vouch for and has not."""
         return [
             hit.id
             for hit in self.hits[:count]
-            if hit.id not in self._stored and self._pipeline.can_confirm(hit.passage)
+            if hit.id not in self._stored and self._pipeline.mirror.can_confirm(hit.passage)
         ]
 
     def correct(self, ids: list[str], found: Mapping[str, Passage]) -> None:
@@ -46,42 +97,45 @@ class Candidates:
             if id in found and (filter is None or filter.admits(found[id].metadata))
         }
         self._stored |= kept
-        self.matches.hide([id for id in ids if id not in kept])
-        if self.matches.include(kept.values()) or len(kept) < len(ids):
-            self._rank()
+        self._hidden.update(id for id in ids if id not in kept)
+        if len(kept) < len(ids) or self.matches.stale(kept.values()):
+            self.rank()
 
     def result(self) -> SearchResult:
         pipeline = self._pipeline
         refused = self._strength < pipeline.options.min_strength
         top = [] if refused else self.hits[: pipeline.options.k]
+        has_vectors = pipeline.source is not None and not self.failure
         status = Status(
-            vector="answered" if self._fetched else "unused",
+            vector=self.failure or ("answered" if self.fetched else "unused"),
             bm25="matched" if self._is_matched else "no match",
-            candidates="vector" if self._vector_only else "union" if pipeline.source else "bm25",
+            candidates="vector" if self._vector_only else "union" if has_vectors else "bm25",
             reason=self._vector_only,
-            confirmed=pipeline.store is None or all(hit.id in self._stored for hit in top),
-            shortfall=self._fetched.shortfall if self._fetched else 0,
+            confirmed=pipeline.mirror.store is None or all(hit.id in self._stored for hit in top),
+            shortfall=self.fetched.shortfall if self.fetched else 0,
             refused=refused,
+            version=self.version,
         )
         hits = [replace(hit, passage=self._stored.get(hit.id, hit.passage).copy()) for hit in top]
         return SearchResult(hits, status, self._strength, self.matches.missing())
 
-    def _join(self, text: str) -> Matches:
-        index, passages = self._pipeline.index, list(self._stored.values())
-        if not len(index):
-            # Statistics from the candidates re-rank about as well as a corpus's.
-            index = index.emptied()
-            index.upsert(passages)
-            return index.match(text)
-        matches = index.match(text, self._pipeline.filter)
-        rejected = [hit.passage for hit in self._fetched.rejected] if self._fetched else []
-        matches.hide(
-            [*self._pipeline.twins.of(passages + rejected), *(each.id for each in rejected)]
-        )
-        matches.include(passages)
-        return matches
+    def _match(self, reader: Reader) -> None:
+        # After a write in between, start again, so that all of a search sees one state.
+        if self._matches is None or self._matches.corpus.reader.snapshot is not reader.snapshot:
+            with self._watch.stage("bm25"):
+                self._matches = Matches(self._text, reader, self._pipeline.filter)
 
-    def _rank(self) -> None:
+    def _join(self, rejected: list[Passage]) -> None:
+        pipeline, matches = self._pipeline, self.matches
+        shown = [hit.passage for hit in self._vector] + rejected
+        if shown and pipeline.mirror.joins_by_content:
+            self._hidden.update(twins_of(shown, pipeline.index, pipeline.mirror))
+        matches.hide(self._hidden)
+        matches.include(self._stored.values())
+        if self._expected:
+            matches.indexed(self._expected)
+
+    def _fuse(self) -> None:
         source, options = self._pipeline.source, self._pipeline.options
         if source is None:
             # Twice k, so that there are runners-up to confirm.

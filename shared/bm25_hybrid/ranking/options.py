@@ -1,10 +1,12 @@
 """The settings of a search."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 from .. import checks
+from ..observing import Observer
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +21,8 @@ class Options:
     min_strength: float = 0.0
     allow_unconfirmed: bool = False
     vector_timeout: float | None = 8.0
+    on_vector_error: Literal["fallback", "raise"] = "fallback"
+    observer: Observer | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "k", checks.count("k", self.k))
@@ -28,6 +32,9 @@ class Options:
         checks.number("rrf_k", self.rrf_k)
         checks.number("min_strength", self.min_strength)
         checks.choice("allow_unconfirmed", self.allow_unconfirmed, (True, False))
+        checks.choice("on_vector_error", self.on_vector_error, ("fallback", "raise"))
+        if self.observer is not None and not callable(self.observer):
+            raise TypeError(f"observer must be a function of a SearchEvent, not {self.observer!r}.")
         if self.vector_timeout is not None:
             checks.positive("vector_timeout", self.vector_timeout)
 
@@ -44,6 +51,29 @@ class Options:
 
 
 SEARCH_OPTIONS = tuple(each.name for each in fields(Options))
+KEYWORD_OPTIONS = ("k", "min_strength", "observer", "allow_unconfirmed", "vector_timeout")
+RERANK_OPTIONS = (
+    "k",
+    "min_strength",
+    "observer",
+    "vector_weight",
+    "bm25_weight",
+    "fusion",
+    "rrf_k",
+)
+
+
+def renamed(options: Mapping[str, Any], **aliases: str) -> dict[str, Any]:
+    """Turn a framework's names for options into the core's."""
+    result = dict(options)
+    for theirs, ours in aliases.items():
+        if theirs in result:
+            if ours in result:
+                given = [name for name in options if aliases.get(name, name) == ours]
+                raise TypeError(f"{' and '.join(given)} are the same option. Give one of them.")
+            value = result.pop(theirs)
+            result[ours] = checks.count(theirs, value) if ours == "k" else value
+    return result
 
 
 def _weights(vector: object, bm25: object) -> tuple[float, float]:

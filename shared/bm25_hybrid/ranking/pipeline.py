@@ -1,40 +1,47 @@
 """A configured retriever without a framework. The adapters wrap one of these."""
 
-import asyncio
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from typing import Any
 
 from .. import checks
 from ..explain.report import Explanation
 from ..filters import Filter, FilterSpec, both, parse_filter, parse_scope
-from ..keyword.index import INDEX_OPTIONS, Index
-from ..passage import Passage, has_store_id, kept_apart
+from ..keyword.index import Index
+from ..keyword.settings import INDEX_OPTIONS
+from ..mirror import writes
+from ..mirror.attach import attach
+from ..mirror.changes import Changes
+from ..mirror.mirror import Mirror
+from ..mirror.store import PassageStore
+from ..mirror.sync import sync
+from ..passage import Passage, digest, kept_apart
 from ..results import SearchResult
-from ..vector.attach import attach
-from ..vector.deadline import Deadlines
-from ..vector.source import PassageStore, VectorHit, VectorQuery, VectorSource
-from ..vector.twins import Twins
-from . import steps
-from .options import SEARCH_OPTIONS, Options
-from .steps import Lookup, Steps, T
-
-_KEYWORD_OPTIONS = ("k", "min_strength", "allow_unconfirmed", "vector_timeout")
+from ..vector.deadline import Threads
+from ..vector.source import GivenHits, VectorHit, VectorSource
+from . import driver, steps
+from .options import KEYWORD_OPTIONS, RERANK_OPTIONS, SEARCH_OPTIONS, Options
+from .steps import Question
 
 
 @dataclass(frozen=True, slots=True, repr=False, eq=False)
 class Pipeline:
     source: VectorSource | None
     """None for BM25 alone."""
-    store: PassageStore | None
+    mirror: Mirror
     index: Index
-    """Stays empty for a restricted source, and then only carries the settings."""
+    """What searches read: the mirror's index, or a view or version of it.
+
+    It stays empty for a restricted source, and then only carries the settings.
+    """
     options: Options = field(default_factory=Options)
     filter: Filter | None = None
     scope: Filter | None = None
     """The part of `filter` beyond which nothing may be shown, not even that it exists."""
-    twins: Twins = field(default_factory=Twins)
-    deadlines: Deadlines = field(default_factory=Deadlines)
+    # Apart, so that a hung embedding service does not stop the fallback's look-ups.
+    searches: Threads = field(default_factory=Threads)
+    lookups: Threads = field(default_factory=Threads)
 
     @classmethod
     def build(
@@ -43,28 +50,47 @@ class Pipeline:
         store: PassageStore | None = None,
         passages: Iterable[Passage] | None = None,
         /,
-        index: Index | None = None,
+        index: Index | str | os.PathLike[str] | None = None,
+        reconcile: bool = True,
         **options: Any,
     ) -> "Pipeline":
         """Check the options, then index the store's passages, or the given ones."""
-        if index is not None and not isinstance(index, Index):
-            raise TypeError(f"index must be a bm25_hybrid.Index, not {type(index).__name__}.")
         settings = {name: options.pop(name) for name in INDEX_OPTIONS if name in options}
-        if source is not None and source.restriction:
-            if index is not None:
-                raise ValueError(f"index= cannot be used here: {source.restriction}. Leave it out.")
-            return cls(source, None, Index(**settings)).with_options(**options)
-        if index is None:
-            index = Index(**settings)
-        elif settings:
-            index = index.with_options(**settings)
-        pipeline = cls(source, store, index).with_options(**options)
-        if store is None:
-            index.upsert(kept_apart(passages or ()))
+        version = options.pop("version", None)
+        if source is not None and source.own_k > Options().fetch_k:
+            options.setdefault("fetch_k", source.own_k)
+        # Before a file is made, or any passage read.
+        blank = Index(**settings)
+        pipeline = cls(source, Mirror(blank), blank).with_options(**options)
+        if not pipeline.has_index:
+            if index is not None or passages is not None or version is not None:
+                raise ValueError(
+                    f"There can be no index here: {source and source.restriction}. "
+                    "Leave out index= and documents=."
+                )
             return pipeline
-        stored, unresolved = attach(store, passages, pipeline.options.allow_unconfirmed)
-        index.upsert([*stored, *unresolved])
-        return replace(pipeline, twins=Twins(unresolved))
+
+        if isinstance(index, Index):
+            index = index.with_options(**settings) if settings else index
+        else:
+            index = blank if index is None else Index(index, **settings)
+        mirror = Mirror(
+            index, store, pipeline.filter if store else None, is_chosen=passages is not None
+        )
+        if store is not None:
+            attach(mirror, passages, reconcile, pipeline.options.allow_unconfirmed)
+        elif passages is not None:
+            indexed = index.digests()
+            index.upsert(
+                [
+                    each
+                    for each in kept_apart(passages)
+                    if each.id not in indexed or indexed[each.id] != digest(each)
+                ]
+            )
+        return replace(pipeline, mirror=mirror, index=index).with_options(
+            **{"version": version} if version else {}
+        )
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Pipeline":
         # Copies of a retriever share its store and index.
@@ -78,11 +104,15 @@ class Pipeline:
         """A filter is ANDed with the one in force, so no copy ever sees more than its original."""
         if not options:
             return self
-        own = _KEYWORD_OPTIONS if self.source is None else SEARCH_OPTIONS
-        checks.known(options, ("filter", *own, *INDEX_OPTIONS))
+        own = KEYWORD_OPTIONS if self.source is None else SEARCH_OPTIONS
+        own = RERANK_OPTIONS if isinstance(self.source, GivenHits) else own
+        checks.known(options, ("filter", "version", *own, *INDEX_OPTIONS))
         filter = both(self.filter, parse_filter(options.pop("filter", None)))
         settings = {name: options.pop(name) for name in INDEX_OPTIONS if name in options}
         index = self.index
+        if "version" in options:
+            name = options.pop("version")
+            index = self.mirror.index if name is None else self.mirror.index.open_version(name)
         if settings:
             index = index.with_options(**settings) if self.has_index else index.emptied(**settings)
         return replace(self, index=index, options=self.options.updated(**options), filter=filter)
@@ -91,87 +121,74 @@ class Pipeline:
         narrowed = both(self.filter, parse_scope(filter))
         return replace(self, filter=narrowed, scope=narrowed)
 
-    def writable_index(self) -> Index:
-        if self.scope:
-            raise AttributeError("A scoped retriever is read-only and does not show its index.")
-        return self.index
+    def search(self, question: Question) -> SearchResult:
+        return driver.run(steps.search(self, _checked(question)))
 
-    def passages(self) -> list[Passage]:
-        """The indexed passages that the filter admits."""
-        filter = self.filter
-        return [each for each in self.index if filter is None or filter.admits(each.metadata)]
+    async def asearch(self, question: Question) -> SearchResult:
+        return await driver.arun(steps.search(self, _checked(question)))
 
-    def can_confirm(self, passage: Passage) -> bool:
-        return self.store is not None and has_store_id(passage) and passage.id not in self.twins.ids
+    def explain(self, question: Question, expected: str | None) -> Explanation:
+        return driver.run(steps.explain(self, _checked(question, expected), expected))
 
-    def search(self, query: str, context: Any = None, has_vector: bool = False) -> SearchResult:
-        """`context` goes to the source; `has_vector` says that it can answer a blank query."""
-        return self._run(steps.search(self, checks.query(query), context, has_vector)).result
-
-    async def asearch(
-        self, query: str, context: Any = None, has_vector: bool = False
-    ) -> SearchResult:
-        return (
-            await self._arun(steps.search(self, checks.query(query), context, has_vector))
-        ).result
+    async def aexplain(self, question: Question, expected: str | None) -> Explanation:
+        return await driver.arun(steps.explain(self, _checked(question, expected), expected))
 
     def rerank(self, query: str, hits: Sequence[VectorHit]) -> SearchResult:
         """For a source of `GivenHits`. All of them count, however many they are."""
-        return self.with_options(fetch_k=max(len(hits), 1)).search(query, hits, has_vector=True)
+        widened = replace(self, options=self.options.updated(fetch_k=max(len(hits), 1)))
+        return widened.search(Question(query, hits, has_vector=True))
 
-    def explain(
-        self, query: str, expected: str | None, context: Any = None, has_vector: bool = False
-    ) -> Explanation:
-        return self._run(steps.explain(self, checks.query(query), expected, context, has_vector))
+    def own_index(self) -> Index:
+        if self.scope:
+            raise AttributeError("A scoped retriever is read-only and does not show its index.")
+        return self.mirror.index
 
-    async def aexplain(
-        self, query: str, expected: str | None, context: Any = None, has_vector: bool = False
-    ) -> Explanation:
-        return await self._arun(
-            steps.explain(self, checks.query(query), expected, context, has_vector)
-        )
+    def passages(self) -> list[Passage]:
+        """The indexed passages that the filter admits."""
+        return list(self.index) if self.filter is None else self.index.where(self.filter)
 
-    def _run(self, work: Steps[T]) -> T:
-        request = _advance(work, None)
-        while not isinstance(request, StopIteration):
-            try:
-                answer = self._answer(request)
-            except Exception as error:
-                answer = error
-            request = _advance(work, answer)
-        return cast(T, request.value)
+    def get(self, ids: Iterable[str]) -> list[Passage]:
+        return writes.get(self._indexed(), checks.ids(ids), self.filter)
 
-    async def _arun(self, work: Steps[T]) -> T:
-        # Analysis and scoring run in a thread, so that they never hold up the event loop.
-        request = await asyncio.to_thread(_advance, work, None)
-        while not isinstance(request, StopIteration):
-            try:
-                answer = await self._aanswer(request)
-            except Exception as error:
-                answer = error
-            request = await asyncio.to_thread(_advance, work, answer)
-        return cast(T, request.value)
+    def upsert(self, passages: Iterable[Passage], source_key: str | None = None) -> Changes:
+        return writes.upsert(self._writable(), passages, self.filter, source_key)
 
-    def _answer(self, request: VectorQuery | Lookup) -> object:
-        if isinstance(request, VectorQuery):
-            assert self.source is not None
-            return self.source.search(request)
-        return self.deadlines.run(request.run, self.options.vector_timeout)
-
-    async def _aanswer(self, request: VectorQuery | Lookup) -> object:
-        if isinstance(request, VectorQuery):
-            assert self.source is not None
-            return await self.source.asearch(request)
-        if request.store.alookup:
-            return await asyncio.wait_for(
-                request.store.alookup(request.ids), self.options.vector_timeout
+    def delete(self, ids: Iterable[str] | None, **sources: Any) -> Changes:
+        """`sources` maps a metadata key to one value or a list; None stands for not given."""
+        mirror = self._writable()
+        wanted = {
+            key: {"$in": value if isinstance(value, list | tuple | set) else [value]}
+            for key, value in sources.items()
+            if value is not None
+        }
+        if ids is None and not wanted:
+            raise ValueError(
+                f"Say what to delete: ids, or {' or '.join(f'{key}=' for key in sources)}."
             )
-        return await self.deadlines.arun(request.run, self.options.vector_timeout)
+        filter = both(self.filter, parse_filter(wanted))
+        return writes.delete(mirror, None if ids is None else checks.ids(ids), filter)
+
+    def sync(self, force: bool = False) -> Changes:
+        return sync(self._writable(), force)
+
+    def _writable(self) -> Mirror:
+        if self.scope:
+            raise PermissionError(
+                "A scoped retriever is read-only. Write through the one it came from."
+            )
+        return self._indexed()
+
+    def _indexed(self) -> Mirror:
+        if not self.has_index:
+            raise TypeError(
+                f"This retriever has no index: {self.source and self.source.restriction}. "
+                "Use the store itself."
+            )
+        return self.mirror
 
 
-def _advance(work: Steps[T], answer: object) -> VectorQuery | Lookup | StopIteration:
-    try:
-        return work.throw(answer) if isinstance(answer, Exception) else work.send(answer)
-    except StopIteration as done:
-        # Returned, because a future cannot raise it.
-        return done.with_traceback(None)
+def _checked(question: Question, expected: str | None = None) -> Question:
+    checks.query(question.text)
+    if expected is not None and not (isinstance(expected, str) and expected):
+        raise TypeError(f"expected must be a passage's id, not {expected!r}.")
+    return question

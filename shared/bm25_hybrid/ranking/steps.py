@@ -1,17 +1,20 @@
-"""One hybrid search, written once for sync and async: it yields each call to the store."""
+"""One hybrid search, written once for sync and async."""
 
 import logging
-from collections.abc import Generator
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import ConfirmationError
 from ..explain import build
 from ..explain.build import Searched
 from ..explain.report import Explanation
+from ..observing import Stopwatch, report
 from ..passage import Passage
-from ..vector.fetch import fetch
-from ..vector.source import PassageStore, VectorQuery
+from ..results import SearchResult
+from ..vector.fetch import afetch, fetch
+from ..vector.outage import is_outage
+from ..vector.source import GivenHits, VectorQuery, VectorSource
 from .candidates import Candidates
+from .driver import Call, Steps
 
 if TYPE_CHECKING:
     from .pipeline import Pipeline
@@ -19,72 +22,131 @@ if TYPE_CHECKING:
 _logger = logging.getLogger("bm25_hybrid")
 
 
-class Lookup(NamedTuple):
-    store: PassageStore
-    ids: list[str]
-
-    def run(self) -> list[Passage]:
-        return list(self.store.lookup(self.ids))
-
-
-T = TypeVar("T")
-Steps = Generator[VectorQuery | Lookup, Any, T]
+class Question(NamedTuple):
+    text: str
+    context: Any = None
+    """The framework's own state for this call, which goes to the vector source."""
+    has_vector: bool = False
+    """The source can answer even if the text is blank."""
 
 
-def search(pipeline: "Pipeline", text: str, context: Any, has_vector: bool) -> Steps[Searched]:
-    source, options = pipeline.source, pipeline.options
-    fetched = None
-    # Embedding services reject a blank query, and their tokenizers a lone surrogate.
-    if source is not None and (has_vector or text.strip()):
-        clean = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        fetched = yield from fetch(
-            source, VectorQuery(clean, options.width, pipeline.filter, context)
-        )
-
-    candidates = Candidates(pipeline, text, fetched)
-    # The store is the truth: look up each finalist that only BM25 found. Runners-up go along, so
-    # that losing a finalist seldom costs a second call.
-    reach = options.k
-    while candidates.unconfirmed(options.k):
-        reach *= 2
-        ids = candidates.unconfirmed(reach)
-        if (found := (yield from _look_up(pipeline, ids))) is None:
-            break
-        candidates.correct(ids, found)
-    return Searched(candidates.result(), candidates.matches, candidates.hits, pipeline.filter)
+def search(pipeline: "Pipeline", question: Question) -> Steps[SearchResult]:
+    watch, result = Stopwatch(), None
+    candidates = Candidates(pipeline, question.text, watch)
+    try:
+        yield from _gather(pipeline, question, candidates, watch)
+        result = candidates.result()
+        return result
+    finally:
+        if observer := pipeline.options.observer:
+            status, hits = (None, 0) if result is None else (result.status, len(result))
+            report(observer, status, watch, hits, candidates.index_size, candidates.version)
 
 
-def explain(
-    pipeline: "Pipeline", text: str, expected: str | None, context: Any, has_vector: bool
-) -> Steps[Explanation]:
-    searched = yield from search(pipeline, text, context, has_vector)
-    passage = None if expected is None else (yield from _expected(pipeline, searched, expected))
+def explain(pipeline: "Pipeline", question: Question, expected: str | None) -> Steps[Explanation]:
+    watch = Stopwatch()
+    candidates = Candidates(pipeline, question.text, watch, expected)
+    yield from _gather(pipeline, question, candidates, watch)
+    passage = None if expected is None else (yield from _expected(pipeline, candidates, expected))
     if passage and pipeline.scope and not pipeline.scope.admits(passage.metadata):
         passage = None
-    return build.explain(text, searched, expected, passage, pipeline.has_index)
+    searched = Searched(candidates.result(), candidates.matches, candidates.hits, pipeline.filter)
+    return build.explain(question.text, searched, expected, passage, pipeline.has_index)
 
 
-def _expected(pipeline: "Pipeline", searched: Searched, id: str) -> Steps[Passage | None]:
+def _gather(
+    pipeline: "Pipeline", question: Question, candidates: Candidates, watch: Stopwatch
+) -> Steps[None]:
+    # Embedding services reject a blank query.
+    if pipeline.source is not None and (question.has_vector or question.text.strip()):
+        with watch.stage("vector"):
+            yield from _ask_vectors(pipeline, pipeline.source, question, candidates)
+    candidates.rank()
+    # The store is the truth: look up each finalist that only BM25 found. Runners-up go along, so
+    # that losing a finalist seldom costs a second call.
+    reach = pipeline.options.k
+    while candidates.unconfirmed(pipeline.options.k):
+        reach *= 2
+        ids = candidates.unconfirmed(reach)
+        with watch.stage("confirm"):
+            found = yield from look_up(pipeline, ids)
+        if found is None:
+            break
+        candidates.correct(ids, found)
+
+
+def _ask_vectors(
+    pipeline: "Pipeline", source: VectorSource, question: Question, candidates: Candidates
+) -> Steps[None]:
+    options, threads = pipeline.options, pipeline.searches
+    # Embedding tokenizers reject a lone surrogate.
+    text = question.text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    query = VectorQuery(text, options.width, question.context, threads, pipeline.scope)
+    try:
+        candidates.fetched = yield Call(
+            lambda: fetch(source, query, pipeline.filter),
+            lambda: afetch(source, query, pipeline.filter),
+            threads,
+            None if isinstance(source, GivenHits) else options.vector_timeout,
+            candidates.prepare,
+        )
+    except Exception as error:
+        if "same thread" in str(error):
+            error.add_note("A store that is bound to one thread needs vector_timeout=None.")
+        can_fall_back = pipeline.has_index and len(pipeline.index)
+        if options.on_vector_error == "raise" or not can_fall_back or not is_outage(error):
+            raise
+        candidates.failure = "timeout" if isinstance(error, TimeoutError) else "error"
+        # Only the type: a service's message may quote the query.
+        _logger.warning(
+            "The vector side failed with %s; answering from BM25.", type(error).__name__
+        )
+
+
+def _expected(pipeline: "Pipeline", candidates: Candidates, id: str) -> Steps[Passage | None]:
     """The passage as the store holds it: an explanation must not show deleted text either."""
-    for hit in searched.candidates:
+    for hit in candidates.hits:
         if hit.id == id and hit.vector_rank:
             return hit.passage
-    passage = next(iter(pipeline.index.get([id])), None)
-    if passage and pipeline.can_confirm(passage):
-        found = yield from _look_up(pipeline, [id])
-        return passage if found is None else found.get(id)
-    return passage
+    mirror, indexed = pipeline.mirror, candidates.matches.indexed(id)
+    # Outside the constructor's filter a passage is not indexed, but the store can say why.
+    if mirror.can_confirm(indexed or Passage(id, "")) and (
+        indexed or (mirror.subset and _is_valid(pipeline, id))
+    ):
+        found = yield from look_up(pipeline, [id])
+        if found is not None:
+            stored = found.get(id)
+            return stored if indexed or (stored and not mirror.admits(stored)) else None
+    return indexed
 
 
-def _look_up(pipeline: "Pipeline", ids: list[str]) -> Steps[dict[str, Passage] | None]:
-    """None if the store did not answer and the user accepts that."""
-    assert pipeline.store is not None
+def _is_valid(pipeline: "Pipeline", id: str) -> bool:
     try:
-        return {passage.id: passage for passage in (yield Lookup(pipeline.store, ids))}
+        return bool(pipeline.mirror.store and pipeline.mirror.store.canonical(id))
+    except ValueError:
+        return False
+
+
+def look_up(pipeline: "Pipeline", ids: list[str]) -> Steps[dict[str, Passage] | None]:
+    """None if the store did not answer and the user accepts that."""
+    store, threads = pipeline.mirror.store, pipeline.lookups
+    assert store is not None
+
+    def lookup() -> list[Passage]:
+        return list(store.lookup(ids))
+
+    try:
+        found = yield Call(
+            lookup,
+            lambda: store.alookup(ids) if store.alookup else threads.run(lookup),
+            threads,
+            pipeline.options.vector_timeout,
+        )
+        return {passage.id: passage for passage in found}
     except Exception as error:
         if not pipeline.options.allow_unconfirmed:
             raise ConfirmationError(
-                f"Could not check that {pipeline.store.name} still holds what BM25 found "
+                f"Could not check that {store.name} still holds what BM25 found "
                 f"({type(error).__name__}: {error}). Retry, or pass allow_unconfirmed=True to "
                 "accept passages that may have been deleted. A store that is bound to one thread "
                 "needs vector_timeout=None."

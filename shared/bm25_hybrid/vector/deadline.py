@@ -1,62 +1,90 @@
-"""Wait a limited time for a call that cannot be interrupted."""
+"""Wait a limited time for calls that cannot be interrupted."""
 
 import asyncio
 import contextvars
+import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
+from time import monotonic
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_MOST_OVERDUE = 16
+# With this many calls hanging, only an occasional one goes through, to see if the service is back.
+_SUSPICIOUS = 8
+_PROBE_SECONDS = 1.0
+_MOST_OVERDUE = 64
 
 
-class Deadlines:
+class Threads:
     """Runs calls on daemon threads, so a hung one cannot block exit, and bounds how many hang."""
 
     def __init__(self) -> None:
         self._overdue: set[Future[Any]] = set()
+        self._pid = os.getpid()
+        self._closed_until = 0.0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Deadlines, ()
+        return Threads, ()
 
-    def run(self, call: Callable[[], T], seconds: float | None) -> T:
+    def start(self, call: Callable[[], T], seconds: float | None) -> Callable[[], T]:
+        """Begin a call, and return what waits for it. With no limit, that runs it inline."""
         if seconds is None:
-            return call()
-        future = self._start(call)
-        if not wait([future], seconds).done:
-            raise self._abandon(future, seconds)
-        return future.result()
+            return call
+        future, deadline = self._spawn(call), monotonic() + seconds
 
-    async def arun(self, call: Callable[[], T], seconds: float | None) -> T:
-        future = self._start(call)
-        waiter = asyncio.wrap_future(future)
+        def result() -> T:
+            try:
+                return future.result(max(deadline - monotonic(), 0))
+            except TimeoutError:
+                if future.done():
+                    return future.result()
+            self._abandon(future)
+            raise overdue(seconds)
+
+        return result
+
+    async def run(self, call: Callable[[], T]) -> T:
+        """Unlike the loop's own executor, this is not used up by calls whose caller gave up."""
+        future = self._spawn(call)
         try:
-            await asyncio.wait([waiter], timeout=seconds)
-        finally:
-            waiter.cancel()
-        if not future.done():
-            raise self._abandon(future, seconds)
-        return future.result()
+            return await asyncio.wrap_future(future)
+        except asyncio.CancelledError:
+            self._abandon(future)
+            raise
 
-    def _start(self, call: Callable[[], T]) -> Future[T]:
-        if len(self._overdue) >= _MOST_OVERDUE:
-            raise TimeoutError(f"{_MOST_OVERDUE} earlier calls to the store have not returned")
+    def _spawn(self, call: Callable[[], T]) -> Future[T]:
+        if self._pid != os.getpid():  # Threads do not survive a fork.
+            self._overdue, self._pid = set(), os.getpid()
+        hanging = len(self._overdue)
+        if hanging >= _MOST_OVERDUE or (
+            hanging >= _SUSPICIOUS and monotonic() < self._closed_until
+        ):
+            raise TimeoutError(f"{hanging} earlier calls have not returned")
+        if hanging >= _SUSPICIOUS and self._closed_until:
+            self._closed_until = monotonic() + _PROBE_SECONDS
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()
 
         def work() -> None:
             try:
-                future.set_result(call())
+                value = call()
             except BaseException as error:
                 future.set_exception(error)
+            else:
+                self._closed_until = 0.0
+                future.set_result(value)
 
         context = contextvars.copy_context()
         threading.Thread(target=context.run, args=[work], name="bm25-hybrid", daemon=True).start()
         return future
 
-    def _abandon(self, future: Future[Any], seconds: float | None) -> TimeoutError:
+    def _abandon(self, future: Future[Any]) -> None:
+        self._closed_until = monotonic() + _PROBE_SECONDS
         self._overdue.add(future)
         future.add_done_callback(self._overdue.discard)
-        return TimeoutError(f"no answer within vector_timeout={seconds} seconds")
+
+
+def overdue(seconds: float | None) -> TimeoutError:
+    return TimeoutError(f"No answer within vector_timeout={seconds} seconds")

@@ -16,9 +16,27 @@ class Fetched(NamedTuple):
     shortfall: int
 
 
-def fetch(source: VectorSource, query: VectorQuery) -> Generator[VectorQuery, Page, Fetched]:
+def fetch(source: VectorSource, query: VectorQuery, filter: Filter | None) -> Fetched:
+    rounds = _rounds(source, query, filter)
+    step = next(rounds)
+    while isinstance(step, VectorQuery):
+        step = rounds.send(source.search(step))
+    return step
+
+
+async def afetch(source: VectorSource, query: VectorQuery, filter: Filter | None) -> Fetched:
+    rounds = _rounds(source, query, filter)
+    step = next(rounds)
+    while isinstance(step, VectorQuery):
+        step = rounds.send(await source.asearch(step))
+    return step
+
+
+def _rounds(
+    source: VectorSource, query: VectorQuery, filter: Filter | None
+) -> Generator[VectorQuery | Fetched, Page, None]:
     """Ask for more until `query.k` hits pass, or the store has no more to give."""
-    wanted, filter = query.k, query.filter
+    wanted = query.k
     pushed = None if filter is None else weaken(filter, source.pushes)
     depth = max(source.depth or 0, wanted)
     # Each round may embed the query again, so start wide when the core has filtering to do.
@@ -26,20 +44,28 @@ def fetch(source: VectorSource, query: VectorQuery) -> Generator[VectorQuery, Pa
     while True:
         page = yield query._replace(k=k, pushed=pushed)
         hits, rejected = _sift(page, filter)
-        if len(hits) >= wanted or not page.has_more:
-            return Fetched(hits[:wanted], rejected, 0)
-        if k >= depth or source.depth is None:
-            return Fetched(hits, rejected, wanted - len(hits) if rejected or source.depth else 0)
+        has_more = bool(rejected) if page.has_more is None else page.has_more
+        short = max(wanted - len(hits), 0) if has_more else 0
+        if not short or k >= depth:
+            yield Fetched(hits[:wanted], rejected, short)
+            return
         k = min(max(_GROWTH * k, 2 * k * wanted // (len(hits) + 1)), depth)
 
 
 def _sift(page: Page, filter: Filter | None) -> tuple[list[VectorHit], list[VectorHit]]:
-    # A side votes once for a passage.
-    firsts: dict[str, VectorHit] = {}
-    for hit in page.hits:
-        firsts.setdefault(hit.passage.id, hit)
     hits: list[VectorHit] = []
     rejected: list[VectorHit] = []
-    for hit in firsts.values():
-        (hits if filter is None or filter.admits(hit.passage.metadata) else rejected).append(hit)
+    texts: dict[str, list[str]] = {}
+    for hit in page.hits:
+        passage = hit.passage
+        if filter is not None and not filter.admits(passage.metadata):
+            rejected.append(hit)
+        # A side votes once for a passage. An ensemble of stores may reuse an id for another text.
+        elif passage.text not in (earlier := texts.setdefault(passage.id, [])):
+            hits.append(
+                hit._replace(passage=passage.copy(f"{passage.id}#{len(earlier)}"))
+                if earlier
+                else hit
+            )
+            earlier.append(passage.text)
     return hits, rejected

@@ -1,0 +1,70 @@
+"""The part of an index that saves, restores and freezes its keyword side."""
+
+import re
+from abc import ABC, abstractmethod
+from typing import Self
+
+from ..storage.base import PREVIOUS, Storage
+
+_NAME = re.compile(r"\w[\w.-]{0,99}")
+
+
+class Versions(ABC):
+    _storage: Storage
+
+    @abstractmethod
+    def _over(self, storage: Storage) -> Self: ...
+
+    @property
+    def version(self) -> str | None:
+        """The name of the version that this is, or was last switched to."""
+        with self._storage.reading() as snapshot:
+            return snapshot.settings.version
+
+    def versions(self) -> list[str]:
+        return self._storage.versions()
+
+    def backup(self, name: str, *, overwrite: bool = False) -> None:
+        """Save the passages, settings and statistics under a name, while the index is in use."""
+        if not isinstance(name, str) or not _NAME.fullmatch(name) or name == PREVIOUS:
+            raise ValueError(
+                f"{name!r} cannot name a version. Use letters, digits, dots and dashes, "
+                f"and not {PREVIOUS!r}, which `switch` writes."
+            )
+        if name in self.versions() and not overwrite:
+            raise ValueError(
+                f"The version {name!r} exists. Choose another name, or pass overwrite=True."
+            )
+        self._storage.backup(name)
+
+    def switch(self, name: str) -> None:
+        """Restore a version for every worker at once. What it replaces is saved as "previous"."""
+        self._storage.switch(self._existing(name))
+
+    def open_version(self, name: str) -> Self:
+        """A saved version as a read-only index, to search beside the live one."""
+        return self._over(self._storage.version(self._existing(name)))
+
+    def delete_version(self, name: str) -> None:
+        self._storage.delete_version(self._existing(name))
+
+    @property
+    def is_pinned(self) -> bool:
+        with self._storage.reading() as snapshot:
+            return snapshot.pinned is not None
+
+    def pin_statistics(self) -> None:
+        """Keep today's idf and average length, whatever is written, until they are released."""
+        with self._storage.writing() as editor:
+            editor.pin(True)
+
+    def release_statistics(self) -> None:
+        with self._storage.writing() as editor:
+            editor.pin(False)
+
+    def _existing(self, name: str) -> str:
+        if name not in (names := self.versions()):
+            raise ValueError(
+                f"There is no version {name!r}. Saved versions: {', '.join(names) or 'none'}."
+            )
+        return name

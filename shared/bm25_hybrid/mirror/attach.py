@@ -1,0 +1,104 @@
+"""Tie an index to a store, and bring it up to date."""
+
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+from ..errors import SyncError
+from ..filters.dialect import to_spec
+from ..keyword.index import Index
+from ..passage import Passage
+from .mirror import Mirror
+from .resolve import resolve_by_lookup, resolve_in_listing
+from .store import PassageStore
+from .sync import apply_listing, listing, sync
+
+_logger = logging.getLogger("bm25_hybrid")
+_SAMPLE = 1000
+
+
+def attach(
+    mirror: Mirror, given: Iterable[Passage] | None, reconcile: bool, allow_unconfirmed: bool
+) -> None:
+    """`given` is the caller's `documents=`."""
+    index, store = mirror.index, mirror.store
+    assert store is not None
+    subset = None if mirror.subset is None else to_spec(mirror.subset)
+    identity = {"collection": store.collection, "subset": subset, "chosen": mirror.is_chosen}
+    if (recorded := index.settings.mirror) and len(index):
+        _check_identity(recorded, identity, mirror)
+    if not index.is_read_only:
+        if reconcile or not len(index):
+            _fill(mirror, store, None if given is None else list(given), allow_unconfirmed)
+        if recorded != (identity := identity | {"chosen": mirror.is_chosen}):
+            index.follow(identity)
+    mirror.joins_by_content = not store.can_look_up or (mirror.is_chosen and allow_unconfirmed)
+
+
+def _check_identity(recorded: dict[str, Any], identity: dict[str, Any], mirror: Mirror) -> None:
+    if recorded["collection"] != identity["collection"]:
+        theirs, ours = (
+            each["collection"] or "a store without a name" for each in (recorded, identity)
+        )
+    elif recorded["subset"] != identity["subset"]:
+        theirs, ours = (
+            f"the subset {each['subset']}" if each["subset"] else "every passage"
+            for each in (recorded, identity)
+        )
+    elif mirror.is_chosen and not recorded["chosen"]:
+        theirs, ours = "every passage", "those chosen with documents="
+    else:
+        # Without `documents=`, a restart keeps to the passages that were chosen before.
+        mirror.is_chosen = recorded["chosen"]
+        return
+    raise ValueError(
+        f"This index mirrors {theirs}, not {ours}. Give each collection and filter an index of its "
+        "own, or narrow one retriever with scoped()."
+    )
+
+
+def _fill(
+    mirror: Mirror, store: PassageStore, given: list[Passage] | None, allow_unconfirmed: bool
+) -> None:
+    index = mirror.index
+    listed = None if given is None and mirror.is_chosen else listing(store)
+    try:
+        if given is not None:
+            chosen = (
+                resolve_by_lookup(store, given, allow_unconfirmed)
+                if listed is None
+                else resolve_in_listing(store, given, listed)
+            )
+            texts = {passage.text for passage in given}
+            apply_listing(
+                mirror, chosen, lambda passage: passage.text in texts, force=not store.can_look_up
+            )
+        elif listed is not None:
+            _check_overlap(index, store, listed)
+            apply_listing(mirror, listed)
+        elif not len(index):
+            raise ValueError(
+                f"{store.name} cannot be listed, so there is no text to index. Pass what it holds "
+                "as documents=, or re-rank its hits without an index through from_retriever."
+            )
+        elif store.can_look_up:
+            sync(mirror)
+    except SyncError as error:
+        # Searches still confirm each hit, so a start-up need not fail over this.
+        _logger.warning("%s", error)
+
+
+def _check_overlap(index: Index, store: PassageStore, listed: list[Passage]) -> None:
+    """A store without a name can be told from another only by what it holds."""
+    if store.collection or not listed or not index.settings.mirror or not len(index):
+        return
+    if not index.digests().keys().isdisjoint(passage.id for passage in listed):
+        return
+    if not any(
+        index.with_texts(each.text for each in listed[at : at + _SAMPLE])
+        for at in range(0, len(listed), _SAMPLE)
+    ):
+        raise ValueError(
+            f"This index has no passage in common with {store.name}, so it mirrors another "
+            "collection. Use another file, or attach with reconcile=False and call sync()."
+        )

@@ -1,0 +1,90 @@
+"""The interface that an adapter implements for the store behind an index."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Any
+
+from ..filters import Filter
+from ..passage import Passage, digest
+
+_LOOKUP_BATCH = 500
+
+
+class PassageStore:
+    """Where the passages really are: the truth that the index is checked against."""
+
+    name: str = "the vector store"
+    collection: str | None = None
+    """Tells it from other collections, where the store has a name for it."""
+    added_keys: tuple[str, ...] = ()
+    """Metadata that the store puts into every passage."""
+    can_look_up: bool = False
+    alookup: Callable[[list[str]], Awaitable[Iterable[Passage]]] | None = None
+    """A native async `lookup`. Without one, `lookup` runs in a thread."""
+
+    def passages(self) -> Iterable[Passage]:
+        """Everything in the store, without embedding anything."""
+        raise NotImplementedError
+
+    def find(self, filter: Filter) -> Iterable[Passage]:
+        """At least the passages that `filter` admits."""
+        return self.passages()
+
+    def lookup(self, ids: list[str]) -> Iterable[Passage]:
+        """Those of the ids that the store holds now, in any order."""
+        raise NotImplementedError
+
+    def canonical(self, id: str) -> str:
+        """The id as the store would return it. Raises ValueError for one that it cannot have."""
+        return id
+
+    def is_unchanged(self, given: Passage, stored: Passage) -> bool:
+        return digest(given, self.added_keys) == digest(stored, self.added_keys)
+
+    def check_write(self, passages: list[Passage], replaces: bool) -> None:
+        """Raise if the store could not take these. `replaces`: it has some of their ids already."""
+        raise TypeError(f"{self.name} is read-only here. Write to it directly, then call sync().")
+
+    def check_removal(self) -> None:
+        """Raise if the store cannot delete."""
+        self.check_write([], replaces=True)
+
+    def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
+        """Embed and store. `old` has the passages that these replace, by id or by source.
+
+        Embedding comes before any deletion, so that its failure loses nothing.
+        """
+        raise NotImplementedError
+
+    def remove(self, ids: list[str]) -> None:
+        """The store holds all of them, and there is at least one."""
+        raise NotImplementedError
+
+
+def look_up(store: PassageStore, ids: list[str]) -> dict[str, Passage]:
+    return {
+        passage.id: passage
+        for start in range(0, len(ids), _LOOKUP_BATCH)
+        for passage in store.lookup(ids[start : start + _LOOKUP_BATCH])
+    }
+
+
+def check_each(
+    store: str, passages: Iterable[Passage], validate: Callable[[str, Any], object]
+) -> None:
+    """Run a store's own check on each metadata entry, so that a refusal can name it."""
+    for passage in passages:
+        try:
+            passage.text.encode()
+        except UnicodeEncodeError:
+            raise ValueError(
+                f"Passage {passage.id!r} has a lone surrogate, which {store} cannot store. "
+                "Remove it."
+            ) from None
+        for key, value in passage.metadata.items():
+            try:
+                validate(key, value)
+            except (TypeError, ValueError) as error:
+                raise ValueError(
+                    f"Passage {passage.id!r}: {store} cannot store metadata key {key!r} ({error}). "
+                    "Nothing was written; convert the value or remove the key."
+                ) from None

@@ -1,0 +1,214 @@
+"""Write to both sides: the store first, as it is the truth and a search checks against it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain, count
+from uuid import NAMESPACE_OID, uuid5
+
+from ..errors import WriteError
+from ..filters import Filter, both, parse_scope
+from ..passage import Passage, digest, has_store_id, is_store_id
+from ..progress import progress
+from .changes import Changes
+from .mirror import Mirror
+from .store import look_up
+
+_BATCH = 500
+
+
+def upsert(
+    mirror: Mirror, given: Iterable[Passage], filter: Filter | None, source_key: str | None
+) -> Changes:
+    """With a `source_key`, the other passages of the same sources are removed."""
+    given = [passage.copy() for passage in given]
+    store = mirror.store
+    with mirror.lock:
+        # Everything that can be refused is refused before either side is touched.
+        named = list(_identified(mirror, given))
+        passages = mirror.index.checked(named)
+        existing = _current(mirror, [passage.id for passage in passages])
+        _require_admitted([*passages, *existing.values()], filter)
+        obsolete = {}
+        if source_key and passages:
+            obsolete = _matching(mirror, both(filter, _same_sources(passages, source_key)))
+            for passage in passages:
+                obsolete.pop(passage.id, None)
+        is_unchanged = store.is_unchanged if store else lambda new, old: digest(new) == digest(old)
+        fresh = [
+            each
+            for each in passages
+            if each.id not in existing or not is_unchanged(each, existing[each.id])
+        ]
+        changed = sum(passage.id in existing for passage in fresh)
+        if store is None:
+            mirror.index.edit(fresh, obsolete)
+        else:
+            store.check_write(fresh, replaces=bool(changed))
+            if obsolete:
+                store.check_removal()
+            _write(mirror, fresh, existing, obsolete)
+            _remove(mirror, list(obsolete))
+    ids = [passage.id for passage in named]
+    return Changes(len(fresh) - changed, changed, len(obsolete), len(passages) - len(fresh), ids)
+
+
+def delete(mirror: Mirror, ids: list[str] | None, filter: Filter | None) -> Changes:
+    """The given ids that `filter` admits; with no ids, everything that it admits."""
+    with mirror.lock:
+        mirror.index.checked([])
+        if mirror.store:
+            mirror.store.check_removal()
+        if ids is None:
+            found = list(_matching(mirror, filter))
+        else:
+            ids = _canonical(mirror, ids)
+            held = {each.id: each for each in mirror.index.get(ids)} | _current(mirror, ids)
+            found = [id for id in dict.fromkeys(ids) if id in held and _admits(filter, held[id])]
+        _remove(mirror, found)
+    return Changes(removed=len(found), ids=found)
+
+
+def get(mirror: Mirror, ids: list[str], filter: Filter | None) -> list[Passage]:
+    ids = _canonical(mirror, ids)
+    held = _current(mirror, ids)
+    return [held[id].copy() for id in ids if id in held and _admits(filter, held[id])]
+
+
+def _admits(filter: Filter | None, passage: Passage) -> bool:
+    return filter is None or filter.admits(passage.metadata)
+
+
+def _require_admitted(passages: list[Passage], filter: Filter | None) -> None:
+    for passage in passages:
+        if not _admits(filter, passage):
+            raise ValueError(
+                f"Passage {passage.id!r}, or the one that it would replace, is outside this "
+                "retriever's filter. Nothing was written; use a retriever without the filter."
+            )
+
+
+def _canonical(mirror: Mirror, ids: list[str]) -> list[str]:
+    valid = []
+    for id in ids:
+        with suppress(ValueError):  # An id that the store cannot have is simply not there.
+            valid.append(mirror.store.canonical(id) if mirror.store else id)
+    return valid
+
+
+def _identified(mirror: Mirror, passages: list[Passage]) -> Iterator[Passage]:
+    store = mirror.store
+    nameless = [passage.text for passage in passages if not has_store_id(passage)]
+    copies = mirror.index.with_texts(nameless) if nameless else []
+    if store is None:
+        return with_ids(passages, copies)
+    named = [
+        each.copy(store.canonical(each.id)) if has_store_id(each) else each for each in passages
+    ]
+    return with_ids(named, filter(has_store_id, copies), store.added_keys)
+
+
+def with_ids(
+    passages: Iterable[Passage], stored: Iterable[Passage] = (), ignoring: Collection[str] = ()
+) -> Iterator[Passage]:
+    """A passage without an id takes that of its stored copy, or one made from its content."""
+    passages, copies = list(passages), defaultdict(list)
+    for passage in stored:
+        copies[digest(passage, ignoring)].append(passage.id)
+    taken = {passage.id for passage in passages if has_store_id(passage)}
+    free: dict[bytes, Iterator[str]] = {}
+    for passage in passages:
+        if has_store_id(passage):
+            yield passage
+            continue
+        content = digest(passage, ignoring)
+        ids = free.setdefault(content, chain(copies[content], _made_ids(content)))
+        yield passage.copy(next(id for id in ids if id not in taken))
+
+
+def _made_ids(content: bytes) -> Iterator[str]:
+    return (str(uuid5(NAMESPACE_OID, f"{content.hex()}{repeat}")) for repeat in count())
+
+
+def _current(mirror: Mirror, ids: list[str]) -> dict[str, Passage]:
+    if mirror.store is None or not mirror.store.can_look_up:
+        return {passage.id: passage for passage in mirror.index.get(ids)}
+    return look_up(mirror.store, list(filter(is_store_id, dict.fromkeys(ids))))
+
+
+def _same_sources(passages: list[Passage], key: str) -> Filter:
+    for passage in passages:
+        if passage.metadata.get(key) is None:
+            raise ValueError(
+                f"replace_sources needs a {key!r} on every passage, and {passage.id!r} has none."
+            )
+    return parse_scope({key: {"$in": [passage.metadata[key] for passage in passages]}})
+
+
+def _matching(mirror: Mirror, filter: Filter | None) -> dict[str, Passage]:
+    """From both sides: the index may lack some, or have some that have since moved or gone."""
+    assert filter is not None
+    found = {passage.id: passage for passage in mirror.index.where(filter)}
+    if mirror.store:
+        found |= _current(mirror, list(found))
+        with suppress(NotImplementedError):
+            found |= {
+                passage.id: passage
+                for passage in mirror.store.find(filter)
+                if _admits(filter, passage)
+            }
+    found = {id: passage for id, passage in found.items() if _admits(filter, passage)}
+    if mirror.store and not all(map(is_store_id, found)):
+        raise ValueError(
+            f"Some of these passages were attached without ids, so they cannot be deleted from "
+            f"{mirror.store.name}. Attach documents= with the store's ids."
+        )
+    return found
+
+
+def _write(
+    mirror: Mirror, fresh: list[Passage], existing: dict[str, Passage], obsolete: dict[str, Passage]
+) -> None:
+    store, index = mirror.store, mirror.index
+    assert store is not None
+    # What an earlier, failed call wrote to the store alone.
+    indexed = {passage.id: digest(passage) for passage in index.get(existing)}
+    behind = existing.keys() - {passage.id for passage in fresh}
+    with _failing("The index", "the store is unchanged"):
+        index.upsert([existing[id] for id in behind if indexed.get(id) != digest(existing[id])])
+    old = existing | obsolete
+    with progress("Embedding", len(fresh)) as advance:
+        for start in range(0, len(fresh), _BATCH):
+            batch = fresh[start : start + _BATCH]
+            with _failing(store.name, f"{start} of {len(fresh)} passages reached both sides"):
+                store.write(batch, old)
+            with _failing(
+                "The index", f"{start + len(batch)} of {len(fresh)} passages reached the store"
+            ):
+                # As the store has them, or the next sync would see a change.
+                stored = _current(mirror, [each.id for each in batch]) if store.can_look_up else {}
+                index.upsert([stored.get(each.id, each) for each in batch])
+            advance(len(batch))
+
+
+def _remove(mirror: Mirror, ids: list[str]) -> None:
+    if (store := mirror.store) and ids:
+        with _failing(store.name, "the index still has what was to be deleted"):
+            held = list(_current(mirror, ids))
+            for start in range(0, len(held), 10 * _BATCH):
+                store.remove(held[start : start + 10 * _BATCH])
+        with _failing("The index", "the passages have left the store"):
+            mirror.index.delete(ids)
+    else:
+        mirror.index.delete(ids)
+
+
+@contextmanager
+def _failing(side: str, state: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise WriteError(
+            f"{side} failed midway ({type(error).__name__}: {error}); {state}. Repeat the call to "
+            "finish it, or call sync() to bring the index in line with the store."
+        ) from error

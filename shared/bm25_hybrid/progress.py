@@ -1,0 +1,41 @@
+"""Progress bars for long work: in a terminal or a notebook, and nowhere else."""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from time import monotonic
+from typing import Any
+
+_QUIET_SECONDS = 2.0
+
+
+@contextmanager
+def progress(
+    what: str, total: int | None = None, unit: str = " passages"
+) -> Iterator[Callable[[int], None]]:
+    """Yields a function to call with each amount done."""
+    started, done = monotonic(), 0
+    bar: Any = None
+
+    def advance(amount: int) -> None:
+        nonlocal bar, done
+        done += amount
+        if bar is not None:
+            bar.update(amount)
+        elif monotonic() - started > _QUIET_SECONDS and _is_watched():
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # Without ipywidgets it warns, then draws text.
+                from tqdm.auto import tqdm
+            bar = tqdm(desc=what, total=total, initial=done, unit=unit, leave=False)
+
+    try:
+        yield advance
+    finally:
+        if bar is not None:
+            bar.close()
+
+
+def _is_watched() -> bool:
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    return hasattr(shell, "kernel") or bool(sys.stderr and sys.stderr.isatty())

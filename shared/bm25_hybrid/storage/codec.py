@@ -1,0 +1,131 @@
+"""Metadata as JSON that keeps its types. No pickle: opening a file must never run code."""
+
+import json
+from base64 import b64decode, b64encode
+from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
+from typing import Any
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+_TAG = "$"
+_PURE_PATHS = {"posix path": PurePosixPath, "windows path": PureWindowsPath}
+
+
+def _datetime(text: str, zone: str | None, fold: int) -> datetime:
+    value = datetime.fromisoformat(text).replace(fold=fold)
+    return value.replace(tzinfo=ZoneInfo(zone)) if zone else value
+
+
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "array": lambda parts: np.array(parts[2], dtype=parts[0]).reshape(parts[1]),
+    "bytes": b64decode,
+    "date": date.fromisoformat,
+    "datetime": lambda parts: _datetime(*parts),
+    "decimal": Decimal,
+    "dict": dict,
+    "frozenset": frozenset,
+    "path": Path,
+    "set": set,
+    "time": time.fromisoformat,
+    "timedelta": lambda parts: timedelta(*parts),
+    "tuple": tuple,
+    "uuid": UUID,
+    **_PURE_PATHS,
+}
+
+
+def _tagged(value: Any) -> Any:
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = value.astype(f"{value.dtype.char}8[us]") if isinstance(value.item(), int) else value
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list):
+        return list(map(_tagged, value))
+    if isinstance(value, dict):
+        if _TAG not in value and all(isinstance(key, str) for key in value):
+            return {key: _tagged(each) for key, each in value.items()}
+        return {_TAG: ["dict", [list(map(_tagged, item)) for item in value.items()]]}
+    return {_TAG: _described(value)}
+
+
+def _described(value: Any) -> list[Any]:
+    for kind in (tuple, set, frozenset):
+        if isinstance(value, kind):
+            return [kind.__name__, list(map(_tagged, value))]
+    match value:
+        case datetime() if value == value:  # Not pandas's NaT.
+            return ["datetime", [value.isoformat(), getattr(value.tzinfo, "key", None), value.fold]]
+        case date() | time() if value == value:
+            return ["date" if isinstance(value, date) else "time", value.isoformat()]
+        case timedelta():
+            return ["timedelta", [value.days, value.seconds, value.microseconds]]
+        case UUID():
+            return ["uuid", str(value)]
+        case Decimal():
+            return ["decimal", str(value)]
+        case Path():
+            return ["path", str(value)]
+        case PurePath():
+            return [
+                "posix path" if isinstance(value, PurePosixPath) else "windows path",
+                str(value),
+            ]
+        case bytes():
+            return ["bytes", b64encode(value).decode()]
+        case np.ndarray() if value.dtype.kind in "biufU":
+            return ["array", [value.dtype.str, list(value.shape), value.ravel().tolist()]]
+    raise TypeError(f"a {type(value).__name__}")
+
+
+def _untagged(mapping: dict[str, Any]) -> Any:
+    if _TAG not in mapping:
+        return mapping
+    name, content = mapping[_TAG]
+    return _READERS[name](content)
+
+
+_PLAIN = json.JSONDecoder()
+_TYPED = json.JSONDecoder(object_hook=_untagged)
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+
+
+def to_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+def to_text(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")
+
+
+def encode(value: Any) -> bytes:
+    return to_bytes(_ENCODER.encode(_tagged(value)))
+
+
+def decode(data: bytes) -> Any:
+    if data == b"{}":
+        return {}
+    return (_TYPED if b'{"$":' in data else _PLAIN).decode(to_text(data))
+
+
+def encode_metadata(id: str, metadata: dict[str, Any]) -> bytes:
+    try:
+        return encode(metadata)
+    except (TypeError, RecursionError):
+        for key, value in metadata.items():
+            try:
+                encode({key: value})
+            except (TypeError, RecursionError) as error:
+                what = error if isinstance(error, TypeError) else "a value that contains itself"
+                raise TypeError(
+                    f"Passage {id!r}: metadata key {key!r} holds {what}, "
+                    "which a file cannot store. "
+                    "Convert it to text, a number, a date, a list or a dict, or remove the key."
+                ) from None
+        raise

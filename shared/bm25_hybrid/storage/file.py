@@ -1,0 +1,191 @@
+"""An index in one SQLite file, shared by any number of threads and processes."""
+
+import os
+import secrets
+import shutil
+import sqlite3
+import stat
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..keyword.settings import Settings
+from ..passage import Passage
+from . import schema
+from .base import PREVIOUS, Editor, Storage
+from .connections import Connections, damaged, foreign, patiently
+from .file_settings import Functions, from_json, to_json
+from .file_state import FileEditor, FileSnapshot, read_state, write_state
+from .tables import Tables, encoded
+
+# Up to this size a file is checked whole when opened; a larger one, as its parts are read.
+_SMALL_FILE_BYTES = 4 << 20
+
+
+class FileStorage(Storage):
+    def __init__(self, path: Path, functions: Functions, read_only: bool = False) -> None:
+        self.path = path
+        self.functions = functions
+        self.read_only = read_only
+        self._connections = Connections(path, read_only)
+        self._tables = Tables(self._connections)
+        self._known: FileSnapshot | None = None
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str], new: Settings, read_only: bool) -> "FileStorage":
+        """Open a file, or create it with the settings `new`."""
+        path = Path(path).expanduser().resolve()
+        if read_only and not path.exists():
+            raise FileNotFoundError(f"{path} does not exist, and read_only=True cannot create it.")
+        if path.is_dir():
+            raise IsADirectoryError(
+                f"{path} is a folder. Give a file's path, such as {path / 'kb.db'}."
+            )
+        if not path.parent.is_dir():
+            raise FileNotFoundError(f"The folder {path.parent} does not exist. Create it first.")
+        is_locked = path.exists() and not (
+            os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
+        )
+        storage = cls(path, Functions(), read_only or is_locked)
+        storage.functions.learn(new.analyzer)
+        try:
+            storage._create(new)
+            storage._check()
+        except BaseException:
+            storage.close()
+            raise
+        return storage
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FileStorage, (self.path, self.functions, self.read_only)
+
+    def _create(self, settings: Settings) -> None:
+        with self._connections.lend() as db:
+            if not schema.is_blank(db):
+                return
+            # SQLite takes a file of one byte for an empty one.
+            if self.read_only or 0 < self.path.stat().st_size < 512:
+                raise foreign(self.path)
+            schema.prepare(db)
+        with self._connections.writing() as db:
+            if schema.is_blank(db):  # Unless another process was quicker.
+                schema.create(db)
+                snapshot = FileSnapshot((), settings)
+                snapshot.tables = self._tables
+                write_state(snapshot, to_json(settings))
+
+    def _check(self) -> None:
+        with self._connections.lend("BEGIN") as db:
+            schema.check(db, self.path)
+        if self.path.stat().st_size <= _SMALL_FILE_BYTES:
+            self.verify()
+
+    def _state(self, lenient: bool = False) -> FileSnapshot:
+        def settings(data: Any) -> Settings:
+            return from_json(data, self.functions, self.path, lenient)
+
+        snapshot = patiently(lambda: read_state(self._tables, self._known, settings))
+        if not lenient:
+            self._known = snapshot
+        return snapshot
+
+    @contextmanager
+    def reading(self, lenient: bool = False) -> Iterator[FileSnapshot]:
+        """`lenient` does without the user's own functions, for a caller that will not search."""
+        with self._connections.lend("BEGIN"):
+            yield self._state(lenient)
+
+    @contextmanager
+    def writing(self, lenient: bool = False) -> Iterator[Editor]:
+        with self._connections.writing():
+            before = self._state(lenient)
+            editor = FileEditor(before)
+            yield editor
+            if (after := editor.snapshot) is before:
+                return
+            editor.drop_unused()
+            self.functions.learn(
+                None if after.settings is before.settings else after.settings.analyzer
+            )
+            write_state(
+                after, None if after.settings is before.settings else to_json(after.settings)
+            )
+        self._known = after
+
+    def check(self, passages: list[Passage]) -> None:
+        self._connections.check_writable()
+        for passage in passages:
+            encoded(passage)
+
+    def close(self) -> None:
+        self._connections.close()
+
+    def verify(self) -> None:
+        with self._connections.lend("BEGIN"):
+            if (found := self._tables.execute("PRAGMA integrity_check(1)")[0][0]) != "ok":
+                raise damaged(self.path, str(found).splitlines()[-1])
+            snapshot = self._state(lenient=True)
+            for segment in snapshot.segments().values():
+                for postings in segment.postings.values():
+                    self._tables.blocks(postings.blocks)
+            rows = snapshot.live_rows()
+            for start in range(0, len(rows), 10_000):
+                snapshot.passages(rows[start : start + 10_000])
+
+    @property
+    def _folder(self) -> Path:
+        return self.path.with_name(f"{self.path.name}.versions")
+
+    def versions(self) -> list[str]:
+        return sorted(each.stem for each in self._folder.glob("*.db"))
+
+    def version(self, name: str) -> "FileStorage":
+        storage = FileStorage(self._folder / f"{name}.db", self.functions, read_only=True)
+        storage._check()
+        return storage
+
+    def delete_version(self, name: str) -> None:
+        (self._folder / f"{name}.db").unlink()
+
+    def backup(self, name: str) -> None:
+        with self._copy(name) as draft:
+            copy = FileStorage(draft, self.functions)
+            with closing(copy), copy.writing() as editor:
+                editor.configure(replace(editor.snapshot.settings, version=name))
+
+    def switch(self, name: str) -> None:
+        with closing(self.version(name)) as source, ExitStack() as saved:
+            source.verify()
+            # In one transaction, so that every search sees the old state or the new, and no write
+            # falls between the saving of the one and its replacement by the other.
+            with self._connections.writing() as db:
+                saved.enter_context(self._copy(PREVIOUS))
+                with source.reading():
+                    for table in schema.TABLES:
+                        rows = source._connections.current.execute(f"SELECT * FROM {table}")
+                        db.execute(f"DELETE FROM {table}")
+                        self._tables.insert(table, rows, len(rows.description))
+            source.close()
+
+    @contextmanager
+    def _copy(self, name: str) -> Iterator[Path]:
+        """A draft of the last committed state, which becomes a version if the block succeeds."""
+        self._folder.mkdir(exist_ok=True)
+        draft = self._folder / f"{secrets.token_hex(8)}.draft"
+        try:
+            with self._connections.lend() as db, closing(sqlite3.connect(draft)) as target:
+                shutil.copymode(self.path, draft)
+                draft.chmod(draft.stat().st_mode | stat.S_IWUSR)
+                db.backup(target)
+            yield draft
+            draft.replace(self._folder / f"{name}.db")
+            if os.name == "posix":
+                folder = os.open(self._folder, os.O_RDONLY)
+                try:
+                    os.fsync(folder)
+                finally:
+                    os.close(folder)
+        finally:
+            draft.unlink(missing_ok=True)

@@ -1,0 +1,110 @@
+"""An index's settings as the file keeps them. Of a function, it keeps a fingerprint."""
+
+from collections.abc import Callable, Iterable
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from ..analysis.custom import Tokenizer, call_tokenizer
+from ..analyzer import Analyzer
+from ..errors import IndexFileError
+from ..filters.dialect import to_spec
+from ..keyword.bm25 import Scoring, parse_boosts
+from ..keyword.settings import Settings
+from ..query.wordlists import Rule
+
+# Raise this with any change to the terms that a text gives. Files then re-index when opened.
+ANALYSIS_VERSION = 1
+
+_PROBE = (
+    "The organizations were running 3.5% faster, added universal e-mail; getUserById isn't C++! "
+    "华东区退货率上升，见第二十三条。頭髮 ＥＲＲ409 Häuser información доставки a|b/c_d\tend"
+)
+
+
+def _fingerprint(values: Iterable[object]) -> str:
+    return sha256(ascii(list(values)).encode()).hexdigest()[:16]
+
+
+def _function_json(function: Tokenizer) -> dict[str, str]:
+    name = getattr(function, "__qualname__", type(function).__name__)
+    return {"name": name, "probe": _fingerprint(call_tokenizer(function, _PROBE))}
+
+
+def analysis_stamp(analyzer: Analyzer) -> str:
+    """Differs when a release of this package, or of its stemmer, changes the terms."""
+    return (
+        f"{ANALYSIS_VERSION}:{_fingerprint(sorted(analyzer.occurrences([_PROBE]).keys.tolist()))}"
+    )
+
+
+def to_json(settings: Settings) -> dict[str, Any]:
+    analyzer = settings.analyzer.settings
+    for name in ("tokenizer", "segmenter"):
+        if callable(analyzer[name]):
+            analyzer[name] = _function_json(analyzer[name])
+    analyzer["synonyms"] = [list(map(list, rule)) for rule in analyzer["synonyms"] or ()]
+    analyzer["words"] = list(analyzer["words"] or ())
+    scoring = settings.scoring
+    return {
+        "analyzer": analyzer,
+        "analysis": settings.analysis or analysis_stamp(settings.analyzer),
+        "scoring": {
+            **{name: getattr(scoring, name) for name in ("k1", "b", "idf", "epsilon")},
+            "fields": dict(scoring.fields),
+            "metadata_boosts": [
+                [to_spec(filter), factor] for filter, factor in scoring.metadata_boosts
+            ],
+        },
+        "indexed": list(settings.indexed),
+        "mirror": settings.mirror,
+        "version": settings.version,
+    }
+
+
+class Functions:
+    """The user's own tokenizers and segmenters, as far as this process has been given them."""
+
+    def __init__(self) -> None:
+        self._by_probe: dict[str, Tokenizer] = {}
+
+    def learn(self, analyzer: Analyzer | None) -> None:
+        for value in analyzer.settings.values() if analyzer else ():
+            if callable(value):
+                self._by_probe[_function_json(value)["probe"]] = value
+
+    def resolve(
+        self, role: str, stored: Any, path: Path, lenient: bool
+    ) -> Callable[..., Any] | Any:
+        if not isinstance(stored, dict):
+            return stored
+        if stored["probe"] in self._by_probe:
+            return self._by_probe[stored["probe"]]
+        if lenient:
+            return None
+        raise IndexFileError(
+            f"{path} was built with your own {role}, {stored['name']}, "
+            "and a file cannot hold code. "
+            f"Open it with analyzer=Analyzer({role}=...) and that same function, or with "
+            "reindex=True to do without it."
+        )
+
+
+def from_json(
+    data: dict[str, Any], functions: Functions, path: Path, lenient: bool = False
+) -> Settings:
+    """`lenient` leaves out a function that is missing, for a caller about to re-index."""
+    analyzer, scoring = dict(data["analyzer"]), dict(data["scoring"])
+    for role in ("tokenizer", "segmenter"):
+        analyzer[role] = functions.resolve(role, analyzer[role], path, lenient)
+    analyzer["synonyms"] = [Rule(*map(tuple, rule)) for rule in analyzer["synonyms"]]
+    scoring["fields"] = tuple(scoring["fields"].items())
+    scoring["metadata_boosts"] = parse_boosts(scoring["metadata_boosts"])
+    return Settings(
+        Analyzer(**analyzer),
+        Scoring(**scoring),
+        tuple(data["indexed"]),
+        data["mirror"],
+        data["version"],
+        data["analysis"],
+    )

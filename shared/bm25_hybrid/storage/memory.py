@@ -1,0 +1,77 @@
+"""An index in memory. Snapshots are immutable, so a search needs no lock and a version no copy."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
+from typing import Any
+
+from ..keyword.settings import Settings
+from ..keyword.snapshot import Snapshot
+from ..passage import Passage, digest
+from .base import PREVIOUS, Editor, Storage
+
+
+class MemorySnapshot(Snapshot):
+    def rows(self, ids: Sequence[str]) -> list[int | None]:
+        found: dict[str, int] = {}
+        for part, base in zip(self.parts, self.bases, strict=True):
+            own = part.segment.rows_by_id  # type: ignore[attr-defined]
+            found |= {id: base + own[id] for id in ids if id in own and part.live[own[id]]}
+        return [found.get(id) for id in ids]
+
+    def passages(self, rows: Sequence[int]) -> list[Passage]:
+        return self.items(rows)
+
+    def digests(self) -> dict[str, bytes]:
+        return {passage.id: digest(passage) for passage in self.passages(self.live_rows())}
+
+
+class MemoryStorage(Storage):
+    def __init__(self, snapshot: Snapshot, read_only: bool = False) -> None:
+        self._snapshot = snapshot
+        self.read_only = read_only
+        self._versions: dict[str, Snapshot] = {}
+        self._lock = threading.Lock()
+
+    @classmethod
+    def empty(cls, settings: Settings) -> "MemoryStorage":
+        return cls(MemorySnapshot((), settings))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
+    def reading(self) -> AbstractContextManager[Snapshot]:
+        return nullcontext(self._snapshot)
+
+    @contextmanager
+    def writing(self) -> Iterator[Editor]:
+        self.check([])
+        with self._lock:
+            editor = Editor(self._snapshot)
+            yield editor
+            self._snapshot = editor.snapshot
+
+    def check(self, passages: list[Passage]) -> None:
+        if self.read_only:
+            raise PermissionError("A saved version is read-only. Write to the live index.")
+
+    def versions(self) -> list[str]:
+        return sorted(self._versions)
+
+    def backup(self, name: str) -> None:
+        snapshot = self._snapshot
+        self._versions[name] = snapshot.but(settings=replace(snapshot.settings, version=name))
+
+    def version(self, name: str) -> Storage:
+        return MemoryStorage(self._versions[name], read_only=True)
+
+    def switch(self, name: str) -> None:
+        with self.writing() as editor:
+            editor.snapshot, self._versions[PREVIOUS] = self._versions[name], editor.snapshot
+
+    def delete_version(self, name: str) -> None:
+        del self._versions[name]
