@@ -142,7 +142,7 @@ class Analyzer:
 def _by_phrase(name: str, values: Mapping[str, float] | None) -> dict[str, float] | None:
     if values is None:
         return None
-    if not isinstance(values, Mapping):
+    if not isinstance(values, Mapping) or not all(isinstance(phrase, str) for phrase in values):
         raise TypeError(f'{name} must be a mapping such as {{"华东区": 2}}, not {values!r}.')
     return {
         phrase: checks.positive(f"{name}[{phrase!r}]", value) for phrase, value in values.items()

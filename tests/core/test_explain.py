@@ -113,3 +113,32 @@ def test_parts_add_up_and_spans_stay_inside_for_any_text(texts, query, analyzer)
         assert all(0 <= start < end <= len(hit.text) for start, end in hit.spans)
     assert json.loads(json.dumps(report.to_dict())) == report.to_dict()
     assert str(report).encode() != report._repr_html_().encode()
+
+
+@pytest.mark.parametrize(
+    ("query", "text"),
+    [
+        ("v4.2.11", "4.2.11"),
+        ("e-mail", "email"),
+        ("9fceb02", "9fceb02d0ae598e95dc970b74767f19372d61af8"),
+        ("Müller", "Mueller"),
+        ("iPhone15", "iPhone 15"),
+        ("org.apache.kafka", "import org.apache.kafka.clients.Producer"),
+        ("www.example.com/api/v2", "https://example.com/api/v2/users"),
+        ("刑法264条", "刑法第二百六十四条"),
+    ],
+)
+def test_another_spelling_is_a_strong_match_and_not_missing(query, text):
+    report = index_of([text, "lunch is at noon", "食堂菜单"]).explain(query)
+    assert (report.missing, report.strength > 0.5) == ([], True)
+    assert report.hits[0].spans
+
+
+@pytest.mark.parametrize(("query", "text"), [("IT", "it rains"), (".NET", "net income")])
+def test_a_name_is_missing_where_only_the_word_that_it_spells_is_there(query, text):
+    result = index_of([text, "lunch"]).search(query)
+    assert (result.missing, result.strength < 0.2) == ((query,), True)
+
+
+def test_scattered_pairs_are_not_the_word():
+    assert index_of(["退货多，到货率低"]).explain("退货率").hits[0].words[0].frequency == 0

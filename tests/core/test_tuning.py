@@ -213,3 +213,54 @@ def test_query_settings_change_without_a_reindex(monkeypatch):
 def test_index_settings_need_a_new_index(options):
     with pytest.raises(ValueError, match="not indexed with"):
         index_of(["x"]).with_options(**options)
+
+
+def test_a_rare_synonym_does_not_beat_the_typed_word():
+    by_id = scores(
+        index_of(["退货率高低", "退款率高低", *["退货率周报汇总"] * 4], analyzer=SYNONYMS), "退货率"
+    )
+    assert by_id["0"] == pytest.approx(by_id["1"])
+
+
+def test_an_acronym_among_synonyms_is_not_stemmed():
+    analyzer = Analyzer(synonyms=[["AIDS", "艾滋病"], ["dotnet", ".NET"]])
+    texts = ["艾滋病防治", "first aid", "AIDS care", "net income", "ASP.NET"]
+    by_query = [
+        set(found(texts, query, analyzer=analyzer)) for query in ("艾滋病", "first aid", "dotnet")
+    ]
+    assert by_query == [{0, 2}, {1, 2}, {4}]
+
+
+@pytest.mark.parametrize(
+    ("settings", "query", "words"),
+    [
+        ({"words": ["和服"]}, "产品和服务", ["产品", "和", "服务"]),
+        ({"boosts": {"税": 3}}, "税务局", ["税务局"]),
+        ({"words": ["退货率"], "synonyms": [["退货", "returns"]]}, "退货率", ["退货率"]),
+    ],
+)
+def test_the_vocabulary_cuts_no_real_word(settings, query, words):
+    assert Analyzer(**settings).words(query) == words
+
+
+def test_a_dictionary_line_keeps_all_of_its_word(tmp_path):
+    path = tmp_path / "words.txt"
+    path.write_text(
+        "Power BI\napple pay\nWindows 11 Pro\n退货率 10 userword\n12306 5 nz\n云计算 n\n", "utf-8"
+    )
+    assert Analyzer(words=path).settings["words"] == (
+        "Power BI",
+        "apple pay",
+        "Windows 11 Pro",
+        "退货率",
+        "12306",
+        "云计算",
+    )
+
+
+@pytest.mark.parametrize(
+    "line", ["AI -> 人工智能, ML", "AI = 人工智能, ML", "AI, 人工智能, ???", ["AI, 人工智能"]]
+)
+def test_an_unclear_synonym_line_is_refused(line):
+    with pytest.raises(ValueError, match=r"synonyms\[1\]"):
+        Analyzer(synonyms=["a1, b1 #note", line])

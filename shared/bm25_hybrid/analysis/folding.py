@@ -20,7 +20,9 @@ _RADICALS = zip(
     strict=True,
 )
 # Regional variants, and characters that OpenCC's t2s converts only inside known phrases.
-_VARIANTS = zip("著瞭藉妳痺睪簷敍枱粧糭衞衹戸黒", "着了借你痹睾檐叙台妆粽卫只户黑", strict=True)
+_VARIANTS = zip(
+    "著瞭藉妳痺睪簷敍枱粧糭衞衹戸黒帳帐", "着了借你痹睾檐叙台妆粽卫只户黑账账", strict=True
+)
 _SPECIAL = {
     **dict(_RADICALS),
     **dict(_VARIANTS),
@@ -71,8 +73,9 @@ def _fold_character(char: str) -> str:
     normalized = unicodedata.normalize("NFKC", char)
     folded = "".join(map(_fold_normalized, normalized))
     tag = unicodedata.decomposition(char).partition(" ")[0]
-    # ① and ½ must not join the digits beside them.
-    return f" {folded} " if tag in ("<circle>", "<fraction>") else folded
+    # ①, ½ and a footnote's ¹ must not join the digits beside them.
+    is_apart = tag in ("<circle>", "<fraction>") or (tag == "<super>" and folded.isdigit())
+    return f" {folded} " if is_apart else folded
 
 
 class _Table(dict[int, str]):

@@ -14,7 +14,7 @@ import numpy as np
 
 from .folding import fold, origins
 from .numbers import find_numbers
-from .scripts import FIRST_SYLLABLE, IS_UNSPACED, LAST_SYLLABLE, UNSPACED
+from .scripts import IS_UNSPACED, UNSPACED
 from .stemming import Stemming
 from .terms import Occurrences, pair_key, pair_keys, word_key
 from .tokens import TOKEN, Token, analyse_token
@@ -70,15 +70,13 @@ class Lexer:
         return array("Q", keys).tobytes()
 
     def units(self, folded: str) -> Iterator[Unit]:
-        last = None
+        last: Unit | None = None
         for match in _UNIT.finditer(folded):
             text, start = match[0], match.start()
             token = self._tokens[text] if match[1] else None
             key = self.keys[token.head] if token else ord(text)
-            pair = None
-            if last and not (gap := folded[last.end : start]).strip(_BLANK):
-                korean = gap and all(FIRST_SYLLABLE <= k <= LAST_SYLLABLE for k in (last.key, key))
-                pair = None if korean else pair_key(last.key, key)
+            is_next = last and not folded[last.end : start].strip(_BLANK)
+            pair = pair_key(last.key, key) if last and is_next else None
             last = Unit(start, match.end(), text, key, token, pair)
             yield last
 
@@ -119,12 +117,6 @@ class Lexer:
         codes = np.frombuffer("".join(skeletons).encode("utf-32-le"), dtype="<u4")
         owners = every.repeat([len(skeleton) for skeleton in skeletons])
         kept = codes > ord(" ")
-        korean = (codes >= FIRST_SYLLABLE) & (codes <= LAST_SYLLABLE)
-        if korean.any():
-            # A space between two Korean syllables does end a word.
-            at_kept = np.flatnonzero(kept)
-            both = korean[at_kept[:-1]] & korean[at_kept[1:]]
-            kept[at_kept[:-1][both] + 1] = True
         codes, owners = codes[kept], owners[kept]
 
         is_char, is_token = IS_UNSPACED[codes], codes == ord(_PLACEHOLDER)

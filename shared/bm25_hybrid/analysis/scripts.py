@@ -21,5 +21,3 @@ UNSPACED = _character_class(_HAN + _KANA + _HANGUL + _OTHER)
 IS_UNSPACED = np.zeros(0x110000, dtype=bool)
 for _first, _last in _HAN + _KANA + _HANGUL + _OTHER:
     IS_UNSPACED[_first : _last + 1] = True
-
-FIRST_SYLLABLE, LAST_SYLLABLE = _HANGUL[1]

@@ -19,16 +19,16 @@ from .stemming import Stemming
 
 # Longer words are kept whole and unanalysed, so that time stays linear in the input.
 _LONGEST_WORD = 200
-_SHORT_HASH = 7
+SHORT_HASH = 7
 
 _WORD = rf"[^\x00-\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x7f，{UNSPACED}]"
 _SUFFIX = r"(?:\+\+|(?<=[A-Za-z])(?<![A-Za-z0-9].)#(?![A-Za-z])|(?<=[0-9]) ?%)?"
 _WRAP = r"-[ \t]{0,8}[\r\n]\s{0,80}"
-_JOINER = rf"(?:{_WRAP}|://|:\\|::|->|\\\\|[-./\\:@'&+]|(?<=[0-9]),(?=[0-9]{{3}}(?![0-9])))"
+_JOINER = rf"(?:{_WRAP}|://|:\\|::|->|\\\\|[-./\\:@'&+]|(?<=[0-9]),(?=[0-9]{{3}}(?![0-9]))|(?<=,[0-9]{{3}}),(?=[0-9]))"
 _DOT = rf"(?:\.(?<!{_WORD}\.)(?<![.)\]]\.)(?=[A-Za-z]))?"
 TOKEN = re.compile(rf"({_DOT}{_WORD}+{_SUFFIX}(?:{_JOINER}{_WORD}+{_SUFFIX}){{0,40}})")
 
-_GROUPED = re.compile(r"(?<![0-9.])(?<![0-9],)[1-9][0-9]{0,2}(?:,[0-9]{3})+(?![0-9])")
+_GROUPED = re.compile(r"(?<![0-9.])(?<![0-9],)[1-9][0-9]{0,2}(?:,[0-9]{3})+(?!,?[0-9])")
 _SPACE = re.compile(r"\s+")
 _POSSESSIVE = re.compile(r"'[sS]$")
 # Loosest joint first: a path falls into names, a name into dotted parts, and so on.
@@ -37,13 +37,13 @@ _JOINTS = [
     re.compile(r"(?<![0-9])\.|\.(?![0-9])"),
     re.compile(r"-"),
 ]
-_ATOM = re.compile(r"(?:[^-./\\:@'&+,_>]|(?<=[0-9])\.(?=[0-9]))+(?:\+\+)?")
+_ATOM = re.compile(r"[^-./\\:@'&+,_>]+(?:(?<=[0-9])\.(?=[0-9])[^-./\\:@'&+,_>]+)*(?:\+\+)?")
 _NUMBER = r"[0-9]+(?:\.[0-9]+)*%?"
 _CAMEL_PART = re.compile(
     rf"{_NUMBER}|(?<![A-Za-z])[A-Za-z](?:\+\+|#)|[A-Z]{{2,}}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+"
 )
 _PART = re.compile(rf"{_NUMBER}|[^0-9+#]+")
-_HASH = re.compile(rf"(?=.*[0-9])(?=.*[a-fA-F])[0-9a-fA-F]{{{_SHORT_HASH},}}")
+_HASH = re.compile(rf"(?=.*[0-9])(?=.*[a-fA-F])[0-9a-fA-F]{{{SHORT_HASH},}}")
 _SWITCH = re.compile(r"[A-Za-z][0-9]+(?=[A-Za-z])")
 _PLAIN = r"(?:[0-9.]{1,4}%?|[A-Z]?[^-/&'A-Z0-9._\\:@+#]+|[A-Z])"
 _PROSE = re.compile(
@@ -62,8 +62,6 @@ _NAME = re.compile(
 
 
 class Role(Enum):
-    PART = auto()
-    """A stem of the word, or of one of its parts."""
     EXACT = auto()
     """Spelt as written, case apart."""
     JOINED = auto()
@@ -95,6 +93,8 @@ class Token(NamedTuple):
     """The one term that stands for the token in pairs."""
     parts: list[tuple[str, tuple[str, ...]]]
     """Each part as written, with its stems."""
+    pairs: list[str]
+    """Each two neighbouring parts, joined."""
     others: dict[str, Role]
     identifiers: list[Identifier]
     """The token itself, then the names that a path or dotted name holds."""
@@ -150,10 +150,16 @@ def _shape(text: str) -> Shape:
     return Shape.NAME if _NAME.search(text) else Shape.LABEL
 
 
+def is_hash(part: str) -> bool:
+    return len(part) <= _LONGEST_WORD and bool(_HASH.fullmatch(part))
+
+
 def _prefixes(part: str) -> list[str]:
-    if len(part) > _SHORT_HASH and _HASH.fullmatch(part):
-        return [part[:_SHORT_HASH].lower()]
+    if len(part) > SHORT_HASH and is_hash(part):
+        return [part[:SHORT_HASH].lower()]
     numbers = part[:_LONGEST_WORD].split(".")
+    if len(numbers) == 2 and numbers[1].endswith("0") and numbers[1].strip("0"):
+        return [part.rstrip("0")]
     return [".".join(numbers[:count]) for count in range(2, min(len(numbers), 4))]
 
 
@@ -163,7 +169,7 @@ def analyse_token(text: str, stemming: Stemming) -> Token:
         stems = _stems(text, stemming)
         # Outside English, folding and stemming join words that differ: पानी and पान, mà and má.
         exact = {} if text.isascii() else {_exact(text): Role.EXACT}
-        return Token(stems[0], [(text, stems)], exact, [])
+        return Token(stems[0], [(text, stems)], [], exact, [])
 
     text = _POSSESSIVE.sub("", _SPACE.sub("", text))
     text = _GROUPED.sub(lambda number: number[0].replace(",", ""), text)
@@ -194,9 +200,12 @@ def analyse_token(text: str, stemming: Stemming) -> Token:
                 if depth == 2 and node[-1].isalpha():
                     # ASP.NET holds .NET, and report.xlsx holds .xlsx.
                     others.setdefault(f"=.{pieces[-1].casefold()}", Role.INNER)
+                    if not pieces[-1].islower():
+                        others.setdefault(f"=.{pieces[-1].upper()}", Role.INNER)
         nodes = [piece for _, pieces in split for piece in pieces]
-    for pair in pairwise(parts):
-        others.setdefault(_join(list(pair), stemming), Role.INNER)
+    pairs = [_join(list(pair), stemming) for pair in pairwise(parts)]
+    for pair in pairs:
+        others.setdefault(pair, Role.INNER)
     for part in parts:
         for prefix in _prefixes(part):
             others.setdefault("~" + prefix, Role.PREFIX)
@@ -205,4 +214,7 @@ def analyse_token(text: str, stemming: Stemming) -> Token:
     if "'" in text:
         # The t of don't and the l of l'eau are not words.
         parts = [part for part in parts if len(part) > 1] or parts
-    return Token(head, [(part, _stems(part, stemming)) for part in parts], others, identifiers)
+        pairs = pairs if len(pairs) == len(parts) - 1 else []
+    return Token(
+        head, [(part, _stems(part, stemming)) for part in parts], pairs, others, identifiers
+    )

@@ -74,7 +74,7 @@ def _explain_expected(
     bm25_rank = None if score is None else (hit and hit.bm25_rank) or matches.rank(score)
     if hit is None or changed:
         rank, hit = None, Hit(passage, 0.0, bm25_rank=bm25_rank, bm25_score=score or 0.0)
-    sides = f"{_ranked('BM25', bm25_rank)}"
+    sides = _ranked("BM25", bm25_rank)
     if result.status.vector == "answered":
         sides = f"{_ranked('The vector side', hit.vector_rank)}; {sides}"
 
@@ -85,7 +85,7 @@ def _explain_expected(
     elif changed:
         reason, message = "not indexed", "The store holds a newer version than the index does."
     elif score is None:
-        reason, message = "no word in common", f"It holds none of the query's words. {sides}."
+        reason, message = "no word in common", f"It shares no content word with the query. {sides}."
         words = [word.form for word in matches.analyzer.parse(passage.text[:_MOST_SHOWN])]
     elif result.status.refused:
         reason, message = "refused", f"The best match is weaker than min_strength. {sides}."

@@ -37,7 +37,7 @@ def word_scores(matches: Matches, id: str, with_counts: bool) -> tuple[float, li
                 word=typed.word.text,
                 synonym=None if best is typed else best.word.text,
                 score=boost * score,
-                frequency=min(len(places.get(key, ())) for key in best.word.whole),
+                frequency=_frequency(best.word, places),
                 idf=sum(t.weight * t.idf for t in terms) / sum(t.weight for t in terms),
                 doc_count=len(holders(best, matches.corpus.decoded)) if with_counts else None,
                 spans=spans.pop(None, []),
@@ -72,13 +72,28 @@ def _places(matches: Matches, layer: Layer, row: int) -> Places:
     return places
 
 
+def _forms(word: Word) -> tuple[tuple[int, ...], ...]:
+    """The sets of indexed terms, any of which is the word whole."""
+    return next((run.forms for run in word.runs if (run.key,) == word.whole), (word.whole,))
+
+
+def _frequency(word: Word, places: Places) -> int:
+    if not any(run.spelling for run in word.runs):
+        return max(min(len(places.get(key, ())) for key in form) for form in _forms(word))
+    # Each pair must begin inside the one before: 退货多，到货率低 does not say 退货率.
+    first, *rest = (places.get(key, []) for key in word.whole)
+    ends = {(label, end) for label, (_, end) in first}
+    for pairs in rest:
+        ends = {(label, end) for label, (start, end) in pairs if (label, start + 1) in ends}
+    return len(ends)
+
+
 def _spans(word: Word, places: Places) -> dict[str | None, list[Span]]:
     """Where the word's most telling terms stand: stray characters only if no pair is there."""
     found = [term for term in word.terms if not term.is_bridge and term.key in places]
     strongest = max((term.evidence for term in found), default=None)
     keys = {term.key for term in found if term.evidence == strongest}
-    if keys.issuperset(word.whole):
-        keys = set(word.whole)
+    keys = next((set(form) for form in _forms(word) if all(key in places for key in form)), keys)
     by_label = defaultdict(list)
     for key in keys:
         for label, span in places[key]:

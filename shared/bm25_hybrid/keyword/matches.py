@@ -14,7 +14,7 @@ from .scoring import holders
 from .segment import Segment, field_texts
 from .settings import Settings
 from .snapshot import Part
-from .weighting import Statistics, keys_of, weigh
+from .weighting import Member, Statistics, keys_of, weigh
 
 
 class Match(NamedTuple):
@@ -130,12 +130,15 @@ class Matches:
             for group in self.query.groups
             if not group[0].word.is_function
             and not all(term.optional for term in group[0].word.terms)
-            and not any(
-                layer.shows_any(holders(member, layer.decoded))
-                for layer in self._layers
-                for member in group
-            )
+            and not any(_shows(layer, group) for layer in self._layers)
         )
+
+
+def _shows(layer: Layer, group: list[Member]) -> bool:
+    cover = group[0].word.covered_by
+    if cover and layer.shows_any(layer.decoded[cover].rows):
+        return True
+    return any(layer.shows_any(holders(member, layer.decoded)) for member in group)
 
 
 def reader_of(passages: list[Passage], settings: Settings, average: float | None = None) -> Reader:

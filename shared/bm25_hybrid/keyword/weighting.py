@@ -50,13 +50,14 @@ def keys_of(words: list[Word]) -> Iterator[int]:
         for member in (word, *word.synonyms):
             yield from member.whole
             yield from (term.key for term in member.terms)
+            yield from (key for run in member.runs for form in run.forms for key in form)
         for lead in word.leads:
             yield from (lead.exact, lead.joined)
 
 
 def weigh(words: list[Word], statistics: Statistics) -> WeightedQuery:
     doc_freq, idf = statistics.doc_freq, statistics.idf
-    if all(word.is_function for word in words):
+    if all(word.is_function or (word.is_literal and not doc_freq(word.whole[0])) for word in words):
         words = [_as_content(word) for word in words]
     extra = _lead_terms(words, statistics.known_freq, statistics.size)
     groups, ideal = [], 0.0
@@ -65,25 +66,39 @@ def weigh(words: list[Word], statistics: Statistics) -> WeightedQuery:
         for member in (word, *word.synonyms):
             terms, total = [], 0.0
             raised = extra.get(at, []) if member is word else []
-            for key, weight, evidence, optional, _ in member.terms + raised:
+            # A corpus that has a word whole does not lack the parts that it spells otherwise.
+            is_held = all(map(doc_freq, member.whole)) or (
+                member.covered_by and doc_freq(member.covered_by)
+            )
+            for key, weight, evidence, optional, is_bridge in member.terms + raised:
                 held_by = doc_freq(key)
                 value = (
                     idf(held_by) if word.idf_floor is None else max(idf(held_by), word.idf_floor)
                 )
                 terms.append(Weighted(key, weight * word.boost, value, evidence))
-                if held_by or not optional:
+                if held_by or not (optional or (is_held and not is_bridge)):
                     total += weight * word.boost * value
             group.append(Member(member, terms))
             ideals.append(total)
-        groups.append(group)
         if word.synonyms:
-            # A word is not missing from a corpus that holds a synonym of it.
+            # The group is as rare as its commonest member, or a rare synonym would beat the word.
             held = [
                 t for m, t in zip(group, ideals, strict=True) if all(map(doc_freq, m.word.whole))
             ]
-            ideals = [max(held, default=ideals[0])]
+            shared = min(held, default=ideals[0])
+            group = [_levelled(each, own, shared) for each, own in zip(group, ideals, strict=True)]
+            ideals = [shared]
+        groups.append(group)
         ideal += ideals[0]
     return WeightedQuery(groups, ideal)
+
+
+def _levelled(member: Member, own: float, shared: float) -> Member:
+    if own <= 0:  # Only with idf="okapi".
+        return member
+    return member._replace(
+        terms=[term._replace(idf=term.idf * shared / own) for term in member.terms]
+    )
 
 
 def _as_content(word: Word) -> Word:
@@ -91,7 +106,7 @@ def _as_content(word: Word) -> Word:
     terms = [
         term._replace(
             evidence=Evidence.STRONG
-            if term.key in word.whole
+            if term.key in word.whole or word.is_literal
             else max(term.evidence, Evidence.WEAK)
         )
         for term in word.terms

@@ -1,5 +1,6 @@
 """An analysed query: its own words, and the weighted terms behind each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
@@ -38,11 +39,19 @@ class Lead(NamedTuple):
 
 
 class Run(NamedTuple):
-    """A word of several unspaced characters. Its postings are worked out from its pairs'."""
+    """A term that is not indexed. A passage holds it if it holds all the terms of any one form."""
 
     key: int
-    pairs: tuple[int, ...]
+    forms: tuple[tuple[int, ...], ...]
     spelling: str
+    """For a word of an unspaced script, which can be checked against the text itself."""
+
+    @classmethod
+    def of(cls, forms: Sequence[tuple[int, ...]], spelling: str = "") -> "Run":
+        # Above every key of an indexed term.
+        return cls(
+            hash(tuple(forms)) & (1 << 60) - 1 | (1 + bool(spelling)) << 60, tuple(forms), spelling
+        )
 
 
 @dataclass(slots=True)
@@ -53,7 +62,11 @@ class Word:
     whole: tuple[int, ...]
     """A passage holds the word when it holds all of these."""
     is_function: bool = False
-    run: Run | None = None
+    is_literal: bool = False
+    """A stop word in capitals, or the like, which counts only as it is spelt."""
+    covered_by: int | None = None
+    """A term that may stand for it, as 第264条 does for the 264 of 264条."""
+    runs: list[Run] = field(default_factory=list)
     leads: list[Lead] = field(default_factory=list)
     synonyms: list["Word"] = field(default_factory=list)
     boost: float = 1.0

@@ -4,6 +4,7 @@ import re
 import threading
 import warnings
 from collections.abc import Iterator
+from enum import Enum, auto
 from importlib.util import find_spec
 from itertools import accumulate
 from typing import Any, Literal
@@ -15,13 +16,29 @@ from . import stopwords
 
 SegmenterChoice = Literal["rjieba", "jieba"] | Tokenizer
 
-_SCRIPT_RUN = re.compile(f"([{HAN}]+)|[ぁ-ゟ]+|[ァ-ヿ]+|[^{HAN}ぁ-ヿ]+")
+_SCRIPT_RUN = re.compile(f"([{HAN}]+)|([ぁ-ゟ]+)|[ァ-ヿ]+|[^{HAN}ぁ-ヿ]+")
 # Dictionaries leave these apart from the noun they complete: 退货/率.
 _SUFFIXES = frozenset("率量额费价单表部区员器机性度法权期制证书品者化型式类号码店厂")
 _HAN_WORD = re.compile(f"[{HAN}]+")
 _CONTEXT = 6
 # jieba's search for new words is quadratic in the length of a run.
 _LONGEST_RUN = 500
+
+
+class Use(Enum):
+    CONTENT = auto()
+    NAME = auto()
+    """Three characters or more that the dictionary does not know: 岑望舒, 泊小满."""
+    LIGHT = auto()
+    """Keeps its weight, but is too common to make a match alone: 上, 用."""
+    GRAMMAR = auto()
+    """Weighs little, but may be a word after all, so it can make a match."""
+    FUNCTION = auto()
+
+
+_CHINESE_USES = dict.fromkeys(stopwords.CHINESE_LIGHT, Use.LIGHT) | dict.fromkeys(
+    stopwords.CHINESE, Use.FUNCTION
+)
 
 
 class Segmenter:
@@ -36,31 +53,49 @@ class Segmenter:
         self._jieba: Any = None
         self._loading = threading.Lock()
 
-    def words(self, run: str, japanese: bool = False) -> Iterator[tuple[str, bool]]:
-        """Pieces that add up to `run`, and whether each is a function word."""
+    def words(self, run: str, japanese: bool = False) -> Iterator[tuple[str, Use]]:
+        """Pieces that add up to `run`."""
         for match in _SCRIPT_RUN.finditer(run):
-            if japanese or not match[1]:
-                yield match[0], match[0] in stopwords.JAPANESE
-                continue
-            for start in range(0, len(match[0]), _LONGEST_RUN):
-                for word in self._chinese_words(match[0][start : start + _LONGEST_RUN]):
-                    yield word, word in stopwords.CHINESE
-
-    def _chinese_words(self, run: str) -> list[str]:
-        words: list[str] = []
-        for word in self._cut(run):
-            last = words[-1] if words else ""
-            if word in _SUFFIXES and len(last) > 1 and last not in stopwords.CHINESE:
-                words[-1] += word
-            elif len(word) == 2 and stopwords.CHINESE.issuperset(word) and not self.knows(word):
-                words += word  # 我要, 也有
+            text = match[0]
+            if match[1] and not japanese:
+                for start in range(0, len(text), _LONGEST_RUN):
+                    yield from self._chinese_words(text[start : start + _LONGEST_RUN])
+            elif text in stopwords.JAPANESE or stopwords.KOREAN.fullmatch(text):
+                yield text, Use.FUNCTION
             else:
-                words.append(word)
+                # Beside kanji or katakana, hiragana mostly spells endings and particles.
+                yield text, Use.GRAMMAR if match[2] and text != run else Use.CONTENT
+
+    def _chinese_words(self, run: str) -> list[tuple[str, Use]]:
+        words: list[tuple[str, Use]] = []
+        for word in self._cut(run):
+            last, last_use = words[-1] if words else ("", Use.FUNCTION)
+            use = _CHINESE_USES.get(word, Use.CONTENT)
+            if len(word) == 1 and len(last) > 1 and last_use is not Use.FUNCTION:
+                if word in _SUFFIXES:
+                    words[-1] = last + word, last_use
+                    continue
+                # jieba often leaves off the last character of a name.
+                if len(last) == 2 and use is Use.CONTENT and not self.knows(last):
+                    words[-1] = last + word, Use.NAME
+                    continue
+            if len(word) == 2 and stopwords.CHINESE.issuperset(word) and not self.knows(word):
+                words += [(char, Use.FUNCTION) for char in word]  # 我要, 也有
+            else:
+                words.append(
+                    (
+                        word,
+                        Use.NAME
+                        if len(word) > 2 and use is Use.CONTENT and not self.knows(word)
+                        else use,
+                    )
+                )
         return words
 
     def reads(self, word: str, text: str) -> bool:
         """Whether `text` holds `word` as a word, or inside one. 产品和服务 does not hold 和服."""
-        text = "".join(fold(text).split())
+        # Korean is written with spaces, so there they do end a word.
+        text = fold(text) if "가" <= word[0] <= "힣" else "".join(fold(text).split())
         start = text.find(word)
         if not _HAN_WORD.fullmatch(word):
             return start >= 0

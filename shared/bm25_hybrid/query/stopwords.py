@@ -1,5 +1,7 @@
 """Function and question words. Queries weigh them lightly; the index keeps them."""
 
+import re
+
 ENGLISH = frozenset(
     """
     a about after again all also am an and any anybody anyone anything are aren't as at be because
@@ -29,7 +31,6 @@ CHINESE = frozenset(
     """.split()  # noqa: SIM905
 )
 
-# Single characters that keep their full weight, but are too common to make a match alone.
 CHINESE_LIGHT = frozenset("上下中里内外前后时年月日天用做去来说看叫算办好大小多少人种次")
 
 JAPANESE = frozenset(
@@ -38,4 +39,10 @@ JAPANESE = frozenset(
     です ます ですか ますか でしょうか ください する した して される された ある いる なる
     どこ いつ だれ なに なぜ どの どれ どう 何 谁
     """.split()  # noqa: SIM905
+)
+
+# Endings vary too much for a list: 어디에, 어디서, 있나요, 있습니까.
+KOREAN = re.compile(
+    "(?:어디|무엇|언제|누구|어떻|어떤|얼마|무슨|뭐|뭔|왜|있|없|알려|궁금)[가-힣]{0,4}"
+    "|(?:하|되|인|합|됩|입|할|될)(?:나요|가요|니까|니다|까요|는지)|주세요|누가|몇|수|것|및|이|그|저|좀"
 )

@@ -13,11 +13,15 @@ FilePath = str | os.PathLike[str]
 Synonyms = FilePath | Mapping[str, str | Iterable[str]] | Iterable[str | Iterable[str]]
 Words = FilePath | Iterable[str]
 
-_COMMENT = re.compile(r"(?:^|\s)#(?:\s.*)?$|^#.*")
+_COMMENT = re.compile(r"^#.*|\s#(?![0-9]).*")
 _ARROW = re.compile(r"(?<!\\)=\s?>|→")
 _MEMBER = re.compile(r'\s*"[^"]*"\s*(?=[,、;\t]|$)|(?:\\.|[^,、;\t])+')
-_ENTRY = re.compile(r"(.+?)(?:[\s,;]+([0-9]+))?(?:[\s,;]+[A-Za-z]{1,4})?")
-_UNCLEAR_ENTRY = re.compile(rf"[,、;\t]|[{HAN}]\s|^[0-9]+(?:\s|$)")
+# With no frequency before it, a tag must be short or follow Chinese: "apple pay" has none.
+_ENTRY = re.compile(
+    r"(.+?)(?:[\s,;]+([0-9]+)(?:[\s,;]+[a-z_]+)?|[\s,;]+[a-z]{1,2}|(?<=[^\x00-\x7f])[\s,;]+[a-z_]+)?"
+)
+_UNCLEAR_MEMBER = re.compile(r"=|\s->|->\s|^[\W_]+$")
+_UNCLEAR_ENTRY = re.compile(rf"[,、;\t]|[{HAN}]\s|^[0-9]+\s")
 
 
 class Rule(NamedTuple):
@@ -58,10 +62,11 @@ def _members(side: str) -> tuple[str, ...]:
 
 def _rule(line: str, where: str) -> Rule:
     sides = [_members(side) for side in _ARROW.split(line)]
-    if len(sides) == 1 and len(sides[0]) > 1:
-        return Rule(sides[0], sides[0])
-    if len(sides) == 2 and all(sides):
-        return Rule(*sides)
+    if not any(_UNCLEAR_MEMBER.search(member) for side in sides for member in side):
+        if len(sides) == 1 and len(sides[0]) > 1:
+            return Rule(sides[0], sides[0])
+        if len(sides) == 2 and all(sides):
+            return Rule(*sides)
     raise ValueError(
         f"{where}: cannot read {line!r}. Write two or more synonyms with commas between them "
         "(AI, 人工智能), or a one-way rule (PTO => paid time off)."
@@ -95,6 +100,10 @@ def read_synonyms(source: Synonyms) -> tuple[Rule, ...]:
             rules.append(_rule(_content(group), f"synonyms[{at}]"))
         else:
             members = _strings(group, "synonyms")
+            if len(members) < 2:
+                raise ValueError(
+                    f'synonyms[{at}] is {group!r}. Give two or more: ["AI", "人工智能"].'
+                )
             rules.append(Rule(members, members))
     return tuple(rules)
 
