@@ -30,4 +30,13 @@ def store_source(store: VectorStore, search_kwargs: dict[str, Any]) -> StoreSour
         reader = FaissSource
     elif is_a(store, "langchain_qdrant", "QdrantVectorStore"):
         reader = QdrantSource
+    # These two are imported late, as they need the store's own dependencies.
+    elif is_a(store, "langchain_postgres", "PGVector"):
+        from .postgres_collection import CollectionSource
+
+        reader = CollectionSource
+    elif is_a(store, "langchain_postgres", "PGVectorStore"):
+        from .postgres_table import TableSource
+
+        reader = TableSource
     return reader(store, search_kwargs)

@@ -26,4 +26,9 @@ def store_reader(index: VectorStoreIndex) -> StoreReader:
     ):
         if is_a(store, "llama_index.vector_stores", name):
             return reader(index)
+    if is_a(store, "llama_index.vector_stores.postgres", "PGVectorStore"):
+        # Imported late, as it needs the store's own package.
+        from .postgres import PostgresReader
+
+        return PostgresReader(index)
     return StoreReader(index)

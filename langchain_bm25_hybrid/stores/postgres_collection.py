@@ -1,0 +1,138 @@
+"""langchain-postgres's PGVector: all collections share one table, and one space of ids."""
+
+import copy
+import json
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from langchain_core.documents import Document
+from langchain_core.vectorstores import VectorStore
+from sqlalchemy import ColumnElement, Connection, Row, Select, Text, any_, delete, literal, select
+from sqlalchemy.dialects.postgresql import ARRAY, insert
+from sqlalchemy.ext.asyncio import AsyncEngine, async_sessionmaker
+
+from bm25_hybrid import Passage
+from bm25_hybrid.filters import Condition
+from bm25_hybrid.postgres.clauses import Clause, in_indexed_jsonb
+from bm25_hybrid.postgres.database import Database
+from bm25_hybrid.postgres.values import check_storable, is_storable, storable_id
+
+from .postgres import PostgresSource
+
+T = TypeVar("T")
+
+
+class CollectionSource(PostgresSource):
+    is_distance = True  # The inner product comes negated.
+
+    def __init__(self, store: VectorStore, search_kwargs: dict[str, Any]) -> None:
+        super().__init__(store, search_kwargs)
+        self.connect(Database(self.store._async_engine or self.store._engine))
+        self.collection = self.database.describe(f"collection {self.store.collection_name!r}")
+
+    def run(self, work: Callable[[Connection], T]) -> T:
+        if self.store.async_mode and not self.store._async_init:
+            self.database.wait(self._set_up)
+        return super().run(work)
+
+    async def arun(self, work: Callable[[Connection], T]) -> T:
+        await self.store.__apost_init__()
+        return await super().arun(work)
+
+    async def _set_up(self, engine: AsyncEngine) -> None:
+        """In async mode, the store makes its tables and its collection on first use."""
+        twin = copy.copy(self.store)
+        twin._async_engine, twin.session_maker = engine, async_sessionmaker(engine)
+        await twin.__apost_init__()
+        # Or its own first use would apply pre_delete_collection again.
+        for name in ("EmbeddingStore", "CollectionStore", "_async_init"):
+            setattr(self.store, name, getattr(twin, name))
+
+    @property
+    def _table(self) -> Any:
+        return self.store.EmbeddingStore
+
+    def _collection_id(self) -> Select[Any]:
+        # Asked each time: a collection that is deleted and made again has a new id.
+        collections = self.store.CollectionStore
+        return select(collections.uuid).where(collections.name == self.store.collection_name)
+
+    def _is_own(self) -> Any:
+        return self._table.collection_id == self._collection_id().scalar_subquery()
+
+    def rows(self, connection: Connection) -> Select[Any]:
+        table = self._table
+        return select(table.id, table.document, table.cmetadata).where(
+            self._is_own(), table.document.is_not(None)
+        )
+
+    def document(self, row: Row[Any]) -> Document:
+        return Document(row.document, id=row.id, metadata=row.cmetadata or {})
+
+    def among(self, connection: Connection, ids: list[str]) -> Clause:
+        wanted = literal(list(filter(is_storable, ids)), ARRAY(Text))
+        clause: Clause = self._table.id == any_(wanted)
+        return clause
+
+    def clause(self, connection: Connection, condition: Condition) -> Clause:
+        return in_indexed_jsonb(self._table.cmetadata, condition)
+
+    def own_clause(self, filter: Any) -> Any:
+        return self.store._create_filter_clause(filter)
+
+    def distance(self, vector: list[float]) -> ColumnElement[float]:
+        distance: ColumnElement[float] = self.store.distance_strategy(vector)
+        return distance
+
+    def canonical(self, id: str) -> str:
+        return storable_id(id)
+
+    def check_write(self, passages: list[Passage], replaces: bool) -> None:
+        own = getattr(self.database.engine.dialect, "_json_serializer", None)
+        encode = own or (lambda entry: json.dumps(entry, allow_nan=False))
+        check_storable(self.name, passages, lambda key, value: encode({key: value}))
+
+        def foreign(connection: Connection) -> str | None:
+            among = self.among(connection, [each.id for each in passages])
+            query = select(self._table.id).where(among, self._is_own().is_not(True))
+            return connection.scalar(query.limit(1))
+
+        if passages and (id := self.run(foreign)):
+            raise _taken(id)
+
+    def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
+        vectors = self.store.embeddings.embed_documents([each.text for each in passages])
+        rows = [
+            {"id": each.id, "document": each.text, "cmetadata": each.metadata, "embedding": vector}
+            for each, vector in zip(passages, vectors, strict=True)
+        ]
+        self.run(lambda connection: self._upsert(connection, rows))
+
+    def _upsert(self, connection: Connection, rows: list[dict[str, Any]]) -> None:
+        """The store's own upsert would overwrite another collection's row of the same id."""
+        if (collection := connection.scalar(self._collection_id())) is None:
+            raise ValueError(f"{self.collection} does not exist")
+        new = insert(self._table).values([row | {"collection_id": collection} for row in rows])
+        statement = new.on_conflict_do_update(
+            index_elements=["id"],
+            set_={name: new.excluded[name] for name in ("document", "cmetadata", "embedding")},
+            where=self._table.collection_id == collection,
+        )
+        written = set(connection.scalars(statement.returning(self._table.id)))
+        # Taken since it was checked. Raising rolls the batch back.
+        if lost := [row["id"] for row in rows if row["id"] not in written]:
+            raise _taken(lost[0])
+
+    def remove(self, ids: list[str]) -> None:
+        self.run(
+            lambda connection: connection.execute(
+                delete(self._table).where(self._is_own(), self.among(connection, ids))
+            )
+        )
+
+
+def _taken(id: str) -> ValueError:
+    return ValueError(
+        f"The id {id!r} belongs to another collection, and PGVector's ids are unique across the "
+        "database. Give the passage another id, such as one that starts with its collection's name."
+    )

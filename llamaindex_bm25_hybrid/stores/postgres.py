@@ -1,0 +1,154 @@
+"""llama-index-vector-stores-postgres's PGVectorStore, read through SQL on its own engine."""
+
+import copy
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from llama_index.core import VectorStoreIndex
+from llama_index.core.retrievers import VectorIndexRetriever
+from llama_index.core.schema import BaseNode
+from llama_index.core.vector_stores.types import VectorStoreQuery, VectorStoreQueryResult
+from llama_index.vector_stores.postgres.base import DBEmbeddingRow, PGVectorStore
+from sqlalchemy import Connection, Row, Text, cast, delete, select, true
+from sqlalchemy.orm import sessionmaker
+
+from bm25_hybrid import Passage
+from bm25_hybrid.filters import Condition, Filter, pushdown
+from bm25_hybrid.postgres.clauses import EXTRAS, Clause, in_json, where
+from bm25_hybrid.postgres.database import Database
+from bm25_hybrid.postgres.nearest import WIDEST_HNSW, nearest
+from bm25_hybrid.postgres.values import check_storable, is_storable, storable_id
+from bm25_hybrid.vector.probing import overrides
+
+from ..filters import by_source, portable
+from .base import StoreReader
+
+_SEARCHES = ("query", "aquery", "_query_with_score", "_build_query", "_apply_filters_and_limit")
+
+
+class PostgresReader(StoreReader):
+    depth = 10_000
+    is_distance = False  # One minus the cosine distance, the store's only measure.
+    obeys_node_ids = False
+    replaces_by_id = True
+
+    def __init__(self, index: VectorStoreIndex) -> None:
+        super().__init__(index)
+        # The async engine works on one loop only, so the sync one is used in a thread.
+        self.is_async = False
+        self._table = self.store._table_class
+        self.is_stock = self.store._customize_query_fn is None and not any(
+            overrides(self.store, PGVectorStore, each) for each in _SEARCHES
+        )
+
+    @property
+    def database(self) -> Database:
+        self.store._initialize()
+        return Database(self.store.client)
+
+    @property
+    def collection(self) -> str:  # type: ignore[override]
+        if not self.is_stock:
+            raise ValueError(
+                f"This {self.name} has a customize_query_fn or a query of its own, which may "
+                "restrict it in ways that BM25 cannot follow. Use from_retriever."
+            )
+        return self.database.describe(f"table {self.store.schema_name}.{self._table.__tablename__}")
+
+    # Searching
+
+    def supported(self, condition: Condition) -> Filter | None:
+        return portable(condition, EXTRAS) if self.is_stock else None
+
+    def narrow(self, retriever: VectorIndexRetriever, pushed: Filter | None) -> None:
+        retriever._vector_store = _Searching(self, pushed)  # type: ignore[assignment]
+
+    def query(
+        self, query: VectorStoreQuery, pushed: Filter | None, kwargs: dict[str, Any]
+    ) -> VectorStoreQueryResult:
+        store, k = self.store, query.similarity_top_k
+        breadth = kwargs.get("hnsw_ef_search") or (store.hnsw_kwargs or {}).get("hnsw_ef_search")
+        if not self.is_stock or query.mode != "default":
+            wider = {"hnsw_ef_search": max(breadth, min(k, WIDEST_HNSW))} if breadth else {}
+            result: VectorStoreQueryResult = store.query(query, **kwargs | wider)
+            return result
+        own = {"hnsw.ef_search": breadth, "ivfflat.probes": kwargs.get("ivfflat_probes")}
+        settings = [f"{name} = {int(value)}" for name, value in own.items() if value]
+        statement = store._build_query(query.query_embedding, k, query.filters, **kwargs)
+        statement = statement.where(self._where(pushed))
+        rows = self.database.run(lambda connection: nearest(connection, statement, k, settings))
+        return self._result((row, 1 - row.distance) for row in rows if row.distance is not None)
+
+    def _where(self, filter: Filter | None) -> Clause:
+        return where(filter, lambda condition: in_json(self._table.metadata_, condition))
+
+    def _result(self, scored: Iterable[tuple[Row[Any], float]]) -> VectorStoreQueryResult:
+        rows = [
+            DBEmbeddingRow(row.node_id, row.text, row.metadata_ or {}, {}, score)
+            for row, score in scored
+        ]
+        result: VectorStoreQueryResult = self.store._db_rows_to_query_result(rows)
+        return result
+
+    # Reading
+
+    def stored_nodes(self, clause: Clause | None = None) -> Iterable[BaseNode]:
+        table = self._table
+        # Adding an id again adds a row. In this order, the newest one counts.
+        query = select(table.node_id, table.text, table.metadata_).order_by(table.id)
+        query = query.where(true() if clause is None else clause)
+        rows = self.database.run(lambda connection: connection.execute(query).all())
+        return self._result((row, 0) for row in rows).nodes or []
+
+    def find(self, filter: Filter) -> Iterable[Passage]:
+        return self._own(self.stored_nodes(self._where(pushdown.weaken(filter, by_source))))
+
+    def get_nodes(self, ids: list[str]) -> Iterable[BaseNode]:
+        # The store's own `get_nodes` brings every vector along.
+        return self.stored_nodes(self._among(ids))
+
+    def vectors(self, ids: list[str]) -> dict[str, list[float]]:
+        table = self._table
+        query = select(table.node_id, cast(table.embedding, Text)).order_by(table.id)
+        rows = self.database.run(lambda each: each.execute(query.where(self._among(ids))).all())
+        return {id: json.loads(vector) for id, vector in rows if vector}
+
+    def _among(self, ids: list[str]) -> Clause:
+        clause: Clause = self._table.node_id.in_(list(filter(is_storable, ids)))
+        return clause
+
+    # Writing
+
+    def canonical(self, id: str) -> str:
+        return storable_id(id)
+
+    def check_write(self, passages: list[Passage], replaces: bool) -> None:
+        super().check_write(passages, replaces)
+        check_storable(self.name, passages)
+
+    def insert(self, nodes: list[BaseNode]) -> None:
+        """The old rows go in the same transaction, so a write that fails loses nothing."""
+
+        def replace(connection: Connection) -> None:
+            ids = [node.node_id for node in nodes]
+            connection.execute(delete(self._table).where(self._among(ids)))
+            store, index = self.store.model_copy(), copy.copy(self.index)
+            store._session = sessionmaker(connection, join_transaction_mode="rollback_only")
+            index._vector_store = store
+            index.insert_nodes(nodes)
+
+        self.database.run(replace)
+
+
+class _Searching:
+    """The store as one search's copy of the retriever sees it."""
+
+    def __init__(self, reader: PostgresReader, pushed: Filter | None) -> None:
+        self._reader, self._pushed = reader, pushed
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._reader.store, name)
+
+    def query(self, query: VectorStoreQuery, **kwargs: Any) -> VectorStoreQueryResult:
+        return self._reader.query(query, self._pushed, kwargs)

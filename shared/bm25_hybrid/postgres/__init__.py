@@ -1,0 +1,1 @@
+"""PostgreSQL with pgvector under either framework. It needs SQLAlchemy, as their stores do."""
