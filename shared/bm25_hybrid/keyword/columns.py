@@ -16,6 +16,10 @@ V = TypeVar("V")
 Rows = Iterable[Mapping[str, Any] | None]
 
 
+class MissingRowError(LookupError):
+    """A live row has no metadata to read."""
+
+
 class _Column:
     def __init__(self, key: str, rows: Rows) -> None:
         distinct: dict[Any, int] = {}
@@ -28,6 +32,9 @@ class _Column:
         self._masks: dict[Condition, Mask] = {}
         self.unread = np.flatnonzero(self._codes < 0)
         """Rows that had left the file by then, though an older snapshot may still have them."""
+
+    def lacks(self, live: Mask) -> bool:
+        return bool(len(self.unread) and live[self.unread].any())
 
     def mask(self, condition: Condition) -> Mask:
         if (mask := self._masks.get(condition)) is not None:
@@ -54,8 +61,10 @@ class Columns:
         """Which rows the filter admits. The array is shared, so it must not be changed."""
         if isinstance(filter, Condition):
             column = self._columns.get(filter.key)
-            if column is None or (len(column.unread) and live[column.unread].any()):
+            if column is None or column.lacks(live):
                 column = _remember(self._columns, filter.key, _Column(filter.key, self._rows))
+                if column.lacks(live):
+                    raise MissingRowError
             return column.mask(filter)
         is_all = isinstance(filter, All)
         mask = np.full(len(live), is_all)

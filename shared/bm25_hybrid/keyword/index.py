@@ -19,6 +19,7 @@ from ..passage import Passage, copy_value
 from ..progress import progress
 from ..results import SearchResult
 from ..storage.base import Storage
+from ..storage.codec import encode_metadata
 from ..storage.memory import MemoryStorage
 from ..storage.opening import open_file
 from .matches import Matches
@@ -72,6 +73,8 @@ class Index(Versions):
         }
         self._storage: Storage
         if path is None:
+            if read_only:
+                raise ValueError("read_only=True needs the path of a file.")
             self._storage = MemoryStorage.empty(Settings().updated(options).for_new_terms())
         else:
             self._storage = open_file(path, options, reindex, read_only)
@@ -284,4 +287,9 @@ def _copies(passages: Iterable[Passage]) -> Iterator[Passage]:
     for passage in passages:
         if not isinstance(passage, Passage):
             raise TypeError(f"upsert takes Passage(id, text), not {type(passage).__name__}.")
-        yield passage.copy()
+        try:
+            own = passage.copy()
+        except RecursionError:
+            encode_metadata(passage.id, passage.metadata)  # Its error names the key.
+            raise
+        yield own

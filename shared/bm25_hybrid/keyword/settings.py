@@ -6,6 +6,7 @@ from typing import Any
 
 from .. import checks
 from ..analyzer import Analyzer
+from ..filters.dialect import to_spec
 from .bm25 import DEFAULT_FIELDS, Scoring, parse_boosts, parse_fields
 
 INDEX_OPTIONS = ("analyzer", *(each.name for each in fields(Scoring)))
@@ -21,7 +22,7 @@ class Settings:
     """The collection, and the part of it, that the index follows."""
     version: str | None = None
     analysis: str | None = None
-    """In a file, a stamp of the code that made its terms. None: the running code did."""
+    """The stamp of the code that made the terms, unless the running code would make the same."""
 
     def updated(self, options: Mapping[str, Any], keep_vocabulary: bool = False) -> "Settings":
         """`keep_vocabulary` keeps the synonyms and words that a new analyzer does not mention."""
@@ -60,4 +61,11 @@ class Settings:
         return self
 
     def same_as(self, other: "Settings") -> bool:
-        return self.scoring == other.scoring and self.analyzer.same_as(other.analyzer)
+        is_scored_alike = _comparable(self.scoring) == _comparable(other.scoring)
+        return is_scored_alike and self.analyzer.same_as(other.analyzer)
+
+
+def _comparable(scoring: Scoring) -> tuple[object, ...]:
+    """Filters as a file writes them, which is in its own order."""
+    boosts = [(to_spec(filter), factor) for filter, factor in scoring.metadata_boosts]
+    return replace(scoring, metadata_boosts=()), boosts

@@ -6,7 +6,7 @@ from typing import Self
 
 from ..storage.base import PREVIOUS, Storage
 
-_NAME = re.compile(r"\w[\w.-]{0,99}")
+_NAME = re.compile(r"\w[\w.-]{0,59}")  # At four bytes each, it still fits in a file's name.
 
 
 class Versions(ABC):
@@ -28,7 +28,7 @@ class Versions(ABC):
         """Save the passages, settings and statistics under a name, while the index is in use."""
         if not isinstance(name, str) or not _NAME.fullmatch(name) or name == PREVIOUS:
             raise ValueError(
-                f"{name!r} cannot name a version. Use letters, digits, dots and dashes, "
+                f"{name!r} cannot name a version. Use up to 60 letters, digits, dots and dashes, "
                 f"and not {PREVIOUS!r}, which `switch` writes."
             )
         if name in self.versions() and not overwrite:

@@ -3,12 +3,13 @@
 import json
 from base64 import b64decode, b64encode
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from typing import Any
 from uuid import UUID
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 
@@ -16,22 +17,25 @@ _TAG = "$"
 _PURE_PATHS = {"posix path": PurePosixPath, "windows path": PureWindowsPath}
 
 
-def _datetime(text: str, zone: str | None, fold: int) -> datetime:
-    value = datetime.fromisoformat(text).replace(fold=fold)
-    return value.replace(tzinfo=ZoneInfo(zone)) if zone else value
+def _moment(kind: type[datetime | time], text: str, zone: str | None, fold: int) -> datetime | time:
+    value = kind.fromisoformat(text).replace(fold=fold)
+    # Where this machine does not know the zone, the offset in the text stands for it.
+    with suppress(ZoneInfoNotFoundError):
+        return value.replace(tzinfo=ZoneInfo(zone)) if zone else value
+    return value
 
 
 _READERS: dict[str, Callable[[Any], Any]] = {
     "array": lambda parts: np.array(parts[2], dtype=parts[0]).reshape(parts[1]),
     "bytes": b64decode,
     "date": date.fromisoformat,
-    "datetime": lambda parts: _datetime(*parts),
+    "datetime": lambda parts: _moment(datetime, *parts),
     "decimal": Decimal,
     "dict": dict,
     "frozenset": frozenset,
     "path": Path,
     "set": set,
-    "time": time.fromisoformat,
+    "time": lambda parts: _moment(time, *parts),
     "timedelta": lambda parts: timedelta(*parts),
     "tuple": tuple,
     "uuid": UUID,
@@ -60,10 +64,11 @@ def _described(value: Any) -> list[Any]:
         if isinstance(value, kind):
             return [kind.__name__, list(map(_tagged, value))]
     match value:
-        case datetime() if value == value:  # Not pandas's NaT.
-            return ["datetime", [value.isoformat(), getattr(value.tzinfo, "key", None), value.fold]]
-        case date() | time() if value == value:
-            return ["date" if isinstance(value, date) else "time", value.isoformat()]
+        case datetime() | time() if value == value:  # Not pandas's NaT.
+            parts = [value.isoformat(), getattr(value.tzinfo, "key", None), value.fold]
+            return ["time" if isinstance(value, time) else "datetime", parts]
+        case date() if value == value:
+            return ["date", value.isoformat()]
         case timedelta():
             return ["timedelta", [value.days, value.seconds, value.microseconds]]
         case UUID():
@@ -79,7 +84,7 @@ def _described(value: Any) -> list[Any]:
             ]
         case bytes():
             return ["bytes", b64encode(value).decode()]
-        case np.ndarray() if value.dtype.kind in "biufU":
+        case np.ndarray() if value.dtype.kind in "biufU" and not np.ma.isMaskedArray(value):
             return ["array", [value.dtype.str, list(value.shape), value.ravel().tolist()]]
     raise TypeError(f"a {type(value).__name__}")
 
@@ -117,15 +122,14 @@ def decode(data: bytes) -> Any:
 def encode_metadata(id: str, metadata: dict[str, Any]) -> bytes:
     try:
         return encode(metadata)
-    except (TypeError, RecursionError):
+    except (TypeError, ValueError, RecursionError):
         for key, value in metadata.items():
             try:
                 encode({key: value})
-            except (TypeError, RecursionError) as error:
-                what = error if isinstance(error, TypeError) else "a value that contains itself"
+            except (TypeError, ValueError, RecursionError) as error:
+                what = error if isinstance(error, TypeError) else "a value too long or too deep"
                 raise TypeError(
-                    f"Passage {id!r}: metadata key {key!r} holds {what}, "
-                    "which a file cannot store. "
-                    "Convert it to text, a number, a date, a list or a dict, or remove the key."
+                    f"Passage {id!r}: metadata key {key!r} holds {what}, which a file cannot "
+                    "store. Convert it to text, a number, a date, a list or a dict, or remove it."
                 ) from None
         raise

@@ -11,25 +11,30 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..errors import IndexFileError
 from ..keyword.settings import Settings
 from ..passage import Passage
 from . import schema
 from .base import PREVIOUS, Editor, Storage
-from .connections import Connections, damaged, foreign, patiently
+from .connections import WRITE, Connections, damaged, foreign, patiently
 from .file_settings import Functions, from_json, to_json
 from .file_state import FileEditor, FileSnapshot, read_state, write_state
 from .tables import Tables, encoded
 
 # Up to this size a file is checked whole when opened; a larger one, as its parts are read.
 _SMALL_FILE_BYTES = 4 << 20
+_MIXED = "mixed"
 
 
 class FileStorage(Storage):
-    def __init__(self, path: Path, functions: Functions, read_only: bool = False) -> None:
+    def __init__(
+        self, path: Path, functions: Functions, read_only: bool = False, is_frozen: bool = False
+    ) -> None:
         self.path = path
         self.functions = functions
         self.read_only = read_only
-        self._connections = Connections(path, read_only)
+        self._is_frozen = is_frozen
+        self._connections = Connections(path, read_only, is_frozen)
         self._tables = Tables(self._connections)
         self._known: FileSnapshot | None = None
 
@@ -48,7 +53,7 @@ class FileStorage(Storage):
         is_locked = path.exists() and not (
             os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
         )
-        storage = cls(path, Functions(), read_only or is_locked)
+        storage = cls(path, Functions(), read_only or is_locked, is_frozen=is_locked)
         storage.functions.learn(new.analyzer)
         try:
             storage._create(new)
@@ -59,10 +64,10 @@ class FileStorage(Storage):
         return storage
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FileStorage, (self.path, self.functions, self.read_only)
+        return FileStorage, (self.path, self.functions, self.read_only, self._is_frozen)
 
     def _create(self, settings: Settings) -> None:
-        with self._connections.lend() as db:
+        with self._connections.lend(create=True) as db:
             if not schema.is_blank(db):
                 return
             # SQLite takes a file of one byte for an empty one.
@@ -103,16 +108,23 @@ class FileStorage(Storage):
             before = self._state(lenient)
             editor = FileEditor(before)
             yield editor
-            if (after := editor.snapshot) is before:
+            if editor.snapshot is before:
                 return
-            editor.drop_unused()
-            self.functions.learn(
-                None if after.settings is before.settings else after.settings.analyzer
-            )
-            write_state(
-                after, None if after.settings is before.settings else to_json(after.settings)
-            )
+            after = self._save(before, editor)
         self._known = after
+
+    def _save(self, before: FileSnapshot, editor: FileEditor) -> FileSnapshot:
+        editor.drop_unused()
+        after = editor.snapshot
+        if after.settings.analysis not in (None, _MIXED) and after.next_num > before.next_num:
+            # Another release made the other terms. Whichever opens the file next re-indexes it.
+            after = after.but(settings=replace(after.settings, analysis=_MIXED))
+        if after.settings is before.settings:
+            write_state(after, None)
+        else:
+            self.functions.learn(after.settings.analyzer)
+            write_state(after, to_json(after.settings))
+        return after
 
     def check(self, passages: list[Passage]) -> None:
         self._connections.check_writable()
@@ -123,10 +135,15 @@ class FileStorage(Storage):
         self._connections.close()
 
     def verify(self) -> None:
-        with self._connections.lend("BEGIN"):
+        with self._connections.lend("BEGIN") as db:
+            # From the disk, not from what SQLite or this object remembers of it.
+            db.execute("PRAGMA shrink_memory")
+            schema.check(db, self.path)
             if (found := self._tables.execute("PRAGMA integrity_check(1)")[0][0]) != "ok":
                 raise damaged(self.path, str(found).splitlines()[-1])
-            snapshot = self._state(lenient=True)
+            snapshot = read_state(
+                self._tables, None, lambda data: from_json(data, self.functions, self.path, True)
+            )
             for segment in snapshot.segments().values():
                 for postings in segment.postings.values():
                     self._tables.blocks(postings.blocks)
@@ -142,32 +159,52 @@ class FileStorage(Storage):
         return sorted(each.stem for each in self._folder.glob("*.db"))
 
     def version(self, name: str) -> "FileStorage":
-        storage = FileStorage(self._folder / f"{name}.db", self.functions, read_only=True)
+        storage = self._saved(name)
         storage._check()
+        with storage.reading() as snapshot:
+            if snapshot.settings.analysis is not None:
+                raise IndexFileError(
+                    f"The version {name!r} was indexed by another release or stemmer. "
+                    f"Bring it up to date with Index({str(storage.path)!r}).close()."
+                )
         return storage
 
+    def _saved(self, name: str) -> "FileStorage":
+        path = self._folder / f"{name}.db"
+        return FileStorage(path, self.functions, read_only=True, is_frozen=True)
+
     def delete_version(self, name: str) -> None:
+        self._connections.check_writable()
         (self._folder / f"{name}.db").unlink()
 
     def backup(self, name: str) -> None:
-        with self._copy(name) as draft:
-            copy = FileStorage(draft, self.functions)
-            with closing(copy), copy.writing() as editor:
+        self._connections.check_writable()
+        with self._copy(name) as draft, closing(FileStorage(draft, self.functions)) as copy:
+            copy.verify()  # A damaged copy must not replace a sound one.
+            with copy.writing() as editor:
                 editor.configure(replace(editor.snapshot.settings, version=name))
+            # Closing hides a failure to empty the log, which does not move with the file.
+            with copy._connections.lend() as db:
+                db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def switch(self, name: str) -> None:
-        with closing(self.version(name)) as source, ExitStack() as saved:
+        self._connections.check_writable()
+        with self._connections.tidying(), closing(self._saved(name)) as source:
             source.verify()
             # In one transaction, so that every search sees the old state or the new, and no write
             # falls between the saving of the one and its replacement by the other.
-            with self._connections.writing() as db:
+            with ExitStack() as saved, self._connections.lend(WRITE) as db:
                 saved.enter_context(self._copy(PREVIOUS))
                 with source.reading():
                     for table in schema.TABLES:
                         rows = source._connections.current.execute(f"SELECT * FROM {table}")
                         db.execute(f"DELETE FROM {table}")
                         self._tables.insert(table, rows, len(rows.description))
-            source.close()
+                source.close()
+                if (restored := self._state()).settings.analysis is not None:
+                    editor = FileEditor(restored)
+                    editor.reindex(restored.settings)
+                    self._save(restored, editor)
 
     @contextmanager
     def _copy(self, name: str) -> Iterator[Path]:
@@ -188,4 +225,5 @@ class FileStorage(Storage):
                 finally:
                     os.close(folder)
         finally:
-            draft.unlink(missing_ok=True)
+            for leftover in self._folder.glob(f"{draft.name}*"):
+                leftover.unlink()

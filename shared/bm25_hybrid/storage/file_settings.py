@@ -16,6 +16,7 @@ from ..query.wordlists import Rule
 # Raise this with any change to the terms that a text gives. Files then re-index when opened.
 ANALYSIS_VERSION = 1
 
+_ROLES = ("tokenizer", "segmenter")
 _PROBE = (
     "The organizations were running 3.5% faster, added universal e-mail; getUserById isn't C++! "
     "华东区退货率上升，见第二十三条。頭髮 ＥＲＲ409 Häuser información доставки a|b/c_d\tend"
@@ -40,7 +41,7 @@ def analysis_stamp(analyzer: Analyzer) -> str:
 
 def to_json(settings: Settings) -> dict[str, Any]:
     analyzer = settings.analyzer.settings
-    for name in ("tokenizer", "segmenter"):
+    for name in _ROLES:
         if callable(analyzer[name]):
             analyzer[name] = _function_json(analyzer[name])
     analyzer["synonyms"] = [list(map(list, rule)) for rule in analyzer["synonyms"] or ()]
@@ -68,8 +69,8 @@ class Functions:
     def __init__(self) -> None:
         self._by_probe: dict[str, Tokenizer] = {}
 
-    def learn(self, analyzer: Analyzer | None) -> None:
-        for value in analyzer.settings.values() if analyzer else ():
+    def learn(self, analyzer: Analyzer) -> None:
+        for value in analyzer.settings.values():
             if callable(value):
                 self._by_probe[_function_json(value)["probe"]] = value
 
@@ -95,16 +96,19 @@ def from_json(
 ) -> Settings:
     """`lenient` leaves out a function that is missing, for a caller about to re-index."""
     analyzer, scoring = dict(data["analyzer"]), dict(data["scoring"])
-    for role in ("tokenizer", "segmenter"):
+    for role in _ROLES:
         analyzer[role] = functions.resolve(role, analyzer[role], path, lenient)
     analyzer["synonyms"] = [Rule(*map(tuple, rule)) for rule in analyzer["synonyms"]]
     scoring["fields"] = tuple(scoring["fields"].items())
     scoring["metadata_boosts"] = parse_boosts(scoring["metadata_boosts"])
+    made = Analyzer(**analyzer)
+    is_whole = all(analyzer[role] or not data["analyzer"][role] for role in _ROLES)
+    is_current = is_whole and data["analysis"] == analysis_stamp(made)
     return Settings(
-        Analyzer(**analyzer),
+        made,
         Scoring(**scoring),
         tuple(data["indexed"]),
         data["mirror"],
         data["version"],
-        data["analysis"],
+        None if is_current else data["analysis"],
     )

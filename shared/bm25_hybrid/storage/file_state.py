@@ -8,12 +8,16 @@ from typing import Any, cast
 
 import numpy as np
 
+from ..filters import Filter
+from ..keyword.columns import MissingRowError
+from ..keyword.postings import Mask
 from ..keyword.segment import Segment
 from ..keyword.settings import Settings
 from ..keyword.snapshot import Part, Snapshot
 from ..passage import Passage
 from . import codec
 from .base import Editor
+from .connections import damaged
 from .file_segment import FileSegment
 from .schema import checked, sealed
 from .tables import Tables
@@ -41,7 +45,16 @@ class FileSnapshot(Snapshot):
         return self.tables.passages(list(map(int, self.items(rows))))
 
     def digests(self) -> dict[str, bytes]:
-        return {codec.to_text(id): sha for _, id, _, sha in self.tables.records(0, self.next_num)}
+        found = {codec.to_text(id): sha for _, id, _, sha in self.tables.records(0, self.next_num)}
+        if len(found) != self.size:
+            raise damaged(self.tables.path, "a passage is missing")
+        return found
+
+    def mask(self, filter: Filter) -> Mask:
+        try:
+            return super().mask(filter)
+        except MissingRowError:
+            raise damaged(self.tables.path, "a passage is missing") from None
 
     def segments(self) -> dict[int, FileSegment]:
         every = (cast(FileSegment, part.segment) for part in (*self.parts, *(self.pinned or ())))

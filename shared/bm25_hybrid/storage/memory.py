@@ -1,5 +1,6 @@
 """An index in memory. Snapshots are immutable, so a search needs no lock and a version no copy."""
 
+import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -10,6 +11,7 @@ from ..keyword.settings import Settings
 from ..keyword.snapshot import Snapshot
 from ..passage import Passage, digest
 from .base import PREVIOUS, Editor, Storage
+from .forks import nested_write
 
 
 class MemorySnapshot(Snapshot):
@@ -32,17 +34,16 @@ class MemoryStorage(Storage):
         self._snapshot = snapshot
         self.read_only = read_only
         self._versions: dict[str, Snapshot] = {}
-        self._lock = threading.Lock()
+        self._locks: dict[int, threading.Lock] = {}
+        """By process: a forked child must not wait for a writer that only its parent has."""
+        self._writers: set[tuple[int, int]] = set()
 
     @classmethod
     def empty(cls, settings: Settings) -> "MemoryStorage":
         return cls(MemorySnapshot((), settings))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_lock": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.Lock())
+        return vars(self) | {"_locks": {}, "_writers": set()}
 
     def reading(self) -> AbstractContextManager[Snapshot]:
         return nullcontext(self._snapshot)
@@ -50,10 +51,17 @@ class MemoryStorage(Storage):
     @contextmanager
     def writing(self) -> Iterator[Editor]:
         self.check([])
-        with self._lock:
-            editor = Editor(self._snapshot)
-            yield editor
-            self._snapshot = editor.snapshot
+        process = os.getpid()
+        if (writer := (process, threading.get_ident())) in self._writers:
+            raise nested_write()
+        try:
+            self._writers.add(writer)
+            with self._locks.setdefault(process, threading.Lock()):
+                editor = Editor(self._snapshot)
+                yield editor
+                self._snapshot = editor.snapshot
+        finally:
+            self._writers.discard(writer)
 
     def check(self, passages: list[Passage]) -> None:
         if self.read_only:
@@ -63,6 +71,7 @@ class MemoryStorage(Storage):
         return sorted(self._versions)
 
     def backup(self, name: str) -> None:
+        self.check([])
         snapshot = self._snapshot
         self._versions[name] = snapshot.but(settings=replace(snapshot.settings, version=name))
 

@@ -7,7 +7,6 @@ from typing import Any
 from ..errors import IndexFileError
 from ..keyword.settings import Settings
 from .file import FileStorage
-from .file_settings import analysis_stamp
 
 
 def open_file(
@@ -30,11 +29,9 @@ def _apply(storage: FileStorage, options: Mapping[str, Any], reindex: bool) -> N
             return
     if storage.read_only:
         raise IndexFileError(
-            f"{storage.path} is read-only, and needs new settings or terms. "
-            "To search it with other "
-            "settings, open it without them and call with_options. If you gave none, "
-            "it was indexed "
-            "by another release or stemmer: open it once where it can be written."
+            f"{storage.path} is read-only, and needs new settings or terms. To search it with "
+            "other settings, open it without them and call with_options. If you gave none, it was "
+            "indexed by another release or stemmer: open it once where it can be written."
         )
     with storage.writing(lenient=reindex) as editor:
         # Again under the lock: of workers that start together, only the first has work to do.
@@ -56,4 +53,4 @@ def _wanted(stored: Settings, options: Mapping[str, Any], reindex: bool) -> Sett
 
 
 def _is_outdated(stored: Settings) -> bool:
-    return stored.analysis not in (None, analysis_stamp(stored.analyzer))
+    return stored.analysis is not None

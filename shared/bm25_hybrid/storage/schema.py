@@ -1,6 +1,7 @@
 """The file's tables and format version, and the checks made before a file is trusted."""
 
 import sqlite3
+from functools import partial
 from pathlib import Path
 from zlib import crc32
 
@@ -24,13 +25,19 @@ TABLES = {
 
 
 def is_blank(db: sqlite3.Connection) -> bool:
-    return not patiently(lambda: db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0])
+    """Not merely without tables, which a damaged index or another program's file can be too."""
+    sql = (
+        "SELECT page_count <= 1 AND application_id = 0 AND user_version = 0 "
+        "FROM pragma_page_count, pragma_application_id, pragma_user_version, "
+        "(SELECT count(*) FROM sqlite_master)"
+    )
+    return bool(patiently(lambda: db.execute(sql).fetchone()[0]))
 
 
 def prepare(db: sqlite3.Connection) -> None:
     """The settings that must come before the first table, and outside a transaction."""
     for setting in ("page_size=8192", "auto_vacuum=FULL", "journal_mode=WAL"):
-        patiently(lambda: db.execute(f"PRAGMA {setting}"))  # noqa: B023
+        patiently(partial(db.execute, f"PRAGMA {setting}"))
 
 
 def create(db: sqlite3.Connection) -> None:
@@ -42,7 +49,7 @@ def create(db: sqlite3.Connection) -> None:
 
 def check(db: sqlite3.Connection, path: Path) -> None:
     application, version, page_size = (
-        db.execute(f"PRAGMA {name}").fetchone()[0]
+        patiently(partial(db.execute, f"PRAGMA {name}")).fetchone()[0]
         for name in ("application_id", "user_version", "page_size")
     )
     if application != _APPLICATION_ID:

@@ -15,9 +15,10 @@ _BATCHES = (1, 4, 16, 64, 512)
 
 def encoded(passage: Passage) -> tuple[bytes, bytes | None]:
     """Its metadata, and what an adapter needs to rebuild its own object."""
+    metadata = codec.encode_metadata(passage.id, passage.metadata)
     stored = getattr(passage.origin, "stored", lambda: passage.origin)()
-    origin = codec.encode(stored) if isinstance(stored, dict) else None
-    return codec.encode_metadata(passage.id, passage.metadata), origin
+    origin = codec.encode_metadata(passage.id, stored) if isinstance(stored, dict) else None
+    return metadata, origin
 
 
 def _checksum(num: int, *parts: bytes) -> int:
@@ -77,7 +78,11 @@ class Tables:
 
     def nums(self, ids: Sequence[str]) -> list[int | None]:
         keys = list(map(codec.to_bytes, ids))
-        found = dict(self.select("SELECT id, num FROM passages WHERE id IN", keys))
+        found = {}
+        # Whole rows, because SQLite's index of the ids has no checksum of its own.
+        for num, id, *rest, checksum in self.select("SELECT * FROM passages WHERE id IN", keys):
+            self._check(checksum, num, id, *rest)
+            found[id] = num
         return list(map(found.get, keys))
 
     def passages(self, nums: Sequence[int]) -> list[Passage]:
