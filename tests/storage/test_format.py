@@ -1,0 +1,166 @@
+"""Files of released formats open; all others get a clear error and stay as they are."""
+
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+
+from bm25_hybrid import Analyzer, Index, IndexFileError
+from bm25_hybrid.storage import file, file_settings
+from bm25_hybrid.storage.schema import FORMAT_VERSION
+
+from .data.make_format import PASSAGES, fill
+from .helpers import answers, corpus, ids, make, run_sql
+
+DATA = Path(__file__).with_name("data")
+
+
+def assert_refused(path, message):
+    before = path.read_bytes()
+    with pytest.raises(IndexFileError, match=message):
+        Index(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_the_sample_of_each_format_opens_whole(path, version):
+    shutil.copy(DATA / f"format-{version}.db", path)
+    index, fresh = Index(path), fill(None)
+    index.verify()
+    assert list(index) == PASSAGES
+    assert index.is_pinned
+    assert index.settings.same_as(fresh.settings)
+    assert index.digests() == fresh.digests()
+    assert ids(index.search("AI")) == ["c"]
+    for each in (index, fresh):
+        each.release_statistics()
+    assert answers(index) == answers(fresh)
+    for passage in PASSAGES:
+        assert index.search(passage.text) == fresh.search(passage.text)
+
+
+def test_terms_of_another_release_are_made_again_once(path, monkeypatch):
+    with monkeypatch.context() as older:
+        real = Analyzer.occurrences
+        older.setattr(
+            Analyzer, "occurrences", lambda self, texts: real(self, [each[::-1] for each in texts])
+        )
+        make(path, corpus(20))
+        Index(path).backup("old")
+    fresh = Index()
+    fresh.upsert(corpus(20))
+    with pytest.raises(IndexFileError, match="another release"):
+        Index(path, read_only=True)
+    index = Index(path)
+    assert answers(index) == answers(Index(path, read_only=True)) == answers(fresh)
+
+    with pytest.raises(IndexFileError, match=r"another release.*old\.db"):
+        index.open_version("old")
+    index.switch("old")
+    assert answers(index) == answers(fresh)
+    Index(f"{path}.versions/old.db").close()
+    assert answers(index.open_version("old")) == answers(fresh)
+
+    monkeypatch.setattr(file_settings, "ANALYSIS_VERSION", 99)
+    with pytest.raises(IndexFileError, match="another release"):
+        Index(path, read_only=True)
+
+
+def test_a_newer_file(path):
+    make(path, corpus(3))
+    run_sql(path, f"PRAGMA user_version={FORMAT_VERSION + 1}")
+    assert_refused(path, "newer bm25-hybrid.*Upgrade")
+
+
+@pytest.mark.parametrize("content", [b"x", b"some notes\n" * 500, bytes(8192)], ids=len)
+def test_a_file_that_is_no_database(path, content):
+    path.write_bytes(content)
+    assert_refused(path, "not a bm25-hybrid index")
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "CREATE TABLE t (a)",
+        "PRAGMA journal_mode=WAL; CREATE TABLE state (a)",
+        "PRAGMA application_id=5",
+        "CREATE TABLE t (a); DROP TABLE t",
+    ],
+)
+def test_a_database_of_another_program(path, sql):
+    run_sql(path, sql)
+    assert_refused(path, "not a bm25-hybrid index")
+
+
+@pytest.fixture(params=["checked when opened", "checked as it is read"])
+def checking(request, monkeypatch):
+    if request.param == "checked as it is read":
+        monkeypatch.setattr(file, "_SMALL_FILE_BYTES", 0)
+
+
+@pytest.mark.usefixtures("checking")
+def test_a_truncated_file(path):
+    make(path, corpus(200))
+    whole = path.read_bytes()
+    for size in (1, 50, 600, 8192, 3 * 8192, len(whole) // 2, len(whole) - 8192, len(whole) - 1):
+        path.write_bytes(whole[:size])
+        assert_refused(path, "damaged")
+
+
+@pytest.mark.usefixtures("checking")
+def test_a_changed_byte_gives_an_error_or_the_right_answer(path):
+    def read():
+        with Index(path) as index:
+            return answers(index, 3), list(index), index.digests()
+
+    make(path, corpus(30))
+    whole, right, rng = path.read_bytes(), read(), random.Random(0)
+    used = [at for at, byte in enumerate(whole) if byte]
+    page_heads = [page + at for page in range(0, len(whole), 8192) for at in range(12)]
+    refused = 0
+    for at in [*range(16, 108, 3), *rng.sample(page_heads, 40), *rng.sample(used, 250)]:
+        changed = bytearray(whole)
+        changed[at] ^= rng.choice([1, 4, 0x80, 0xFF])
+        path.write_bytes(changed)
+        try:
+            assert read() == right, at
+        except IndexFileError:
+            refused += 1
+        assert path.read_bytes() == changed, at
+    assert refused > 50
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "UPDATE segments SET header = x'00'",
+        "UPDATE state SET manifest = x'00'",
+        "DELETE FROM settings",
+        "DELETE FROM blocks WHERE id = 1",
+        "UPDATE texts SET text = x'41' WHERE num = 2",
+    ],
+)
+def test_verify_and_backup_find_damage_done_since_opening(path, sql):
+    index = Index(path)
+    index.upsert(corpus(10))
+    index.backup("good")
+    right = answers(index)
+    run_sql(path, sql)
+    with pytest.raises(IndexFileError, match="damaged"):
+        index.verify()
+    with pytest.raises(IndexFileError, match="damaged"):
+        index.backup("good", overwrite=True)
+    index.switch("good")
+    index.verify()
+    assert answers(Index(path)) == right
+
+
+def test_a_lost_row_is_not_taken_for_a_deleted_one(path):
+    index = Index(path)
+    index.upsert(corpus(10))
+    run_sql(path, "DELETE FROM passages WHERE num = 2")
+    for read in (index.digests, lambda: index.where({"group": 1})):
+        with pytest.raises(IndexFileError, match="a passage is missing"):
+            read()

@@ -1,0 +1,36 @@
+import pytest
+
+from bm25_hybrid import Index, Passage, limits
+
+from .helpers import ids, make
+
+
+def nested(depth):
+    filter = {"group": 1}
+    for _ in range(depth):
+        filter = {"$and": [filter, {"group": {"$ne": 2}}]}
+    return filter
+
+
+def test_a_ten_megabyte_passage_and_a_pasted_stack_trace_work(path):
+    text = "华东区退货率上升。" * 380_000 + "ECONNRESET"
+    assert len(text.encode()) > 10_000_000
+    make(path, [Passage("big", text), Passage("small", "File line in handler")])
+    trace = "".join(f'  File "/app/m{at}.py", line {at}, in handler_{at}\n' for at in range(500))
+    (hit, _) = Index(path).search(trace + "ECONNRESET")
+    assert hit.passage.text == text
+
+
+def test_deep_filters_work(index):
+    index.upsert([Passage("a", "text", {"group": 1}), Passage("b", "text")])
+    assert ids(index.search("text", filter=nested(limits.FILTER_DEPTH - 1))) == ["a"]
+
+
+def test_beyond_a_limit_input_is_refused_by_name(index):
+    with pytest.raises(ValueError, match="query has 1,000,001 characters; the limit is 1,000,000"):
+        index.search("a" * (limits.QUERY_CHARACTERS + 1))
+    with pytest.raises(ValueError, match=r"'huge' has 20,000,001 .* limit is 20,000,000"):
+        Passage("huge", "a" * (limits.PASSAGE_CHARACTERS + 1))
+    for depth in (limits.FILTER_DEPTH + 1, 5000):
+        with pytest.raises(ValueError, match="filter nests more than 64"):
+            index.search("text", filter=nested(depth))
