@@ -73,7 +73,7 @@ def test_pinned_statistics_keep_scores_exactly(index, idf):
     def scores():
         return [
             {hit.id: hit.score for hit in index.search(query, 1000) if hit.id in kept}
-            for query in [*QUERIES, "发票 INV-20240312-8831", "退货率 新品上市"]
+            for query in [*QUERIES, "发票 INV-20240312-8831 新品上市", "退货率 新品上市"]
         ]
 
     index.configure(idf=idf)

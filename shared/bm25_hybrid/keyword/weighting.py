@@ -59,7 +59,7 @@ def weigh(words: list[Word], statistics: Statistics) -> WeightedQuery:
     doc_freq, idf = statistics.doc_freq, statistics.idf
     if all(word.is_function or (word.is_literal and not doc_freq(word.whole[0])) for word in words):
         words = [_as_content(word) for word in words]
-    extra = _lead_terms(words, statistics.known_freq, statistics.size)
+    extra = _lead_terms(words, statistics)
     groups, ideal = [], 0.0
     for at, word in enumerate(words):
         group, ideals = [], []
@@ -114,15 +114,14 @@ def _as_content(word: Word) -> Word:
     return replace(word, terms=terms, is_function=False)
 
 
-def _lead_terms(
-    words: list[Word], doc_freq: Callable[[int], int], size: int
-) -> dict[int, list[Term]]:
+def _lead_terms(words: list[Word], statistics: Statistics) -> dict[int, list[Term]]:
     """For the words with rare identifiers, what raises those to their share of the query."""
+    doc_freq, known_freq, _, size = statistics
     few = min(max(_FEW, size // 1000), max(size - 1, 1))
     rare: dict[int, tuple[Shape, int]] = {}
     for at, word in enumerate(words):
         found = [
-            (lead.shape, key) for lead in word.leads if (key := _rare_key(lead, doc_freq, few))
+            (lead.shape, key) for lead in word.leads if (key := _rare_key(lead, known_freq, few))
         ]
         if found:
             shape, key = max(found, key=lambda each: each[0])
