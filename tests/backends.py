@@ -14,7 +14,8 @@ from langchain_core.vectorstores import InMemoryVectorStore
 from langchain_qdrant import QdrantVectorStore
 from llama_index.core import StorageContext, VectorStoreIndex
 from llama_index.core.base.embeddings.base import BaseEmbedding
-from llama_index.core.schema import TextNode
+from llama_index.core.retrievers import VectorIndexRetriever
+from llama_index.core.schema import NodeRelationship, RelatedNodeInfo, TextNode
 from llama_index.vector_stores.chroma import ChromaVectorStore
 from llama_index.vector_stores.faiss import FaissMapVectorStore, FaissVectorStore
 from llama_index.vector_stores.qdrant import QdrantVectorStore as LlamaQdrant
@@ -55,6 +56,23 @@ def vector(text):
 class Calls:
     def __init__(self):
         self.passages = self.queries = 0
+        self.error = None
+        """Raised in place of each query's embedding."""
+        self.refuses = None
+        """A passage that holds this text cannot be embedded."""
+
+    def passage(self, text):
+        if self.refuses and self.refuses in text:
+            raise ConnectionError("the embedding service is down")
+        self.passages += 1
+        return vector(text)
+
+    def query(self, text):
+        if self.error:
+            raise self.error
+        self.queries += 1
+        text.encode()  # As real tokenizers do, refuse a lone surrogate.
+        return vector(text)
 
 
 class LangChainEmbeddings(Embeddings):
@@ -62,13 +80,10 @@ class LangChainEmbeddings(Embeddings):
         self.calls = Calls()
 
     def embed_documents(self, texts):
-        self.calls.passages += len(texts)
-        return list(map(vector, texts))
+        return list(map(self.calls.passage, texts))
 
     def embed_query(self, text):
-        self.calls.queries += 1
-        text.encode()  # As real tokenizers do, refuse a lone surrogate.
-        return vector(text)
+        return self.calls.query(text)
 
 
 class LlamaEmbedding(BaseEmbedding):
@@ -78,13 +93,10 @@ class LlamaEmbedding(BaseEmbedding):
         super().__init__(calls=Calls(), embed_batch_size=2048)
 
     def _get_text_embedding(self, text):
-        self.calls.passages += 1
-        return vector(text)
+        return self.calls.passage(text)
 
     def _get_query_embedding(self, query):
-        self.calls.queries += 1
-        query.encode()
-        return vector(query)
+        return self.calls.query(query)
 
     async def _aget_query_embedding(self, query):
         return self._get_query_embedding(query)
@@ -124,8 +136,14 @@ class LangChain:
     adapter = langchain_bm25_hybrid
     native = staticmethod(document)
 
-    def __init__(self, kind, passages=()):
-        self.embedding = embedding = LangChainEmbeddings()
+    source_key = "source"
+
+    @staticmethod
+    def chunk(text, source, id=None):
+        return Document(text, id=id, metadata={"source": source})
+
+    def __init__(self, kind, passages=(), embedding=None):
+        self.embedding = embedding = embedding or LangChainEmbeddings()
         if kind == "memory":
             self.store = InMemoryVectorStore(embedding)
         elif kind == "chroma":
@@ -137,7 +155,11 @@ class LangChain:
         else:
             distance = models.Distance(DISTANCES[kind])
             self.store = QdrantVectorStore(
-                qdrant_client(distance), "kb", embedding, distance=distance
+                qdrant_client(distance),
+                "kb",
+                embedding,
+                distance=distance,
+                validate_collection_config=False,
             )
         self.add(passages)
 
@@ -148,6 +170,19 @@ class LangChain:
 
     def delete(self, ids):
         self.store.delete(ids)
+
+    def held(self):
+        """What the store's own search finds, repeats included."""
+        found = self.store.similarity_search("all", k=2000)
+        added = ("_id", "_collection_name")
+        return [
+            Passage(
+                each.id or each.metadata["_id"],
+                each.page_content,
+                {key: value for key, value in each.metadata.items() if key not in added},
+            )
+            for each in found
+        ]
 
     def hybrid(self, **options):
         return self.adapter.HybridRetriever.from_vectorstore(self.store, **options)
@@ -166,8 +201,15 @@ class LlamaIndex:
     adapter = llamaindex_bm25_hybrid
     native = staticmethod(node)
 
-    def __init__(self, kind, passages=()):
-        self.embedding = LlamaEmbedding()
+    source_key = "ref_doc_id"
+
+    @staticmethod
+    def chunk(text, source, id=None):
+        links = {NodeRelationship.SOURCE: RelatedNodeInfo(node_id=source)}
+        return TextNode(id_=id or str(uuid.uuid4()), text=text, relationships=links)
+
+    def __init__(self, kind, passages=(), embedding=None):
+        self.embedding = embedding or LlamaEmbedding()
         store = None
         if kind == "chroma":
             collection = chroma_client().create_collection(uuid.uuid4().hex, configuration=EXACT)
@@ -188,6 +230,10 @@ class LlamaIndex:
 
     def delete(self, ids):
         self.index.delete_nodes(ids)
+
+    def held(self):
+        """What the store's own search finds."""
+        return self.retrieve(VectorIndexRetriever(self.index, similarity_top_k=2000), "all")
 
     def hybrid(self, **options):
         return self.adapter.HybridRetriever.from_index(self.index, **options)
@@ -212,9 +258,13 @@ DELETING = [name for name in EVERY if not name.startswith("llamaindex/faiss")] +
 ]
 
 
-def backend(name, passages=()):
+def backend(name, passages=(), embedding=None):
     framework, kind = name.split("/")
-    return FRAMEWORKS[framework](kind, list(passages))
+    return FRAMEWORKS[framework](kind, list(passages), embedding)
+
+
+def texts(passages):
+    return sorted(each.text for each in passages)
 
 
 def ids(results):

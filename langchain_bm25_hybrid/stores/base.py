@@ -133,9 +133,14 @@ class StoreSource(VectorSource, PassageStore):
 
     def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
         # Some stores keep both versions of an id. One that is known to replace it overrides this.
-        if replaced := [each.id for each in passages if each.id in old]:
-            self.remove(replaced)
-        self.add(passages)
+        if new := [each for each in passages if each.id not in old]:
+            self.add(new)
+        if replaced := [each for each in passages if each.id in old]:
+            # The store takes no ready vectors, so a rehearsal shows that it is safe to delete.
+            if self.store.embeddings is not None:
+                self.store.embeddings.embed_documents([each.text for each in replaced])
+            self.remove([each.id for each in replaced])
+            self.add(replaced)
 
     def add(self, passages: list[Passage]) -> None:
         ids = [each.id for each in passages]

@@ -68,6 +68,11 @@ class FaissSource(StoreSource):
         return self.lookup(self._ids())
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
+        # A passage that is being replaced is absent for a moment.
+        with guard_of(self.store).searching():
+            return self._read(ids)
+
+    def _read(self, ids: list[str]) -> list[Passage]:
         found = ((self.store.docstore.search(id), id) for id in ids)
         return [to_passage(each, id) for each, id in found if isinstance(each, Document)]
 
@@ -75,8 +80,7 @@ class FaissSource(StoreSource):
         if not is_a(self.store.index, "faiss", "IndexFlatCodes"):
             raise TypeError(
                 f"LangChain cannot delete safely from FAISS's {type(self.store.index).__name__}, "
-                "so "
-                "nothing can be replaced or removed. Use a flat index, or rebuild the store."
+                "so nothing can be replaced or removed. Use a flat index, or rebuild the store."
             )
 
     def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
@@ -89,7 +93,7 @@ class FaissSource(StoreSource):
         metadatas = [each.metadata for each in self.documents(passages)]
         with guard_of(self.store).writing():
             # Adding an id again would corrupt the store.
-            if replaced := [each.id for each in self.lookup(ids)]:
+            if replaced := [each.id for each in self._read(ids)]:
                 self.store.delete(replaced)
             self.store.add_embeddings(zip(texts, vectors, strict=True), metadatas, ids)
 

@@ -30,7 +30,7 @@ class StoreReader(PassageStore):
     obeys_node_ids = True
     """Whether the index's own retriever keeps to the index's nodes in this store."""
     replaces_by_id = False
-    """Whether adding an id again replaces it. Chroma silently keeps the old text."""
+    """Whether `insert` replaces a node that has the same id."""
 
     def __init__(self, index: VectorStoreIndex) -> None:
         self.index = index
@@ -65,9 +65,11 @@ class StoreReader(PassageStore):
         return map(to_passage, stored_nodes(self.index.docstore, self.own_ids()))
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
-        if self.store.stores_text and self.has_get_nodes:
-            return self._own(self.get_nodes(ids))
-        return map(to_passage, stored_nodes(self.index.docstore, self.own_ids(ids)))
+        # A node that is being replaced is absent for a moment.
+        with self.searching():
+            if self.store.stores_text and self.has_get_nodes:
+                return self._own(self.get_nodes(ids))
+            return list(map(to_passage, stored_nodes(self.index.docstore, self.own_ids(ids))))
 
     def _own(self, nodes: Iterable[BaseNode]) -> list[Passage]:
         passages = {node.node_id: to_passage(node) for node in nodes}
@@ -145,6 +147,10 @@ class StoreReader(PassageStore):
         vectors = embed_nodes(nodes, self.index._embed_model)
         for node in nodes:
             node.embedding = vectors[node.node_id]
+        # The store would refuse them only after the old nodes were gone.
+        for stored in self.vectors(replaced[:1]).values() if replaced else ():
+            if any(len(each) != len(stored) for each in vectors.values()):
+                raise ValueError(f"The embeddings do not have the store's {len(stored)} dimensions")
         with self.writing():
             if replaced and not self.replaces_by_id:
                 self._remove(replaced)

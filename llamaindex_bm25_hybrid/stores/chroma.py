@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from llama_index.core.schema import BaseNode
+from llama_index.core.schema import BaseNode, MetadataMode
+from llama_index.core.vector_stores.utils import node_to_metadata_dict
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
@@ -21,6 +22,7 @@ class ChromaReader(StoreReader):
     depth = 10_000
     is_distance = True
     obeys_node_ids = False
+    replaces_by_id = True
 
     @property
     def collection(self) -> str:  # type: ignore[override]
@@ -38,6 +40,28 @@ class ChromaReader(StoreReader):
     def vectors(self, ids: list[str]) -> dict[str, list[float]]:
         rows = self.store.client.get(ids=ids, include=["embeddings"])
         return {id: each.tolist() for id, each in zip(rows["ids"], rows["embeddings"], strict=True)}
+
+    def insert(self, nodes: list[BaseNode]) -> None:
+        # Adding an id again keeps the old text, and deleting first would leave a gap for searches.
+        rows = self.store.client.get(ids=[node.node_id for node in nodes], include=["metadatas"])
+        old = dict(zip(rows["ids"], rows["metadatas"], strict=True))
+        if replacing := [node for node in nodes if node.node_id in old]:
+            self.store.client.update(
+                ids=[node.node_id for node in replacing],
+                embeddings=[node.embedding for node in replacing],
+                documents=[node.get_content(MetadataMode.NONE) for node in replacing],
+                # Chroma merges new metadata into the old; None takes a key out.
+                metadatas=[
+                    dict.fromkeys(old[node.node_id] or ()) | self._metadata(node)
+                    for node in replacing
+                ],
+            )
+        super().insert(nodes)
+
+    def _metadata(self, node: BaseNode) -> dict[str, Any]:
+        """As the store's own `add` writes it."""
+        flat = node_to_metadata_dict(node, remove_text=True, flat_metadata=self.store.flat_metadata)
+        return {key: "" if value is None else value for key, value in flat.items()}
 
     def supported(self, condition: Condition) -> Filter | None:
         return portable(condition)

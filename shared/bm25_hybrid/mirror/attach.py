@@ -61,8 +61,9 @@ def _fill(
     mirror: Mirror, store: PassageStore, given: list[Passage] | None, allow_unconfirmed: bool
 ) -> None:
     index = mirror.index
-    listed = None if given is None and mirror.is_chosen else listing(store)
     try:
+        listed = None if given is None and mirror.is_chosen else listing(store)
+        _check_overlap(index, store, listed or [])
         if given is not None:
             chosen = (
                 resolve_by_lookup(store, given, allow_unconfirmed)
@@ -74,7 +75,6 @@ def _fill(
                 mirror, chosen, lambda passage: passage.text in texts, force=not store.can_look_up
             )
         elif listed is not None:
-            _check_overlap(index, store, listed)
             apply_listing(mirror, listed)
         elif not len(index):
             raise ValueError(
@@ -84,13 +84,15 @@ def _fill(
         elif store.can_look_up:
             sync(mirror)
     except SyncError as error:
+        if not len(index):
+            raise
         # Searches still confirm each hit, so a start-up need not fail over this.
         _logger.warning("%s", error)
 
 
 def _check_overlap(index: Index, store: PassageStore, listed: list[Passage]) -> None:
-    """A store without a name can be told from another only by what it holds."""
-    if store.collection or not listed or not index.settings.mirror or not len(index):
+    """A store may have no name, or the same one as a collection on another server."""
+    if not listed or not len(index):
         return
     if not index.digests().keys().isdisjoint(passage.id for passage in listed):
         return

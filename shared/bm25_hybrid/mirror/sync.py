@@ -5,6 +5,7 @@ from collections.abc import Callable
 from ..errors import SyncError
 from ..passage import Passage, digest, is_store_id
 from ..progress import progress
+from ..vector.outage import is_outage
 from .changes import Changes
 from .mirror import Mirror
 from .store import PassageStore, look_up
@@ -20,6 +21,13 @@ def listing(store: PassageStore) -> list[Passage] | None:
                 advance(1)
     except NotImplementedError:
         return None
+    except Exception as error:
+        if not is_outage(error):
+            raise
+        raise SyncError(
+            f"Listing {store.name} failed after {len(listed)} passages "
+            f"({type(error).__name__}: {error}), so the index is unchanged. Try again."
+        ) from error
     return listed
 
 
@@ -65,8 +73,7 @@ def apply_listing(
     elif unlisted and not force:
         raise SyncError(
             f"{store.name} no longer lists {len(unlisted)} passages and cannot be asked about "
-            "them, "
-            "so none was removed. If they are meant to be gone, call sync(force=True)."
+            "them, so none was removed. If they are meant to be gone, call sync(force=True)."
         )
     current = {id: passage for id, passage in current.items() if mirror.admits(passage)}
     fresh = [

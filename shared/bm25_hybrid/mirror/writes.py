@@ -34,7 +34,7 @@ def upsert(
             obsolete = _matching(mirror, both(filter, _same_sources(passages, source_key)))
             for passage in passages:
                 obsolete.pop(passage.id, None)
-        is_unchanged = store.is_unchanged if store else lambda new, old: digest(new) == digest(old)
+        is_unchanged = store.is_unchanged if store else _is_as_indexed
         fresh = [
             each
             for each in passages
@@ -73,6 +73,16 @@ def get(mirror: Mirror, ids: list[str], filter: Filter | None) -> list[Passage]:
     ids = _canonical(mirror, ids)
     held = _current(mirror, ids)
     return [held[id].copy() for id in ids if id in held and _admits(filter, held[id])]
+
+
+def _is_as_indexed(given: Passage, indexed: Passage) -> bool:
+    """Also in what the adapter keeps beside it, such as which keys are hidden from the LLM."""
+    return digest(given) == digest(indexed) and _kept(given.origin) == _kept(indexed.origin)
+
+
+def _kept(origin: object) -> object:
+    # A file gives back the dict that `stored` made.
+    return origin if isinstance(origin, dict) else getattr(origin, "stored", lambda: None)()
 
 
 def _admits(filter: Filter | None, passage: Passage) -> bool:
@@ -172,18 +182,23 @@ def _write(
     store, index = mirror.store, mirror.index
     assert store is not None
     # What an earlier, failed call wrote to the store alone.
-    indexed = {passage.id: digest(passage) for passage in index.get(existing)}
-    behind = existing.keys() - {passage.id for passage in fresh}
-    with _failing("The index", "the store is unchanged"):
-        index.upsert([existing[id] for id in behind if indexed.get(id) != digest(existing[id])])
+    indexed = {passage.id: passage for passage in index.get(existing)}
+    current = {id for id, each in indexed.items() if _is_as_indexed(existing[id], each)}
+    behind = existing.keys() - current - {passage.id for passage in fresh}
+    with _failing(mirror, "The index", "the store is unchanged"):
+        index.upsert([existing[id] for id in behind])
     old = existing | obsolete
     with progress("Embedding", len(fresh)) as advance:
         for start in range(0, len(fresh), _BATCH):
             batch = fresh[start : start + _BATCH]
-            with _failing(store.name, f"{start} of {len(fresh)} passages reached both sides"):
+            with _failing(
+                mirror, store.name, f"{start} of {len(fresh)} passages reached both sides"
+            ):
                 store.write(batch, old)
             with _failing(
-                "The index", f"{start + len(batch)} of {len(fresh)} passages reached the store"
+                mirror,
+                "The index",
+                f"{start + len(batch)} of {len(fresh)} passages reached the store",
             ):
                 # As the store has them, or the next sync would see a change.
                 stored = _current(mirror, [each.id for each in batch]) if store.can_look_up else {}
@@ -193,22 +208,24 @@ def _write(
 
 def _remove(mirror: Mirror, ids: list[str]) -> None:
     if (store := mirror.store) and ids:
-        with _failing(store.name, "the index still has what was to be deleted"):
+        with _failing(mirror, store.name, "the index still has what was to be deleted"):
             held = list(_current(mirror, ids))
             for start in range(0, len(held), 10 * _BATCH):
                 store.remove(held[start : start + 10 * _BATCH])
-        with _failing("The index", "the passages have left the store"):
+        with _failing(mirror, "The index", "the passages have left the store"):
             mirror.index.delete(ids)
     else:
         mirror.index.delete(ids)
 
 
 @contextmanager
-def _failing(side: str, state: str) -> Iterator[None]:
+def _failing(mirror: Mirror, side: str, state: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        # A sync adds nothing to the passages that the caller chose.
+        other = "" if mirror.is_chosen else ", or call sync() to match the index to the store"
         raise WriteError(
             f"{side} failed midway ({type(error).__name__}: {error}); {state}. Repeat the call to "
-            "finish it, or call sync() to bring the index in line with the store."
+            f"finish it{other}."
         ) from error
