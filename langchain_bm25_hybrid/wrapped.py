@@ -3,8 +3,9 @@
 from typing import Any
 
 from langchain_core.documents import Document
+from langchain_core.embeddings import Embeddings
 from langchain_core.retrievers import BaseRetriever
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import merge_configs
 from langchain_core.runnables.configurable import DynamicRunnable
@@ -16,9 +17,16 @@ from bm25_hybrid.vector.source import WRAPPED, Page, VectorHit, VectorQuery, Vec
 
 from .convert import to_passage
 from .stores import StoreSource, store_source
+from .stores.faiss import FaissSource
+from .stores.in_memory import InMemorySource
 from .tracing import atraced, traced
 
 Retriever = Runnable[str, list[Document]]
+_ASYNC_SEARCHES = (
+    "asimilarity_search",
+    "asimilarity_search_with_score",
+    "amax_marginal_relevance_search",
+)
 
 
 class RetrieverSource(VectorSource):
@@ -33,7 +41,7 @@ class RetrieverSource(VectorSource):
                 "For a vector store, use from_vectorstore."
             )
         self._retriever: Any = retriever
-        self.own_k = getattr(retriever, "search_kwargs", {}).get("k", 0)
+        self.own_k = _own_k(retriever)
         self._reader: StoreSource | None = None
         if type(retriever) is VectorStoreRetriever:
             self._reader = store_source(retriever.vectorstore, {})
@@ -82,10 +90,8 @@ class RetrieverSource(VectorSource):
 
     async def _ainvoke(self, query: VectorQuery, **config: Any) -> Page:
         retriever = _widened(self._retriever, query.k, query.context) or self._retriever
-        if isinstance(retriever, BaseRetriever) and not overrides(
-            retriever, BaseRetriever, "_aget_relevant_documents"
-        ):
-            return await query.threads.run(lambda: self._invoke(query, **config))
+        if _is_sync_only(retriever):
+            return await query.threads.run(lambda: self._invoke(query, **config), query.inline)
         return self._page(await retriever.ainvoke(query.text, query.context | config))
 
     def _page(self, documents: list[Document]) -> Page:
@@ -93,6 +99,29 @@ class RetrieverSource(VectorSource):
         convert = self._reader.passage if self._reader else to_passage
         # A short page proves nothing: chunks may have been merged into their parents.
         return Page([VectorHit(convert(document), None) for document in documents], has_more=None)
+
+
+def _own_k(retriever: Any) -> int:
+    if isinstance(retriever, RunnableBindingBase):
+        return retriever.kwargs.get("k") or _own_k(retriever.bound)
+    return getattr(retriever, "search_kwargs", {}).get("k") or 0
+
+
+def _is_sync_only(retriever: Any) -> bool:
+    """Then `ainvoke` would use the loop's executor, where a hung call blocks exit."""
+    if isinstance(retriever, RunnableBindingBase):
+        return _is_sync_only(retriever.bound)
+    if isinstance(retriever, RunnableLambda):
+        return not hasattr(retriever, "afunc")
+    if type(retriever) is VectorStoreRetriever:
+        store = retriever.vectorstore
+        if isinstance(store_source(store, {}), InMemorySource | FaissSource):
+            model = store.embeddings
+            return model is None or not overrides(model, Embeddings, "aembed_query")
+        return not any(overrides(store, VectorStore, each) for each in _ASYNC_SEARCHES)
+    return isinstance(retriever, BaseRetriever) and not overrides(
+        retriever, BaseRetriever, "_aget_relevant_documents"
+    )
 
 
 def _for(direct: StoreSource, query: VectorQuery) -> VectorQuery:

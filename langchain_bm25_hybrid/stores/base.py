@@ -65,7 +65,7 @@ class StoreSource(VectorSource, PassageStore):
 
     async def apage(self, query: VectorQuery) -> Page:
         if (scored := await self.ascored(query, self._kwargs(query))) is None:
-            return await query.threads.run(lambda: self.page(query))
+            return await query.threads.run(lambda: self.page(query), query.inline)
         return self._page(scored, query)
 
     def scored(self, text: str, kwargs: dict[str, Any]) -> Scored:

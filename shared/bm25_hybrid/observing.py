@@ -63,5 +63,7 @@ def report(
         outcome = "unconfirmed"
     try:
         observer(SearchEvent(outcome, status, watch.read(), hits, index_size, version))
-    except Exception:
+    except Exception as error:
+        # A failed search's own error would be logged with it, and that may quote the query.
+        error.__suppress_context__ = True
         _logger.exception("The observer failed; the search did not.")

@@ -67,18 +67,23 @@ def verdict(filter, metadata):
 
 
 @pytest.mark.parametrize("name", EVERY)
-def test_random_filters_admit_exactly_what_they_should(name):
+def test_random_filters_admit_exactly_what_they_should(name, tmp_path):
     passages = list(corpus(with_lists=name != "llamaindex/chroma"))
     store = backend(name, passages)
     hybrid, reranking, rng = store.hybrid(), store.reranking(), random.Random(name)
-    for _ in range(60):
+    on_file = store.hybrid(index=tmp_path / "kb.db")
+    for turn in range(60):
         filter = random_filter(rng)
         admitted = {each.id for each in passages if verdict(filter, each.metadata)}
         # "zzz" leaves it all to the vector side, and so tests what is pushed down.
         assert set(ids(reranking.search("zzz", k=150, filter=filter))) == admitted, filter
-        result = hybrid.search("refund", k=7, fetch_k=7, filter=filter)
-        assert set(ids(result)) <= admitted, filter
-        assert (len(result), result.status.shortfall) == (min(7, len(admitted)), 0), filter
+        retriever = on_file if turn % 2 else hybrid
+        for error in (ConnectionError(), None):
+            store.embedding.calls.error = error
+            result = retriever.search("refund", k=7, fetch_k=7, filter=filter)
+            assert result.status.is_fallback == bool(error)
+            assert set(ids(result)) <= admitted, filter
+            assert (len(result), result.status.shortfall) == (min(7, len(admitted)), 0), filter
 
 
 @pytest.mark.parametrize("name", EVERY)

@@ -33,8 +33,12 @@ def run(steps: Steps[T]) -> T:
         except TimeoutError as error:
             call = _advance(steps, error)
             continue
-        if call.meanwhile:
-            call.meanwhile()
+        try:
+            if call.meanwhile:
+                call.meanwhile()
+        except Exception:
+            steps.close()  # So that the observer hears of it now.
+            raise
         try:
             answer = wait()
         except Exception as error:
@@ -51,6 +55,9 @@ async def arun(steps: Steps[T]) -> T:
             if call.meanwhile:
                 await _off_the_loop(call.meanwhile)
             answer = await task
+        except BaseException:
+            steps.close()
+            raise
         finally:
             task.cancel()
         call = await _off_the_loop(_advance, steps, answer)

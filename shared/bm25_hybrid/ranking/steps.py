@@ -81,7 +81,14 @@ def _ask_vectors(
     options, threads = pipeline.options, pipeline.searches
     # Embedding tokenizers reject a lone surrogate.
     text = question.text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    query = VectorQuery(text, options.width, question.context, threads, pipeline.scope)
+    query = VectorQuery(
+        text,
+        options.width,
+        question.context,
+        threads,
+        pipeline.scope,
+        inline=options.vector_timeout is None,
+    )
     try:
         candidates.fetched = yield Call(
             lambda: fetch(source, query, pipeline.filter),
@@ -130,6 +137,7 @@ def _is_valid(pipeline: "Pipeline", id: str) -> bool:
 def look_up(pipeline: "Pipeline", ids: list[str]) -> Steps[dict[str, Passage] | None]:
     """None if the store did not answer and the user accepts that."""
     store, threads = pipeline.mirror.store, pipeline.lookups
+    seconds = pipeline.options.vector_timeout
     assert store is not None
 
     def lookup() -> list[Passage]:
@@ -138,9 +146,9 @@ def look_up(pipeline: "Pipeline", ids: list[str]) -> Steps[dict[str, Passage] | 
     try:
         found = yield Call(
             lookup,
-            lambda: store.alookup(ids) if store.alookup else threads.run(lookup),
+            lambda: store.alookup(ids) if store.alookup else threads.run(lookup, seconds is None),
             threads,
-            pipeline.options.vector_timeout,
+            seconds,
         )
         return {passage.id: passage for passage in found}
     except Exception as error:

@@ -15,6 +15,11 @@ T = TypeVar("T")
 _SUSPICIOUS = 8
 _PROBE_SECONDS = 1.0
 _MOST_OVERDUE = 64
+# An application may build a new retriever for every request.
+_MOST_OVERDUE_IN_PROCESS = 512
+_all_overdue: set[Future[Any]] = set()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_all_overdue.clear)
 
 
 class Threads:
@@ -45,8 +50,10 @@ class Threads:
 
         return result
 
-    async def run(self, call: Callable[[], T]) -> T:
+    async def run(self, call: Callable[[], T], inline: bool = False) -> T:
         """Unlike the loop's own executor, this is not used up by calls whose caller gave up."""
+        if inline:
+            return call()
         future = self._spawn(call)
         try:
             return await asyncio.wrap_future(future)
@@ -57,6 +64,8 @@ class Threads:
     def _spawn(self, call: Callable[[], T]) -> Future[T]:
         if self._pid != os.getpid():  # Threads do not survive a fork.
             self._overdue, self._pid = set(), os.getpid()
+        if len(_all_overdue) >= _MOST_OVERDUE_IN_PROCESS:
+            raise TimeoutError(f"{len(_all_overdue)} calls in this process have not returned")
         hanging = len(self._overdue)
         if hanging >= _MOST_OVERDUE or (
             hanging >= _SUSPICIOUS and monotonic() < self._closed_until
@@ -82,8 +91,9 @@ class Threads:
 
     def _abandon(self, future: Future[Any]) -> None:
         self._closed_until = monotonic() + _PROBE_SECONDS
-        self._overdue.add(future)
-        future.add_done_callback(self._overdue.discard)
+        for group in (self._overdue, _all_overdue):
+            group.add(future)
+            future.add_done_callback(group.discard)
 
 
 def overdue(seconds: float | None) -> TimeoutError:

@@ -22,6 +22,8 @@ class VectorQuery(NamedTuple):
     """What it rejects must stay out of traces, which reach users too."""
     pushed: Filter | None = None
     """For the store to apply; built only of what the source's `pushes` returned."""
+    inline: bool = False
+    """The store may be bound to the caller's thread, even in an async search."""
 
 
 class VectorHit(NamedTuple):
@@ -50,7 +52,7 @@ class VectorSource(ABC):
     def search(self, query: VectorQuery) -> Page: ...
 
     async def asearch(self, query: VectorQuery) -> Page:
-        return await query.threads.run(lambda: self.search(query))
+        return await query.threads.run(lambda: self.search(query), query.inline)
 
     def pushes(self, condition: Condition) -> Filter | None:
         """A filter that the store can apply and that admits at least what `condition` does."""
