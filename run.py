@@ -20,7 +20,7 @@ PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 # For each job: the extra that it needs, and its modules with their arguments.
 JOBS = {
     "demo": ("demo", [["examples.demo"]]),
-    "test": ("test", [["pytest"]]),
+    "test": ("test", [["pytest", "--numprocesses=2", "--dist=loadfile"]]),
     "lint": ("dev", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]),
     "quality": ("test", [["benchmarks.quality"]]),
 }

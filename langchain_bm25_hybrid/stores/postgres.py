@@ -88,7 +88,9 @@ class PostgresSource(StoreSource):
         def work(connection: Connection) -> Scored:
             return self._nearest(connection, vector, **kwargs)
 
-        return await (self.arun(work) if is_async else query.threads.run(lambda: self.run(work)))
+        return await (
+            self.arun(work) if is_async else query.threads.run(lambda: self.run(work), query.inline)
+        )
 
     def _nearest(
         self, connection: Connection, vector: list[float], k: int, filter: Any = None

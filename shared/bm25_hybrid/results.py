@@ -7,28 +7,71 @@ from typing import Any, Literal
 from .passage import Passage
 
 
-@dataclass(frozen=True, slots=True)
 class Hit:
-    """A passage with each side's verdict. The two shares add up to `score`."""
+    """A passage with each side's verdict. The two shares add up to `score`.
 
-    passage: Passage
-    score: float
-    vector_rank: int | None = None
-    """From 1; None where the vector side did not return it."""
-    vector_score: float | None = None
-    """As the store gave it, which may be a distance."""
-    vector_share: float = 0.0
-    bm25_rank: int | None = None
-    """From 1; None outside BM25's top `fetch_k`."""
-    bm25_score: float = 0.0
-    bm25_share: float = 0.0
+    Attributes:
+        vector_rank: from 1; None where the vector side did not return it.
+        vector_score: as the store gave it, which may be a distance.
+        bm25_rank: from 1; None outside BM25's top `fetch_k`.
+    """
+
+    _SIDES = (
+        "vector_rank",
+        "vector_score",
+        "vector_share",
+        "bm25_rank",
+        "bm25_score",
+        "bm25_share",
+    )
+    __slots__ = ("_copy", "_shared", "id", "score", *_SIDES)
+
+    def __init__(
+        self,
+        passage: Passage,
+        score: float,
+        vector_rank: int | None = None,
+        vector_score: float | None = None,
+        vector_share: float = 0.0,
+        bm25_rank: int | None = None,
+        bm25_score: float = 0.0,
+        bm25_share: float = 0.0,
+    ) -> None:
+        self._shared = passage
+        self._copy: Passage | None = None
+        self.id = passage.id
+        self.score = score
+        self.vector_rank = vector_rank
+        self.vector_score = vector_score
+        self.vector_share = vector_share
+        self.bm25_rank = bm25_rank
+        self.bm25_score = bm25_score
+        self.bm25_share = bm25_share
 
     @property
-    def id(self) -> str:
-        return self.passage.id
+    def passage(self) -> Passage:
+        """A copy, made when first asked for: editing it changes nothing stored."""
+        if self._copy is None:
+            self._copy = self._shared.copy()
+        return self._copy
 
     def sides(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__[2:]}
+        return {name: getattr(self, name) for name in self._SIDES}
+
+    def of(self, passage: Passage) -> "Hit":
+        """The same verdict on another version of the passage."""
+        return Hit(passage, self.score, **self.sides())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Hit) and (self.score, self.sides(), self.passage) == (
+            other.score,
+            other.sides(),
+            other.passage,
+        )
+
+    def __repr__(self) -> str:
+        ranks = f"vector_rank={self.vector_rank}, bm25_rank={self.bm25_rank}"
+        return f"Hit(id={self.id!r}, score={self.score:.4g}, {ranks})"
 
 
 @dataclass(frozen=True, slots=True)

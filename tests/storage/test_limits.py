@@ -27,7 +27,7 @@ def test_deep_filters_work(index):
 
 
 def test_beyond_a_limit_input_is_refused_by_name(index):
-    with pytest.raises(ValueError, match="query has 1,000,001 characters; the limit is 1,000,000"):
+    with pytest.raises(ValueError, match="query has 200,001 characters; the limit is 200,000"):
         index.search("a" * (limits.QUERY_CHARACTERS + 1))
     with pytest.raises(ValueError, match=r"'huge' has 20,000,001 .* limit is 20,000,000"):
         Passage("huge", "a" * (limits.PASSAGE_CHARACTERS + 1))

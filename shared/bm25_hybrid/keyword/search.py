@@ -1,14 +1,11 @@
 """BM25 alone, from matches to a result."""
 
-from dataclasses import replace
-
 from .. import checks
 from ..results import Hit, SearchResult, Status
 from .matches import Matches
 
 
 def keyword_hits(matches: Matches, count: int) -> list[Hit]:
-    """They may hold the index's own passages."""
     return [
         Hit(passage, score, None, None, 0.0, rank, score, score)
         for rank, (passage, score) in enumerate(matches.top(count), start=1)
@@ -23,5 +20,4 @@ def keyword_result(matches: Matches, k: int, min_strength: float) -> SearchResul
     status = Status(
         "unused", "matched" if top else "no match", "bm25", refused=refused, version=version
     )
-    hits = [] if refused else [replace(hit, passage=hit.passage.copy()) for hit in top]
-    return SearchResult(hits, status, strength, matches.missing())
+    return SearchResult([] if refused else top, status, strength, matches.missing())

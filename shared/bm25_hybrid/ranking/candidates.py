@@ -1,7 +1,6 @@
 """The candidates of one search, joined and fused, and redone when the store corrects the index."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 from ..keyword.matches import Matches, reader_of
@@ -116,7 +115,7 @@ class Candidates:
             refused=refused,
             version=self.version,
         )
-        hits = [replace(hit, passage=self._stored.get(hit.id, hit.passage).copy()) for hit in top]
+        hits = [hit.of(self._stored[hit.id]) if hit.id in self._stored else hit for hit in top]
         return SearchResult(hits, status, self._strength, self.matches.missing())
 
     def _match(self, reader: Reader) -> None:

@@ -1,0 +1,1 @@
+"""Speed and size, as ratios to peers in one run."""
