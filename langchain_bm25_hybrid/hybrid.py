@@ -6,16 +6,20 @@ from typing import Any, Literal, Self
 from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
 from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool
 from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
 from pydantic import SkipValidation
 
 from bm25_hybrid.mirror.writes import with_ids
 from bm25_hybrid.ranking.pipeline import Pipeline
+from bm25_hybrid.tools import Tools
+from bm25_hybrid.tools.toolkit import Toolkit, split_tool_options
 
-from .base import PipelineRetriever, split_fields
+from .base import Config, PipelineRetriever, split_fields
 from .configured import Fused
 from .convert import from_texts, to_passage
 from .stores import store_source
+from .tools import to_tools
 from .wrapped import RetrieverSource
 
 
@@ -82,3 +86,12 @@ class HybridRetriever(Fused, PipelineRetriever):
         **options: Any,
     ) -> Self:
         return cls.from_documents(from_texts(texts, metadatas, ids), embedding, **options)
+
+    def as_tools(self, *, config: Config = None, **options: Any) -> Tools[BaseTool]:
+        """Read-only tools for an agent: search, list, read, read_page and neighbors.
+
+        Without an index there is only search. docs/agents.md lists the options.
+        """
+        own = split_tool_options(options)
+        retriever = self.with_options(config=config, **options)
+        return to_tools(Toolkit(retriever.pipeline, **own), retriever._question)

@@ -8,13 +8,17 @@ from llama_index.core.base.base_retriever import BaseRetriever
 from llama_index.core.base.embeddings.base import BaseEmbedding
 from llama_index.core.retrievers import VectorIndexRetriever
 from llama_index.core.schema import BaseNode
+from llama_index.core.tools import FunctionTool
 
 from bm25_hybrid.ranking.pipeline import Pipeline
+from bm25_hybrid.tools import Tools
+from bm25_hybrid.tools.toolkit import Toolkit, split_tool_options
 from bm25_hybrid.vector.source import WRAPPED, VectorSource, restricted_by
 
-from .base import Option, PipelineRetriever, split_arguments
+from .base import Option, PipelineRetriever, _question, split_arguments
 from .convert import core_options, to_passages
 from .sources import IndexSource, RetrieverSource
+from .tools import extras, to_tools
 
 
 class HybridRetriever(PipelineRetriever):
@@ -90,3 +94,11 @@ class HybridRetriever(PipelineRetriever):
         return cls(
             Pipeline.build(source, source.store, passages, **core_options(options)), **arguments
         )
+
+    def as_tools(self, **options: Any) -> Tools[FunctionTool]:
+        """Read-only tools for an agent: search, list, read, read_page and neighbors.
+
+        Without an index there is only search. docs/agents.md lists the options.
+        """
+        own = split_tool_options(options, "similarity_top_k", "filters")
+        return to_tools(Toolkit(self._with(options), extras, **own), _question)

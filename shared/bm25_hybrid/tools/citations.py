@@ -1,0 +1,90 @@
+"""Resolve the marks in an answer."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..passage import Passage
+from ..ranking.driver import Steps
+from .labels import line
+from .marks import marks
+from .memory import Memory
+from .view import View
+
+_CAVEAT = "This checks where each citation points, not whether the claim is true."
+
+
+@dataclass(frozen=True, slots=True)
+class Citation:
+    """One cited id. Only a valid one has a source, heading, page and passage."""
+
+    id: str
+    span: tuple[int, int]
+    """Of its mark in the answer."""
+    status: Literal["valid", "stale", "not retrieved"]
+    source: str | None = None
+    heading: str | None = None
+    page: str | None = None
+    passage: Passage | None = field(default=None, repr=False)
+    confirmed: bool = True
+    """False if the store could not be asked, so that a change there would go unseen."""
+
+    @property
+    def text(self) -> str | None:
+        return self.passage.text if self.passage else None
+
+    def __str__(self) -> str:
+        if self.status != "valid":
+            return f"{line(self.id, 40)}: {self.status}"
+        place = ", ".join(
+            filter(None, [self.source, self.page and f"page {self.page}", self.heading])
+        )
+        doubt = "" if self.confirmed else " (not confirmed by the store)"
+        return f"{self.id}: {place}{doubt}\n    {line(self.text or '', 100)}"
+
+
+class Citations(list[Citation]):
+    """An answer's citations, in its order: where each points, not whether the claim is true."""
+
+    caveat = _CAVEAT
+
+    @property
+    def flagged(self) -> list[Citation]:
+        return [each for each in self if each.status != "valid"]
+
+    def __str__(self) -> str:
+        lines = dict.fromkeys(map(str, self)) or ["The answer cites nothing."]
+        return "\n".join([*lines, self.caveat])
+
+
+def check(view: View, memory: Memory, answer: str) -> Steps[Citations]:
+    if not isinstance(answer, str):
+        raise TypeError(
+            f"The answer must be a string, not {type(answer).__name__}. Pass the message's text."
+        )
+    cited = list(marks(answer))
+    shown = {id: memory.shown[id] for id, _ in cited if id in memory.shown}
+    held = yield from view.current([each.passage for each in shown.values() if each.is_traceable])
+    citations = Citations()
+    for id, span in cited:
+        if (known := shown.get(id)) is None:
+            citations.append(Citation(id, span, "not retrieved"))
+            continue
+        passage = held.get(known.passage.id) if known.is_traceable else known.passage
+        label = passage and view.labeller.label(passage)
+        if not (passage and label and label.id == id and passage.text == known.passage.text):
+            citations.append(Citation(id, span, "stale"))
+            continue
+        confirmed = known.is_traceable and passage.id not in view.unconfirmed
+        citations.append(
+            Citation(
+                id,
+                span,
+                "valid",
+                label.source,
+                label.heading,
+                label.page,
+                passage.copy(),
+                confirmed,
+            )
+        )
+    return citations

@@ -1,0 +1,201 @@
+"""The `read`, `read_page` and `neighbors` tools."""
+
+import re
+from collections.abc import Sequence
+from itertools import accumulate, chain
+from typing import Any, NamedTuple
+
+from ..passage import Passage
+from ..ranking.driver import Steps
+from .call import ToolCall
+from .labels import NO_SOURCE, line, locator_in
+from .marks import bare
+from .order import stretches
+from .output import Entry, Mistake, entry
+
+_BATCH = 32
+_EITHER_SIDE = 2
+_ID = re.compile("[0-9a-f]{10}-[0-9a-f]{6}")
+
+
+class _Slot(NamedTuple):
+    """What an offset counts: a passage, or one part of a long one."""
+
+    passage: Passage
+    part: int
+    is_last: bool
+
+
+def read(call: ToolCall, source: str, offset: int = 0) -> Steps[dict[str, Any]]:
+    source, ordered = _ordered(call, source)
+    return (yield from _piece(call, source, ordered, offset))
+
+
+def read_page(call: ToolCall, source: str, page: str, offset: int = 0) -> Steps[dict[str, Any]]:
+    source, ordered = _ordered(call, source)
+    label, page = call.view.labeller.label, page.strip()
+    on_page = [[each for each in stretch if label(each).page == page] for stretch in ordered]
+    if (yield from _first_held(call, source, list(chain(*on_page)), 1, page)):
+        return (yield from _piece(call, source, list(filter(None, on_page)), offset, page))
+    passages = list(chain(*ordered))
+    if not (yield from _first_held(call, source, passages, 1)):
+        raise _no_source(call)
+    paged = [each for each in passages if label(each).page]
+    ends = yield from _first_held(call, source, paged, 1)
+    ends += yield from _first_held(call, source, paged[::-1], 1)
+    if not ends:
+        raise Mistake(f"This source records no pages. Use {call.prefix}read.")
+    raise Mistake(
+        f"There is no text on page {line(page, 20)!r}. This source's pages run from "
+        f"{label(ends[0]).page} to {label(ends[-1]).page}."
+    )
+
+
+def neighbors(call: ToolCall, id: str) -> Steps[dict[str, Any]]:
+    centre = yield from _resolve(call, bare(id))
+    labeller = call.view.labeller
+    source = labeller.source(centre)
+    # As `read` has them, so that the offsets agree.
+    ordered = stretches(call.view.catalog.of_source(source), labeller)
+    indexed = list(chain(*ordered))
+    sizes = (len(call.budget.parts(each.text)) for each in indexed)
+    offsets = dict(zip((each.id for each in indexed), accumulate(sizes, initial=0), strict=False))
+    own = next((each for each in ordered if any(p.id == centre.id for p in each)), [centre])
+    if source == NO_SOURCE:
+        own = [centre]  # Its offsets would interleave unrelated documents.
+    at = [each.id for each in own].index(centre.id)
+    before = yield from _first_held(call, source, own[:at][::-1], _EITHER_SIDE)
+    after = yield from _first_held(call, source, own[at + 1 :], _EITHER_SIDE)
+
+    shown: dict[int, tuple[Entry, Passage]] = {}
+    places = {0: centre} | {-n: p for n, p in enumerate(before, 1)} | dict(enumerate(after, 1))
+    for place in sorted(places, key=abs):
+        passage = places[place]
+        parts = call.budget.parts(passage.text)
+        made = {"position": place, "offset": offsets.get(passage.id)}
+        made |= entry(labeller.label(passage), parts, len(parts) - 1 if place < 0 else 0)
+        if not call.budget.takes(made):
+            call.notes.append("The farther passages did not fit.")
+            break
+        shown[place] = made, passage
+    if centre.id not in offsets:
+        call.notes.append("This passage is not indexed yet, so its neighbors are not known.")
+    elif len(own) < len(indexed) and min(len(before), len(after)) < _EITHER_SIDE:
+        call.notes.append(
+            f"This source does not record what else is next to it. {call.prefix}read shows it all."
+        )
+    if len(shown) < len(places) or any("part" in each for each, _ in shown.values()):
+        call.notes.append(f"For all of a passage, {call.prefix}read its source from its offset.")
+    call.show(shown.values())
+    return {"passages": [shown[place][0] for place in sorted(shown)]}
+
+
+def _resolve(call: ToolCall, id: str) -> Steps[Passage]:
+    if not _ID.fullmatch(id):
+        raise Mistake(f"That is not a passage's id. Copy one from {call.prefix}search's results.")
+    view, known = call.view, call.memory.shown.get(id)
+    if known and not known.is_traceable:
+        view.unconfirmed.add(known.passage.id)
+        return known.passage
+    held = yield from view.current(
+        [known.passage] if known else view.catalog.located(locator_in(id))
+    )
+    for passage in held.values():
+        if view.labeller.label(passage).id == id:
+            return passage
+    if known or held:
+        raise Mistake(
+            "This id is stale: its passage has since changed or been removed. Do not cite it; "
+            f"{call.prefix}search again."
+        )
+    # The same for an id outside the filter as for one that never existed.
+    raise Mistake(f"Passage not found. Copy an id from {call.prefix}search's results.")
+
+
+def _ordered(call: ToolCall, source: str) -> tuple[str, list[list[Passage]]]:
+    catalog = call.view.catalog
+    if not (passages := catalog.of_source(source)):
+        # Models shorten a long path to its end.
+        ends = tuple(each + source.strip() for each in "/\\")
+        names = [n for n in catalog.sources() if n == source.strip() or n.endswith(ends)]
+        if len(names) != 1:
+            raise _no_source(call)
+        source, passages = names[0], catalog.of_source(names[0])
+    return source, stretches(passages, call.view.labeller)
+
+
+def _no_source(call: ToolCall) -> Mistake:
+    return Mistake(f"Source not found. Copy its whole name from {call.prefix}list's results.")
+
+
+def _first_held(
+    call: ToolCall, source: str, passages: Sequence[Passage], count: int, page: str | None = None
+) -> Steps[list[Passage]]:
+    found: list[Passage] = []
+    start, stop = 0, 2 * count
+    while len(found) < count and (batch := passages[start:stop]):
+        held = yield from _held(call, source, batch, page)
+        found += [held[each.id] for each in batch if each.id in held]
+        start, stop = stop, 16 * stop
+    return found[:count]
+
+
+def _held(
+    call: ToolCall, source: str, passages: Sequence[Passage], page: str | None
+) -> Steps[dict[str, Passage]]:
+    """Those that the store still files under this source and page."""
+    held = yield from call.view.current(passages)
+    labels = {id: call.view.labeller.label(each) for id, each in held.items()}
+    return {
+        id: held[id] for id, at in labels.items() if at.source == source and page in (None, at.page)
+    }
+
+
+def _piece(
+    call: ToolCall, source: str, ordered: list[list[Passage]], offset: int, page: str | None = None
+) -> Steps[dict[str, Any]]:
+    passages = list(chain(*ordered))
+    slots = [
+        _Slot(each, part, part == count - 1)
+        for each in passages
+        for count in [len(call.budget.parts(each.text))]
+        for part in range(count)
+    ]
+    shown, end = yield from _filled(call, source, slots, offset, page)
+    if not shown:
+        if not (yield from _first_held(call, source, passages, 1)):
+            raise _no_source(call)
+        raise Mistake(
+            f"There is nothing from offset {offset} on. Start at 0, and follow next_offset."
+        )
+    if len(ordered) > 1:
+        call.notes.append(
+            "This source does not record its full order, so passages may be out of it."
+        )
+    call.show(shown)
+    return {
+        "source": source,
+        "passages": [each for each, _ in shown],
+        "next_offset": end if end < len(slots) else None,
+    }
+
+
+def _filled(
+    call: ToolCall, source: str, slots: list[_Slot], at: int, page: str | None
+) -> Steps[tuple[list[tuple[Entry, Passage]], int]]:
+    """Slots are laid out from the index, and filled from the store. An emptied one is skipped."""
+    shown: list[tuple[Entry, Passage]] = []
+    while batch := slots[at : at + _BATCH]:
+        held = yield from _held(call, source, [slot.passage for slot in batch], page)
+        for slot in batch:
+            passage = held.get(slot.passage.id)
+            if passage and slot.part < len(parts := call.budget.parts(passage.text)):
+                made = entry(call.view.labeller.label(passage), parts, slot.part)
+                del made["source"]
+                if not call.budget.takes(made):
+                    return shown, at
+                shown.append((made, passage))
+                if slot.is_last and slot.part + 1 < len(parts):
+                    call.notes.append("A passage has grown since it was indexed, and is cut short.")
+            at += 1
+    return shown, at

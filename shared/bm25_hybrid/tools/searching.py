@@ -1,0 +1,130 @@
+"""The `search` tool."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..passage import Passage
+from ..ranking.driver import Steps
+from . import tiers
+from .call import ToolCall
+from .labels import line
+from .listing import confirmed_sources
+from .output import Entry, entry
+from .tiers import Ranking
+
+_MOST_MISSING = 8
+_OFFERED_SOURCES = 10
+
+
+def search(call: ToolCall, query: str, offset: int = 0) -> Steps[dict[str, Any]]:
+    shown, end, ranking = yield from _page(call, query, offset)
+    entries = [each for each, _ in shown]
+    has_more = end < len(ranking.hits) or ranking.can_grow
+    reply = {
+        "passages": entries,
+        "next_offset": end if has_more else None,
+        "coverage": _coverage(call, ranking, len(entries)),
+    }
+    _advise(call, ranking, entries, offset, has_more)
+    if call.memory.is_fruitless(each["id"] for each in entries):
+        reply |= yield from _offer_sources(call)
+    call.show(shown)
+    return reply
+
+
+def _page(
+    call: ToolCall, query: str, offset: int
+) -> Steps[tuple[list[tuple[Entry, Passage]], int, Ranking]]:
+    """A passage that has gone keeps its place in the ranking, so that no offset moves."""
+    k, key = call.view.pipeline.options.k, ("search", query)
+    ranking: Ranking | None = call.memory.frozen(key) if offset else None
+    # Hits that an earlier call ranked need the store's word again.
+    old = len(ranking.hits) if ranking else 0
+    ranking = ranking or (yield from tiers.first_tier(call, query))
+    shown: list[tuple[Entry, Passage]] = []
+    at, has_room = offset, True
+    while has_room and len(shown) < k:
+        if at >= len(ranking.hits):
+            if not ranking.can_grow:
+                break
+            ranking = yield from tiers.next_tier(call, query, ranking)
+            continue
+        # With runners-up, so that losing one seldom costs a second look-up.
+        stop = min(at + 2 * k, old) if at < old else at + k
+        batch = [hit.passage for hit in ranking.hits[at:stop]]
+        held = {each.id: each for each in batch}
+        if at < old:
+            held = yield from _still_held(call, query, batch, ranking.width)
+        for each in batch:
+            if passage := held.get(each.id):
+                made = _entry(call, query, passage)
+                if not (has_room := len(shown) < k and call.budget.takes(made)):
+                    break
+                shown.append((made, passage))
+            at += 1
+    call.memory.freeze(key, ranking)
+    return shown, at, ranking
+
+
+def _still_held(
+    call: ToolCall, query: str, passages: Sequence[Passage], width: int
+) -> Steps[dict[str, Passage]]:
+    if all(map(call.view.pipeline.mirror.can_confirm, passages)):
+        return (yield from call.view.current(passages))
+    # Without a look-up by id, only a search can tell. It is wider, as new hits push old ones down.
+    return {hit.id: hit.passage for hit in (yield from tiers.search(call, query, 2 * width))}
+
+
+def _entry(call: ToolCall, query: str, passage: Passage) -> Entry:
+    parts, best = call.budget.parts(passage.text), 0
+    if len(parts) > 1:
+        index = call.view.pipeline.index.emptied()
+        index.upsert(Passage(str(at), text) for at, text in enumerate(parts))
+        best = next((int(hit.id) for hit in index.search(query, k=1)), 0)
+    return entry(call.view.labeller.label(passage), parts, best)
+
+
+def _coverage(call: ToolCall, ranking: Ranking, returned: int) -> dict[str, Any]:
+    result, has_index = ranking.latest, call.view.pipeline.has_index
+    sources, passages = call.view.catalog.size() if has_index else (None, None)
+    # Without an index, nothing is known of the passages that the vector side did not return.
+    missing = "words_found_nowhere" if has_index else "words_in_no_candidate"
+    return {
+        "sources_in_scope": sources,
+        "passages_in_scope": passages,
+        "passages_returned": returned,
+        missing: [line(word, 30) for word in result.missing[:_MOST_MISSING]],
+        "vector_search": result.status.vector,
+    }
+
+
+def _advise(
+    call: ToolCall, ranking: Ranking, entries: list[Entry], offset: int, has_more: bool
+) -> None:
+    status, note = ranking.latest.status, call.notes.append
+    if status.is_fallback:
+        note("The vector search did not answer, so only passages with your words were found.")
+    if not status.confirmed:
+        call.view.unconfirmed.update(hit.id for hit in ranking.latest)
+    if not ranking.hits:
+        note(f"Nothing matched{' well enough' if status.refused else ''}. Try other words.")
+    elif offset >= len(ranking.hits):
+        note(f"There are {len(ranking.hits)} results, so offset {offset} is past the end.")
+    if not has_more and (status.shortfall or not ranking.is_exhausted):
+        note("The search goes no deeper. Use more specific words.")
+    if call.view.pipeline.has_index and any("part" in each for each in entries):
+        note(f"A long passage is shown in part; {call.prefix}neighbors says where to read it all.")
+
+
+def _offer_sources(call: ToolCall) -> Steps[dict[str, Any]]:
+    call.notes.append("This search found nothing new: earlier calls returned all that it did.")
+    if not call.view.pipeline.has_index:
+        call.notes.append("Try quite different words, or answer with what you have.")
+        return {}
+    call.notes.append(
+        f"Choose a source to {call.prefix}read ({call.prefix}list shows them all), "
+        "or answer with what you have."
+    )
+    counts = call.view.catalog.sources()
+    sources, _ = yield from confirmed_sources(call, sorted(counts), counts, 0, _OFFERED_SOURCES)
+    return {"sources": sources}

@@ -1,0 +1,51 @@
+"""A ranking that can be extended without changing what came before.
+
+Fused scores shift when the fetch widens, so a deeper search cannot simply be sliced. The first tier
+is the retriever's own best `fetch_k`; each further one searches four times as wide, and appends
+only what is new. The tiers do not depend on the offset, so even calls that share no run agree.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..ranking import steps
+from ..ranking.driver import Steps
+from ..results import Hit, SearchResult
+from .call import ToolCall
+
+DEEPEST = 1000
+_GROWTH = 4
+
+
+class Ranking(NamedTuple):
+    hits: tuple[Hit, ...]
+    width: int
+    latest: SearchResult
+    """The search for the last tier."""
+
+    @property
+    def is_exhausted(self) -> bool:
+        return len(self.latest) < self.width
+
+    @property
+    def can_grow(self) -> bool:
+        return not self.is_exhausted and self.width < DEEPEST
+
+
+def first_tier(call: ToolCall, query: str) -> Steps[Ranking]:
+    width = call.view.pipeline.options.width
+    result = yield from search(call, query, width)
+    return Ranking(tuple(result), width, result)
+
+
+def next_tier(call: ToolCall, query: str, ranking: Ranking) -> Steps[Ranking]:
+    width = min(_GROWTH * ranking.width, DEEPEST)
+    result = yield from search(call, query, width)
+    known = {hit.id for hit in ranking.hits}
+    return Ranking((*ranking.hits, *(hit for hit in result if hit.id not in known)), width, result)
+
+
+def search(call: ToolCall, query: str, width: int) -> Steps[SearchResult]:
+    pipeline = call.view.pipeline
+    widened = replace(pipeline, options=pipeline.options.updated(k=width, fetch_k=width))
+    return (yield from steps.search(widened, call.question(query)))

@@ -1,0 +1,142 @@
+"""A retriever's tools without a framework. The adapters wrap each in a native one."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from .. import checks
+from ..filters import FilterSpec
+from ..keyword.settings import INDEX_OPTIONS
+from ..passage import Passage
+from ..ranking import driver
+from ..ranking.driver import Steps
+from ..ranking.options import SEARCH_OPTIONS
+from ..ranking.pipeline import Pipeline
+from ..ranking.steps import Question
+from .call import ToolCall
+from .labels import SOURCE_KEYS, Extras, Labeller, no_extras
+from .output import LEAST_CHARACTERS, Budget, Mistake, dumps
+from .run import Run, entered
+from .specs import BROWSING, INSTRUCTIONS, SEARCH, Spec
+
+T = TypeVar("T")
+
+TOOL_OPTIONS = ("prefix", "description", "source_key", "max_characters", "require_run")
+
+
+class Request(NamedTuple):
+    values: Sequence[object]
+    named: Mapping[str, object]
+    """With `values`, the model's arguments, unchecked."""
+    question: Callable[[str], Question]
+    runs: Sequence[Run] = ()
+    """Those that the application passed through the framework."""
+
+
+class Reply(NamedTuple):
+    text: str
+    is_mistake: bool = False
+
+
+class Toolkit:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        extras: Callable[[Passage], Extras] = no_extras,
+        *,
+        prefix: str = "",
+        description: str = "",
+        source_key: str | None = None,
+        max_characters: int = 12_000,
+        require_run: bool = False,
+    ) -> None:
+        if not (isinstance(prefix, str) and re.fullmatch(r"[\w-]{0,50}", prefix, re.ASCII)):
+            raise ValueError(
+                f"prefix must be up to 50 ASCII letters, digits, _ or -, as model APIs require of "
+                f"a tool's name, not {prefix!r}."
+            )
+        if not isinstance(description, str):
+            raise TypeError(f"description must be a string, not {description!r}.")
+        if not isinstance(source_key, str | None):
+            raise TypeError(f"source_key must be one metadata key, not {source_key!r}.")
+        if checks.count("max_characters", max_characters) < LEAST_CHARACTERS:
+            raise ValueError(
+                f"max_characters must be at least {LEAST_CHARACTERS}, not {max_characters}."
+            )
+        checks.choice("require_run", require_run, (True, False))
+        # Whatever filter is in force becomes a scope, so that traces obey it too.
+        self._pipeline = pipeline if pipeline.filter is None else pipeline.scoped(pipeline.filter)
+        self._labeller = Labeller(extras, (source_key,) if source_key else SOURCE_KEYS)
+        self._prefix = prefix
+        self._characters = max_characters
+        self._requires_run = require_run
+        self.specs = [
+            each._replace(
+                name=prefix + each.name, description=f"{each.description} {description}".strip()
+            )
+            for each in (SEARCH, *(BROWSING if pipeline.has_index else ()))
+        ]
+
+    def run(self, filter: FilterSpec | None) -> Run:
+        outer = entered(self)
+        pipeline = outer.pipeline if outer else self._pipeline
+        if filter is not None:
+            pipeline = pipeline.scoped(filter)
+            # From now on, a call that has lost its run would see more than its user may.
+            self._requires_run = True
+        return Run(self, pipeline, self._labeller)
+
+    def call(self, spec: Spec, request: Request) -> Reply:
+        return driver.run(self._steps(spec, request, self._run_of(request)))
+
+    async def acall(self, spec: Spec, request: Request) -> Reply:
+        return await driver.arun(self._steps(spec, request, self._run_of(request)))
+
+    def _run_of(self, request: Request) -> Run:
+        if run := next((each for each in request.runs if each.owner is self), entered(self)):
+            return run
+        if self._requires_run:
+            raise PermissionError(
+                "These tools take their filter from a run, and this call is outside one. Run the "
+                "agent, and read its stream to the end, inside `with tools.run(filter=...):`."
+            )
+        # For this call alone, so that users never share what was retrieved.
+        return self.run(None)
+
+    def _steps(self, spec: Spec, request: Request, run: Run) -> Steps[Reply]:
+        budget = Budget(self._characters)
+        call = ToolCall(run.view(), run.memory, budget, request.question, self._prefix)
+        try:
+            reply = yield from spec.steps(call, **spec.read(request.values, request.named))
+        except Mistake as mistake:
+            return Reply(dumps({"error": str(mistake)}), is_mistake=True)
+        if call.view.unconfirmed:
+            call.notes.append("The store could not confirm that all of this is current.")
+        if call.notes:
+            reply["note"] = " ".join(dict.fromkeys(call.notes))
+        return Reply(dumps(reply))
+
+
+class Tools(list[T]):
+    """A framework's own tools, as a list to give to an agent."""
+
+    instructions = INSTRUCTIONS
+    """For the system prompt. It asks for `[[cite:id]]` marks."""
+
+    def __init__(
+        self, tools: Iterable[T], toolkit: Toolkit, to_filter: Callable[[Any], Any] = lambda f: f
+    ) -> None:
+        super().__init__(tools)
+        self._toolkit = toolkit
+        self._to_filter = to_filter
+
+    def run(self, filter: Any = None) -> Run:
+        """Start a run. `filter` narrows every tool for it, and the model cannot see or set it."""
+        return self._toolkit.run(self._to_filter(filter))
+
+
+def split_tool_options(options: dict[str, Any], *aliases: str) -> dict[str, Any]:
+    """Take the tools' own options out of `options`. `aliases` are a framework's for the rest."""
+    known = (*TOOL_OPTIONS, *SEARCH_OPTIONS, *INDEX_OPTIONS, "filter", "version", *aliases)
+    checks.known(options, known)
+    return {name: options.pop(name) for name in TOOL_OPTIONS if name in options}
