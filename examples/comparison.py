@@ -31,7 +31,8 @@ def _cell(question: Question, rank: int, hit: Document, columns: int) -> list[st
     number = f"{rank}. "
     room = columns - len(number)
     mark = "[answer] " if question.is_answered_by(hit) else ""
-    lines = wrap(mark + hit.metadata["source"], room)
+    page = f", page {label}" if (label := hit.metadata.get("page_label")) else ""
+    lines = wrap(mark + hit.metadata["source"] + page, room)
     if heading := hit.metadata["heading"]:
         lines += wrap(heading, room, 2)
     lines += wrap(_excerpt(body(hit), question.text, room * EXCERPT_LINES), room, EXCERPT_LINES)

@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import logging
 import os
 import re
 import shutil
@@ -10,34 +11,29 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from langchain_core.documents import Document
-from langchain_core.vectorstores import InMemoryVectorStore
-
-from langchain_bm25_hybrid import HybridRetriever
-
 from .columns import printable, wrap
 from .comparison import render
 from .embeddings import ENGLISH, MULTILINGUAL, OnnxEmbeddings
+from .library import Library, UnusableIndex
 from .loading import SUPPORTED, load_folder
 from .questions import DEFAULT_QUESTIONS, Question
 
 KNOWLEDGE_BASE = Path(__file__).parent / "knowledge_base"
 CHINESE = re.compile("[\u3400-\u9fff]")
-PROGRESS_STEP = 200
 EXAMPLES = """examples:
   %(prog)s                          sample questions, sample knowledge base
   %(prog)s --ask "年休假有几天？"   your question, sample knowledge base
   %(prog)s docs "What is E03?"      your question, your folder
-  %(prog)s docs                     your folder, questions from standard input"""
+  %(prog)s docs                     your folder, questions from standard input
+  %(prog)s docs --index saved       the same, embedding only what changed since last time"""
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     options = parse_arguments(argv)
-    chunks = read_chunks(options.folder)
     model = MULTILINGUAL if options.multilingual else ENGLISH
-    store = embed(chunks, model)
-    # The retriever reads the store's texts, so both columns share one set of vectors.
-    retriever = HybridRetriever.from_vectorstore(store, k=options.k)
+    library = index_folder(find_folder(options.folder), model, options.index)
+    # Both columns share one set of vectors.
+    store, retriever = library.store, library.retriever.with_options(k=options.k)
 
     warn_of_chinese = model == ENGLISH
     for question in questions(options):
@@ -66,6 +62,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     add("question", nargs="*", default=[], help="each in its own quotes")
     add("-q", "--ask", action="append", default=[], metavar="QUESTION", help="needs no folder")
     add("-k", type=int, default=3, help="results in each column (default: 3)")
+    add("--index", type=Path, metavar="FOLDER", help="keep the index here between runs")
     add("--multilingual", action="store_true", help="embed with a multilingual model (480 MB)")
     add("--explain", action="store_true", help="show what each side and each word scored")
     options = parser.parse_intermixed_args(argv)
@@ -77,31 +74,35 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     return options
 
 
-def read_chunks(name: str | None) -> list[Document]:
+def find_folder(name: str | None) -> Path:
     if name is not None and os.path.isfile(name):
         fail(f"{name} is a file. Give the folder that holds it.")
     if name is not None and not os.path.isdir(name):
         fail(f'There is no folder "{name}". To ask the sample knowledge base, use --ask QUESTION.')
-    folder = KNOWLEDGE_BASE if name is None else Path(name)
-    chunks, notes = load_folder(folder)
-    for note in notes:
+    return KNOWLEDGE_BASE if name is None else Path(name)
+
+
+def index_folder(folder: Path, model: str, saved: Path | None) -> Library:
+    loaded = load_folder(folder, ignored=saved)
+    for note in loaded.notes:
         say(f"Note: {note}")
-    if not chunks:
+    if not loaded.chunks:
         fail(f"Found no text in {folder}. The demo reads {SUPPORTED}.")
-    return chunks
-
-
-def embed(chunks: list[Document], model: str) -> InMemoryVectorStore:
-    say(f"Embedding {len(chunks):,} chunks with {model} (downloaded on first use) ...")
+    say(f"Indexing {len(loaded.chunks):,} chunks with {model} (downloaded on first use) ...")
     try:
-        store = InMemoryVectorStore(OnnxEmbeddings(model))
+        embeddings = OnnxEmbeddings(model)
     except OSError as error:
         fail(f"Could not get {model}. Its first use needs huggingface.co or HF_ENDPOINT. {error}")
-    for start in range(0, len(chunks), PROGRESS_STEP):
-        if start:
-            say(f"{start:,} of {len(chunks):,}")
-        store.add_documents(chunks[start : start + PROGRESS_STEP])
-    return store
+    try:
+        library = Library(embeddings, saved, f"{folder.resolve()}, embedded with {model}")
+        update = library.update(loaded)
+    except UnusableIndex as error:
+        fail(f"{error} Give --index a new or empty folder.")
+    if saved:
+        say(f"Chunks embedded: {update.embedded:,}. Sources forgotten: {update.forgotten:,}.")
+    for name in update.kept:
+        say(f"Note: Answers still use the text that {name} had when it could last be read.")
+    return library
 
 
 def questions(options: argparse.Namespace) -> Iterable[Question]:
@@ -132,6 +133,8 @@ if __name__ == "__main__":
     for stream in (sys.stdin, sys.stdout):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
+    # pypdf warns of each oddity without naming the file. The demo names those that it skips.
+    logging.getLogger("pypdf").setLevel(logging.CRITICAL)
     try:
         main()
     except KeyboardInterrupt:

@@ -2,69 +2,61 @@
 
 import json
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from langchain_core.documents import Document
-from langchain_text_splitters import MarkdownHeaderTextSplitter, RecursiveCharacterTextSplitter
 
-MARKDOWN = (".md", ".markdown")
+from .chunking import CHUNK_CHARACTERS, packed
+from .formats import READERS, Block, Unreadable, text_of
+
 CORPUS = "corpus.jsonl"
-SUPPORTED = f".md and .txt files, and {CORPUS}"
-
-# Bytes track tokens in both languages: this is about 170 Chinese characters or 90 English words,
-# which is near what the models read before they truncate.
-CHUNK_BYTES = 500
+SUPPORTED = f".md, .txt, .pdf and .docx files, and {CORPUS}"
 
 
-def _size(text: str) -> int:
-    return len(text.encode(errors="replace"))
+@dataclass
+class Loaded:
+    chunks: list[Document] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """On what was left out."""
+    unreadable: list[str] = field(default_factory=list)
+    """Files and folders that are there but could not be read."""
+
+    def skip(self, name: str, reason: str) -> None:
+        self.unreadable.append(name)
+        self.notes.append(f"Skipped {name}: {reason}")
+
+    def unreadable_for(self, source: str) -> str | None:
+        """The unreadable file or folder that a source came from, if any."""
+        for name in self.unreadable:
+            if source == name or source.startswith((f"{name}/", f"{name}#")):
+                return name
+        return None
 
 
-_SECTIONS = MarkdownHeaderTextSplitter([("#" * level, f"h{level}") for level in range(1, 7)])
-_PIECES = RecursiveCharacterTextSplitter(
-    separators=["\n\n", "\n", "。", "！", "？", ". ", "；", "，", " ", ""],
-    keep_separator="end",
-    chunk_size=CHUNK_BYTES,
-    chunk_overlap=60,
-    length_function=_size,
-)
-
-
-class BadRecord(ValueError):
-    """A line of a corpus file is not a BEIR passage."""
-
-
-def load_folder(folder: Path) -> tuple[list[Document], list[str]]:
-    """The chunks of every supported file, and notes on what was left out."""
-    chunks: list[Document] = []
-    notes: list[str] = []
+def load_folder(folder: Path, ignored: Path | None = None) -> Loaded:
+    """The chunks of every supported file, but for those in the folder `ignored`."""
+    loaded = Loaded()
     unsupported: Counter[str] = Counter()
-    for path in _visible_files(folder, notes):
+    for path in _visible_files(folder, ignored, loaded):
         source, suffix = path.relative_to(folder).as_posix(), path.suffix.lower()
-        if path.name.lower() != CORPUS and suffix not in (*MARKDOWN, ".txt"):
-            unsupported[suffix or "no extension"] += 1
-            continue
         try:
-            text = path.read_text(encoding="utf-8-sig")
             if path.name.lower() == CORPUS:
-                found = _records(text, source, notes)
+                loaded.chunks += _records(text_of(path), source, loaded.notes)
+            elif suffix in READERS:
+                loaded.chunks += _chunks(READERS[suffix](path), source, loaded.notes)
             else:
-                found = _split(text, source, is_markdown=suffix in MARKDOWN)
-        except UnicodeDecodeError:
-            notes.append(f"Skipped {source}: it is not UTF-8. Save it as UTF-8 and run again.")
+                unsupported[suffix or "no extension"] += 1
         except OSError as error:
-            notes.append(_unreadable(source, error))
-        except BadRecord as error:
-            notes.append(f"Skipped {source}: {error}")
-        else:
-            chunks += found
+            loaded.skip(source, _refused(error))
+        except Unreadable as error:
+            loaded.skip(source, str(error))
     if unsupported:
         counts = ", ".join(f"{count} {suffix}" for suffix, count in unsupported.most_common())
-        notes.append(f"Skipped files of other types ({counts}). The demo reads {SUPPORTED}.")
-    return chunks, notes
+        loaded.notes.append(f"Skipped files of other types ({counts}). The demo reads {SUPPORTED}.")
+    return loaded
 
 
 def body(chunk: Document) -> str:
@@ -72,32 +64,37 @@ def body(chunk: Document) -> str:
     return chunk.page_content.removeprefix(chunk.metadata["heading"]).strip()
 
 
-def _visible_files(folder: Path, notes: list[str]) -> Iterator[Path]:
+def _visible_files(folder: Path, ignored: Path | None, loaded: Loaded) -> Iterator[Path]:
     def note(error: OSError) -> None:
-        notes.append(_unreadable(error.filename, error))
+        loaded.skip(Path(error.filename).relative_to(folder).as_posix(), _refused(error))
 
+    ignored = ignored and ignored.resolve()
     for parent, folders, files in os.walk(folder, onerror=note):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from (Path(parent, name) for name in sorted(files) if not name.startswith("."))
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not name.startswith(".") and Path(parent, name).resolve() != ignored
+        )
+        # Word keeps a "~$" file beside each open document.
+        yield from (
+            Path(parent, name) for name in sorted(files) if not name.startswith((".", "~$"))
+        )
 
 
-def _unreadable(name: str, error: OSError) -> str:
-    return f"Skipped {name}: {error.strerror}. Check that it exists and that you may read it."
+def _refused(error: OSError) -> str:
+    return f"{error.strerror}. Check that it exists and that you may read it."
 
 
-def _split(text: str, source: str, *, is_markdown: bool) -> list[Document]:
-    # The Markdown splitter deletes tabs and wide or no-break spaces, which would join words.
-    text = re.sub(r"[^\S\n]", " ", text)
-    # It also finds no sections in a file that has only headings.
-    sections = (_SECTIONS.split_text(text) if is_markdown else []) or [Document(text)]
-    pieces = [
-        (" > ".join(section.metadata.values()), piece)
-        for section in sections
-        for piece in _PIECES.split_text(section.page_content)
-    ]
+def _chunks(blocks: list[Block], source: str, notes: list[str]) -> list[Document]:
+    pages = {block.page for block in blocks if block.page}
+    if blank := len(pages - {block.page for block in blocks if block.text.strip()}):
+        if blank == len(pages):
+            raise Unreadable("its pages have no text. If it is a scan, run OCR on it.")
+        notes.append(f"{blank} of the {len(pages)} pages of {source} have no text. Scans need OCR.")
     return [
-        _chunk(f"{source}#{number}", source, heading, piece)
-        for number, (heading, piece) in enumerate(pieces, start=1)
+        # The agent tools read a source in the order of `chunk_index`.
+        _chunk(f"{source}#{number}", source, block, chunk_index=number)
+        for number, block in enumerate(packed(blocks), start=1)
     ]
 
 
@@ -111,14 +108,15 @@ def _records(text: str, source: str, notes: list[str]) -> list[Document]:
         try:
             record = json.loads(line)
             name = f"{source}#{record['_id']}"
-            chunk = _chunk(name, name, (record.get("title") or "").strip(), record["text"].strip())
+            title = (record.get("title") or "").strip()
+            chunk = _chunk(name, name, Block(record["text"].strip(), title))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise BadRecord(
+            raise Unreadable(
                 f'line {number} should look like {{"_id": "a1", "title": "...", "text": "..."}}.'
             ) from error
         if chunks.setdefault(name, chunk) is not chunk:
-            raise BadRecord(f"line {number} repeats the _id {record['_id']!r}. Make it unique.")
-    if any(_size(body(chunk)) > CHUNK_BYTES for chunk in chunks.values()):
+            raise Unreadable(f"line {number} repeats the _id {record['_id']!r}. Make it unique.")
+    if any(len(body(chunk)) > CHUNK_CHARACTERS for chunk in chunks.values()):
         notes.append(
             f"The passages of {source} are not split. The model reads only the start of a long "
             "one and BM25 reads all of it, which favours the hybrid."
@@ -126,8 +124,10 @@ def _records(text: str, source: str, notes: list[str]) -> list[Document]:
     return [chunk for chunk in chunks.values() if chunk.page_content]
 
 
-def _chunk(id: str, source: str, heading: str, text: str) -> Document:
+def _chunk(id: str, source: str, block: Block, **more: object) -> Document:
+    metadata = {"source": source, "heading": block.heading, **more}
+    if block.page:
+        metadata |= block.page._asdict()
     # BM25 searches `heading` metadata but a vector store embeds only the text, so a fair
     # comparison needs the heading there too.
-    metadata = {"source": source, "heading": heading}
-    return Document(f"{heading}\n{text}".strip(), id=id, metadata=metadata)
+    return Document(f"{block.heading}\n{block.text}".strip(), id=id, metadata=metadata)

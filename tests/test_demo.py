@@ -6,12 +6,18 @@ import subprocess
 import sys
 from pathlib import Path
 
+import docx
+import pypdf
 import pytest
+from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
 from examples import demo
 from examples.columns import width, wrap
+from examples.library import Library, UnusableIndex
 from examples.loading import body, load_folder
 from examples.questions import DEFAULT_QUESTIONS
+
+from .backends import LangChainEmbeddings
 
 
 @pytest.fixture(autouse=True)
@@ -26,6 +32,30 @@ def folder(tmp_path):
     (tmp_path / "hr" / "leave.md").write_text("# 手册\n## 年假\n每年十天。", encoding="utf-8-sig")
     (tmp_path / "errors.TXT").write_text("E42 means a blocked pump. \x1b[2J", encoding="utf-8")
     return tmp_path
+
+
+def write_pdf(path, pages, bookmarks=()):
+    def entries(**values):
+        return DictionaryObject({NameObject(f"/{key}"): each for key, each in values.items()})
+
+    writer = pypdf.PdfWriter()
+    font = entries(Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
+    for text in pages:
+        page, stream = writer.add_blank_page(600, 800), StreamObject()
+        lines = "".join(f"({line}) Tj 0 -14 Td " for line in text.splitlines())
+        stream.set_data(f"BT /F 12 Tf 50 750 Td {lines}ET".encode())
+        page.update(entries(Resources=entries(Font=entries(F=font))))
+        page.replace_contents(stream)
+    writer.set_page_label(0, 0, "/r")
+    parent = None
+    for title, number in bookmarks:
+        item = writer.add_outline_item(title, number, parent)
+        parent = parent or item
+    writer.write(path)
+
+
+def places(chunks):
+    return [(c.metadata["heading"], c.metadata.get("page_label"), body(c)) for c in chunks]
 
 
 def hybrid_column(output):
@@ -91,24 +121,110 @@ def test_files_left_out_are_reported(folder):
     (folder / ".git" / "notes.md").write_text("hidden")
     (folder / "old.txt").write_text("退货政策", encoding="gbk")
     (folder / "corpus.jsonl").write_text('{"_id": "a", "text": "fine"}\n{"_id": "b"}\n')
-    (folder / "report.pdf").touch()
-    chunks, (corpus, encoding, types) = load_folder(folder)
-    assert [chunk.metadata["source"] for chunk in chunks] == ["errors.TXT", "hr/leave.md"]
+    for name in ("report.pdf", "sheet.xlsx", "word.docx", "~$word.docx"):
+        (folder / name).write_text("not what its name says")
+    write_pdf(folder / "scan.pdf", [""])
+    loaded = load_folder(folder)
+    corpus, encoding, pdf, scan, word, types = loaded.notes
+    assert [chunk.metadata["source"] for chunk in loaded.chunks] == ["errors.TXT", "hr/leave.md"]
     assert "corpus.jsonl: line 2" in corpus
     assert "old.txt: it is not UTF-8. Save it as UTF-8" in encoding
-    assert "1 .pdf" in types
+    assert "report.pdf: it could not be read as a PDF" in pdf
+    assert "scan.pdf: its pages have no text" in scan
+    assert "word.docx: it could not be read as a Word document" in word
+    assert "1 .xlsx" in types
 
 
 def test_both_sides_see_the_heading_of_every_chunk(tmp_path):
     record = {"_id": "a1", "title": "Pumps", "text": "one\u2028two"}
     (tmp_path / "corpus.jsonl").write_text(json.dumps(record, ensure_ascii=False), encoding="utf-8")
-    (tmp_path / "long.md").write_text("# Pumps\n" + "Clean\tthe filter. " * 60)
-    (passage, *pieces), notes = load_folder(tmp_path)
+    (tmp_path / "long.md").write_text("# Pumps\n" + "Clean\tthe filter. " * 160)
+    loaded = load_folder(tmp_path)
+    (passage, *pieces), notes = loaded.chunks, loaded.notes
     assert (passage.id, body(passage), notes) == ("corpus.jsonl#a1", "one\u2028two", [])
     assert len(pieces) > 1
     for piece in pieces:
         assert piece.metadata["heading"] == "Pumps"
-        assert piece.page_content.startswith("Pumps\nClean the filter.")
+        assert piece.page_content.startswith("Pumps\nClean\tthe filter.")
+
+
+def test_markdown_keeps_sections_apart_and_code_whole(tmp_path):
+    code = "```python\n# not a heading\n" + "if ready:\n\n    start()\n" * 30 + "```"
+    lines = [f"    step({n})" for n in range(300)]
+    text = f"手册\n===\n{'先关闭电源。' * 150}\n\n{code}\n## 空\n## 长\n~~~sh\n" + "\n".join(lines)
+    (tmp_path / "a.md").write_text(text, encoding="utf-8", newline="\r\n")
+    prose, whole, empty, *long = places(load_folder(tmp_path).chunks)
+    assert (prose, whole) == (("手册", None, "先关闭电源。" * 150), ("手册", None, code))
+    assert empty == ("手册 > 空", None, "")
+    assert all(900 < len(text) <= 1300 for _, _, text in long[:-1])
+    pieces = [text.split("\n") for _, _, text in long]
+    assert {(each[0], each[-1]) for each in pieces} == {("~~~sh", "~~~")}
+    assert [line for each in pieces for line in each[1:-1]] == lines
+
+
+def test_pdf_and_word_keep_heading_and_page(tmp_path, capsys):
+    pages = ["Manual\nRead this first.", "Still the preface.\nErrors\nE42 is a blocked pump.", ""]
+    write_pdf(tmp_path / "a.pdf", pages, [("Manual", 0), ("Errors", 1)])
+    word = docx.Document()
+    word.add_heading("差旅", 1)
+    word.add_heading("住宿", 2)
+    word.add_paragraph("上限如下。")
+    city, limit, merged = word.add_table(1, 3).rows[0].cells
+    city.text, limit.merge(merged).text = "上海", "500 元"
+    word.add_heading("年假", 1)
+    word.add_paragraph("十天。")
+    word.save(tmp_path / "b.docx")
+    loaded = load_folder(tmp_path)
+    assert places(loaded.chunks) == [
+        ("Manual", "i", "Read this first."),
+        ("Manual", "1", "Still the preface."),
+        ("Manual > Errors", "1", "E42 is a blocked pump."),
+        ("差旅 > 住宿", None, "上限如下。\n\n上海 | 500 元"),
+        ("年假", None, "十天。"),
+    ]
+    assert loaded.notes == ["1 of the 3 pages of a.pdf have no text. Scans need OCR."]
+
+    arguments = [str(tmp_path), "What is E42?", "--index", str(tmp_path / "saved")]
+    for embedded in (5, 0):
+        demo.main(arguments)
+        output = capsys.readouterr()
+        assert hybrid_column(output.out)[1] == "1. a.pdf, page 1"
+        assert f"Chunks embedded: {embedded}." in output.err
+        assert "other types" not in output.err
+
+
+def test_a_saved_index_embeds_what_changed_and_forgets_what_is_gone(folder, tmp_path_factory):
+    saved = tmp_path_factory.mktemp("saved")
+
+    def update():
+        embeddings = LangChainEmbeddings()
+        library = Library(embeddings, saved, "these")
+        update = library.update(load_folder(folder))
+        held = sorted(each["text"] for each in library.store.store.values())
+        assert held == sorted(each.text for each in library.retriever.index)
+        assert update.embedded == embeddings.calls.passages
+        return update, held
+
+    leave, files = folder / "hr" / "leave.md", sorted(folder.rglob("*"))
+    assert [update()[0] for _ in range(2)] == [(2, 0, []), (0, 0, [])]
+    assert sorted(folder.rglob("*")) == files
+    # A section that only moves down is not embedded again.
+    leave.write_text("# 手册\n## 病假\n须有证明。\n## 年假\n每年十天。", encoding="utf-8")
+    (folder / "errors.TXT").unlink()
+    both = ["手册 > 年假\n每年十天。", "手册 > 病假\n须有证明。"]
+    assert update() == ((1, 1, []), both)
+    leave.write_text("年假", encoding="gbk")
+    assert update() == ((0, 0, ["hr/leave.md"]), both)
+    leave.write_text("年假五天", encoding="utf-8")
+    assert update() == ((1, 0, []), ["年假五天"])
+
+    with pytest.raises(UnusableIndex, match="index of these, not of others"):
+        Library(LangChainEmbeddings(), saved, "others")
+    with pytest.raises(UnusableIndex, match="other files"):
+        Library(LangChainEmbeddings(), folder, "these")
+    (saved / "vectors.json").write_text("{")
+    with pytest.raises(UnusableIndex, match="could not be used"):
+        update()
 
 
 def test_wrapping_counts_columns():
