@@ -4,6 +4,7 @@ python run.py demo [folder] [question ...]   answer questions over a folder of d
 python run.py test [pytest arguments]        run the tests
 python run.py lint                           run ruff and mypy
 python run.py quality FOLDER                 measure ranking on BEIR-layout sets
+python run.py speed FOLDER                   measure speed and size beside other engines
 """
 
 import hashlib
@@ -23,15 +24,15 @@ JOBS = {
     "test": ("test", [["pytest", "--numprocesses=2", "--dist=loadfile"]]),
     "lint": ("dev", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]),
     "quality": ("test", [["benchmarks.quality"]]),
+    "speed": ("bench", [["benchmarks.speed"]]),
 }
-# Each extra includes those before it.
-EXTRAS = ["demo", "test", "dev"]
+INCLUDED_IN = {"demo": ["test", "dev", "bench"], "test": ["dev", "bench"]}
 
 
 def install(extra: str) -> None:
     """Skipped while pyproject.toml is as it was at the last install."""
     digest = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()[:16]
-    stamps = [VENV / f"installed-{each}-{digest}" for each in EXTRAS[EXTRAS.index(extra) :]]
+    stamps = [VENV / f"installed-{each}-{digest}" for each in [extra, *INCLUDED_IN.get(extra, [])]]
     if any(stamp.exists() for stamp in stamps):
         return
     print(f"Installing the {extra} extra into {VENV} ...", file=sys.stderr, flush=True)

@@ -10,7 +10,7 @@ from .analysis.stemming import snowball_name
 from .analysis.terms import Occurrences
 from .query import stopwords
 from .query.custom import CustomParser
-from .query.model import Word
+from .query.model import Query
 from .query.parser import Parser
 from .query.segmentation import Segmenter, SegmenterChoice
 from .query.vocabulary import Vocabulary
@@ -92,13 +92,17 @@ class Analyzer:
 
     def words(self, text: str) -> list[str]:
         """The words that a query is read as: 华东区退货率 gives 华东区 and 退货率."""
-        return [word.text for word in self.parse(text)]
+        query = self.parse(text)
+        return query.typed(range(len(query.words)))
 
-    def parse(self, query: str) -> list[Word]:
+    def parse(self, query: str) -> Query:
         return self._parser.parse(checks.query(query), self._vocabulary)
 
     def occurrences(self, texts: Sequence[str]) -> Occurrences:
         return self._lexer.occurrences(texts)
+
+    def trim(self) -> None:
+        self._lexer.trim()
 
     def locate(self, text: str) -> Iterator[tuple[int, int, int]]:
         return self._lexer.locate(text)

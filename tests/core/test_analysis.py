@@ -236,7 +236,9 @@ def test_threads_analyse_alike():
     texts = [f"replacing{n} batteries 华东区退货率 доставки {n}" for n in range(200)]
     shared = Analyzer()
     with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(shared.parse, texts)) == list(map(Analyzer().parse, texts))
+        assert [each.terms for each in pool.map(shared.parse, texts)] == [
+            each.terms for each in map(Analyzer().parse, texts)
+        ]
 
 
 ANALYZER = Analyzer()

@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from .lexer import Memo
+from .memo import Memo
 from .terms import Occurrences, word_key
 
 Tokenizer = Callable[[str], Iterable[str]]
@@ -48,3 +48,6 @@ class CustomLexer:
         lengths = np.array([len(each) for each in tokens], dtype=np.intp)
         keys = np.fromiter(map(self.keys.__getitem__, chain.from_iterable(tokens)), np.uint64)
         return Occurrences(keys, np.arange(len(texts)).repeat(lengths), lengths)
+
+    def trim(self) -> None:
+        self.keys.trim()

@@ -9,7 +9,11 @@ import unicodedata
 from collections.abc import Sequence
 from functools import cache
 
+import numpy as np
 import opencc
+from numpy.typing import NDArray
+
+Codes = NDArray[np.unsignedinteger]
 
 _BOUNDARY = "|"
 
@@ -104,11 +108,50 @@ def fold(text: str) -> str:
     return _DECOMPOSED.sub(_compose, text) if _PIECE.search(text) else text
 
 
+# For each character of the first plane: what it folds to, or else one of these.
+_UNMET, _IRREGULAR = 0xFFFE, 0xFFFF
+_ONE_TO_ONE = np.full(0x10000, _UNMET, dtype=np.uint16)
+_ONE_TO_ONE[_IRREGULAR] = _IRREGULAR
+
+
+def to_codes(text: str) -> Codes:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), dtype="<u4")
+
+
+def to_text(codes: Codes) -> str:
+    return str(codes.astype("<u4", copy=False).data, "utf-32-le")
+
+
+def fold_all(texts: Sequence[str]) -> tuple[Codes, NDArray[np.intp]]:
+    """The folded texts as code points, each followed by a boundary, and where each one ends."""
+    ends = np.fromiter(map(len, texts), np.intp, len(texts)).cumsum() + np.arange(1, len(texts) + 1)
+    codes = to_codes(_BOUNDARY.join([*texts, ""]))
+    folded = _ONE_TO_ONE.take(codes, mode="clip")
+    if len(unmet := np.flatnonzero(folded == _UNMET)):
+        for code in np.flatnonzero(np.bincount(codes[unmet])).tolist():
+            char = _TABLE[code]
+            is_regular = len(char) == 1 and ord(char) < _UNMET and not _PIECE.match(char)
+            _ONE_TO_ONE[code] = ord(char) if is_regular else _IRREGULAR
+        folded[unmet] = _ONE_TO_ONE.take(codes[unmet])
+    irregular = np.flatnonzero(
+        np.bincount(ends.searchsorted(np.flatnonzero(folded == _IRREGULAR), "right"))
+    )
+    pieces: list[Codes] = []
+    done, growth = 0, np.zeros(len(texts), dtype=np.intp)
+    for at in irregular.tolist():
+        start = ends[at] - len(texts[at]) - 1
+        pieces += [folded[done:start], to_codes(fold(texts[at]))]
+        done, growth[at] = ends[at] - 1, len(pieces[-1]) - len(texts[at])
+    return np.concatenate([*pieces, folded[done:]], dtype=np.uint32), ends + growth.cumsum()
+
+
 def origins(text: str) -> tuple[Sequence[int], Sequence[int]]:
     """For each character of `fold(text)`, where it starts and where it ends in `text`."""
     if text.isascii():
         return range(len(text)), range(1, len(text) + 1)
-    pieces = [_TABLE[ord(char)] for char in _SOFT_WRAP.sub("-", text)]
+    pieces = list(map(_TABLE.__getitem__, map(ord, _SOFT_WRAP.sub("-", text))))
+    if set(map(len, pieces)) == {1} and not _PIECE.search("".join(pieces)):
+        return range(len(text)), range(1, len(text) + 1)
     starts = [at for at, piece in enumerate(pieces) for _ in piece]
     ends = [at + 1 for at in starts]
     absorbed: set[int] = set()

@@ -6,26 +6,23 @@ does not part neighbours, so OCR gaps and line wraps do no harm; punctuation doe
 """
 
 import re
+import struct
 from array import array
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-import numpy as np
-
+from . import batch
 from .folding import fold, origins
+from .memo import Memo
 from .numbers import find_numbers
-from .scripts import IS_UNSPACED, UNSPACED
+from .scripts import UNSPACED
 from .stemming import Stemming
-from .terms import Occurrences, pair_key, pair_keys, word_key
+from .terms import Occurrences, pair_key, word_key
 from .tokens import TOKEN, Token, analyse_token
 
 _UNIT = re.compile(f"[{UNSPACED}]|{TOKEN.pattern}")
-_BLANK = "".join(map(chr, range(ord(" ") + 1)))
-# Stands for a token among the characters. Folding leaves no private-use character behind.
-_PLACEHOLDER = "\ue000"
-_HEAD = 1 << 63
-
-T = TypeVar("T")
+BLANK = "".join(map(chr, range(ord(" ") + 1)))
+_HEADER = struct.Struct(f"={batch.HEADER}Q")
 
 
 class Unit(NamedTuple):
@@ -39,43 +36,49 @@ class Unit(NamedTuple):
     """The key of its pair with the unit before it."""
 
 
-class Memo(dict[str, T]):
-    """A bounded cache that `map` reads at the speed of a dict."""
-
-    def __init__(self, compute: Callable[[str], T], size: int = 100_000) -> None:
-        self._compute = compute
-        self._size = size
-
-    def __missing__(self, text: str) -> T:
-        value = self._compute(text)
-        if len(self) >= self._size:
-            self.clear()
-        if len(text) <= 100:
-            self[text] = value
-        return value
-
-
 class Lexer:
     def __init__(self, language: str | None) -> None:
         self._stemming = Stemming(language)
         self._packed = Memo(self._pack)
-        self._tokens = Memo(lambda text: analyse_token(text, self._stemming), 10_000)
-        self.keys = Memo(word_key, 20_000)
+        self._token_keys = Memo(self._analyse)
+        self._term_keys = Memo(word_key)
+        self.tokens = Memo(lambda text: analyse_token(text, self._stemming), 2000)
+        self.keys = Memo(word_key, 5000)
 
-    def _pack(self, text: str) -> bytes:
-        token = analyse_token(text, self._stemming)
-        terms = token.terms()
-        keys = list(map(word_key, terms))
-        keys[terms.index(token.head)] |= _HEAD
-        return array("Q", keys).tobytes()
+    def _pack(self, chunk: str) -> bytes:
+        """As `batch.occurrences` wants it."""
+        gaps_and_tokens = ["", chunk, ""] if chunk.isalnum() else TOKEN.split(chunk)
+        tokens = list(map(self._token_keys.__getitem__, gaps_and_tokens[1::2]))
+        if not tokens:
+            return _HEADER.pack(0, 0, 0)
+        first = 0 if gaps_and_tokens[0].strip(BLANK) else tokens[0][0]
+        last = 0 if gaps_and_tokens[-1].strip(BLANK) else tokens[-1][0]
+        if len(tokens) == 1:
+            return _HEADER.pack(1, first, last) + tokens[0][1]
+        neighbours = zip(tokens, gaps_and_tokens[2::2], tokens[1:], strict=False)
+        pairs = [
+            pair_key(left[0], right[0]) for left, gap, right in neighbours if not gap.strip(BLANK)
+        ]
+        pieces = (
+            _HEADER.pack(len(tokens), first, last),
+            *(keys for _, keys in tokens),
+            array("Q", pairs).tobytes(),
+        )
+        return b"".join(pieces)
+
+    def _analyse(self, text: str) -> tuple[int, bytes]:
+        """The key of a token's head, and those of all its terms."""
+        token = analyse_token(text, self._stemming, with_identifiers=False)
+        key = self._term_keys.__getitem__
+        return key(token.head), array("Q", map(key, token.terms())).tobytes()
 
     def units(self, folded: str) -> Iterator[Unit]:
         last: Unit | None = None
         for match in _UNIT.finditer(folded):
             text, start = match[0], match.start()
-            token = self._tokens[text] if match[1] else None
+            token = self.tokens[text] if match[1] else None
             key = self.keys[token.head] if token else ord(text)
-            is_next = last and not folded[last.end : start].strip(_BLANK)
+            is_next = last and not folded[last.end : start].strip(BLANK)
             pair = pair_key(last.key, key) if last and is_next else None
             last = Unit(start, match.end(), text, key, token, pair)
             yield last
@@ -97,38 +100,8 @@ class Lexer:
                 yield self.keys[term], starts[number.start], ends[number.end - 1]
 
     def occurrences(self, texts: Sequence[str]) -> Occurrences:
-        """The same terms as `locate`, without a Python step for each character."""
-        packed, skeletons, number_keys, number_texts = [], [], [], []
-        for at, text in enumerate(texts):
-            folded = fold(text)
-            pieces = TOKEN.split(folded)
-            packed.append(b"".join(map(self._packed.__getitem__, pieces[1::2])))
-            skeletons.append(_PLACEHOLDER.join(pieces[::2]) + "|")
-            for number in find_numbers(folded):
-                number_keys += [self.keys[term] for term in number.terms]
-                number_texts += [at] * len(number.terms)
+        return batch.occurrences(texts, self._packed.__getitem__, self.keys.__getitem__)
 
-        every = np.arange(len(texts))
-        words = np.frombuffer(b"".join(packed), dtype=np.uint64)
-        word_texts = every.repeat([len(keys) // 8 for keys in packed])
-        is_head = words >= np.uint64(_HEAD)
-        words = words & np.uint64(_HEAD - 1)
-
-        codes = np.frombuffer("".join(skeletons).encode("utf-32-le"), dtype="<u4")
-        owners = every.repeat([len(skeleton) for skeleton in skeletons])
-        kept = codes > ord(" ")
-        codes, owners = codes[kept], owners[kept]
-
-        is_char, is_token = IS_UNSPACED[codes], codes == ord(_PLACEHOLDER)
-        units = codes.astype(np.uint64)
-        units[is_token] = words[is_head]
-        is_unit = is_char | is_token
-        paired = is_unit[:-1] & is_unit[1:]
-        pairs = pair_keys(units[:-1][paired], units[1:][paired])
-        return Occurrences(
-            np.concatenate([words, units[is_char], pairs, np.array(number_keys, dtype=np.uint64)]),
-            np.concatenate(
-                [word_texts, owners[is_char], owners[1:][paired], np.array(number_texts, np.intp)]
-            ),
-            np.bincount(owners[is_unit], minlength=len(texts)),
-        )
+    def trim(self) -> None:
+        for memo in (self._packed, self._token_keys, self._term_keys, self._stemming.memo):
+            memo.trim()

@@ -8,6 +8,7 @@
 import re
 from collections.abc import Iterator
 from enum import Enum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 _SPELLINGS = "0零〇 1一壹 2二贰两 3三叁 4四肆 5五伍 6六陆 7七柒 8八捌 9九玖"
@@ -31,6 +32,7 @@ _NUMERIC_DATE = re.compile(
 )
 _PERCENTAGE = re.compile(rf"百分之({_NUMBER})(?:[点.]([0-9]{{1,6}}|{_NUMERAL}{{1,6}}))?")
 _WIDE_GROUPED = re.compile(r"[1-9](?<![0-9.].)[0-9]{0,2}(?:，[0-9]{3}){1,6}(?![0-9])(?:\.[0-9]+)?")
+_HINT = re.compile("[0-9]{3}|[第月条]|百分之")
 
 
 class Kind(Enum):
@@ -49,6 +51,7 @@ class Number(NamedTuple):
     """The whole first, then its parts."""
 
 
+@lru_cache(maxsize=4096)
 def _value(numeral: str) -> int:
     """一百零八, 一〇八 and 108 are all 108."""
     total = digits = 0
@@ -62,9 +65,15 @@ def _value(numeral: str) -> int:
 
 
 def _date(match: re.Match[str], *fields: str | None) -> Iterator[Number]:
+    if terms := _date_terms(*fields):
+        yield Number(*match.span(), Kind.DATE, terms)
+
+
+@lru_cache(maxsize=4096)
+def _date_terms(*fields: str | None) -> tuple[str, ...]:
     year, month, day = (_value(field) if field else 0 for field in fields)
     if not 1 <= month <= 12 or day > 31:
-        return
+        return ()
     terms = []
     if year and day:
         terms.append(f"{year}-{month:02}-{day:02}")
@@ -72,10 +81,8 @@ def _date(match: re.Match[str], *fields: str | None) -> Iterator[Number]:
         terms.append(f"{year}-{month:02}")
     if day:
         terms.append(f"-{month:02}-{day:02}")
-    if terms:
-        # "#" keeps these apart from identifiers; the year is an ordinary number.
-        marked = ["#" + term for term in terms] + ([str(year)] if year else [])
-        yield Number(*match.span(), Kind.DATE, tuple(marked))
+    # "#" keeps these apart from identifiers; the year is an ordinary number.
+    return (*("#" + term for term in terms), *([str(year)] if year else []))
 
 
 def _written_dates(text: str) -> Iterator[Number]:
@@ -104,6 +111,10 @@ def find_numbers(text: str) -> Iterator[Number]:
         yield Number(*match.span(), Kind.PERCENTAGE, (term,))
     for match in _WIDE_GROUPED.finditer(text):
         yield Number(*match.span(), Kind.GUESS, (match[0].replace("，", ""),))
+
+
+def may_hold_numbers(text: str) -> bool:
+    return bool(_HINT.search(text))
 
 
 def guess_articles(query: str) -> Iterator[Number]:

@@ -7,6 +7,8 @@ from typing import Any
 
 import Stemmer
 
+from .memo import Memo
+
 # Where a script points to one Snowball language. Latin does not, so it follows `language=`.
 _BY_SCRIPT = {
     "ARABIC": "arabic",
@@ -82,8 +84,10 @@ class Stemming:
             )
         # A PyStemmer instance must stay on one thread.
         self._local = threading.local()
+        self.memo = Memo(self._stems, 100_000)
+        self.stems = self.memo.__getitem__
 
-    def stems(self, word: str) -> tuple[str, ...]:
+    def _stems(self, word: str) -> tuple[str, ...]:
         """The main stem, then those of other usual spellings: Kündigung, Kuendigung."""
         word = word.casefold()
         if word.isascii():
@@ -100,7 +104,7 @@ class Stemming:
 
     def _stem(self, word: str, script: str) -> str:
         language = self._languages.get(script)
-        if language is None or any(map(str.isdigit, word)):
+        if language is None or (not word.isalpha() and any(map(str.isdigit, word))):
             return word
         stemmers = vars(self._local)
         if language not in stemmers:

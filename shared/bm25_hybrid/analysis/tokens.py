@@ -29,8 +29,6 @@ _DOT = rf"(?:\.(?<!{_WORD}\.)(?<![.)\]]\.)(?=[A-Za-z]))?"
 TOKEN = re.compile(rf"({_DOT}{_WORD}+{_SUFFIX}(?:{_JOINER}{_WORD}+{_SUFFIX}){{0,40}})")
 
 _GROUPED = re.compile(r"(?<![0-9.])(?<![0-9],)[1-9][0-9]{0,2}(?:,[0-9]{3})+(?!,?[0-9])")
-_SPACE = re.compile(r"\s+")
-_POSSESSIVE = re.compile(r"'[sS]$")
 # Loosest joint first: a path falls into names, a name into dotted parts, and so on.
 _JOINTS = [
     re.compile(r"->|[/\\:@&,]+|(?<!\+)\+(?![+/]|$)"),
@@ -44,6 +42,7 @@ _CAMEL_PART = re.compile(
 )
 _PART = re.compile(rf"{_NUMBER}|[^0-9+#]+")
 _HASH = re.compile(rf"(?=.*[0-9])(?=.*[a-fA-F])[0-9a-fA-F]{{{SHORT_HASH},}}")
+_BETWEEN_DIGITS = re.compile(r" (?<=[0-9] )(?=[0-9])")
 _SWITCH = re.compile(r"[A-Za-z][0-9]+(?=[A-Za-z])")
 _PLAIN = r"(?:[0-9.]{1,4}%?|[A-Z]?[^-/&'A-Z0-9._\\:@+#]+|[A-Z])"
 _PROSE = re.compile(
@@ -105,10 +104,12 @@ class Token(NamedTuple):
 
 
 def _parts(text: str) -> list[str]:
+    if text.isalpha() and text.islower():
+        return [text]
     parts: list[str] = []
     for atom in _ATOM.findall(text):
         # The letters and digits of a hash or key mean nothing apart.
-        if (
+        if (atom.isalpha() and (atom.islower() or atom.isupper())) or (
             len(atom) > _LONGEST_WORD
             or (_HASH.fullmatch(atom) and not atom[1:].isdigit())
             or len(_SWITCH.findall(atom)) > 2
@@ -121,10 +122,7 @@ def _parts(text: str) -> list[str]:
 
 def _join(parts: list[str], stemming: Stemming) -> str:
     # Digits stay apart, or 1-23 would be 12-3.
-    joined = parts[0] + "".join(
-        "-" + right if left[-1].isdigit() and right[0].isdigit() else right
-        for left, right in pairwise(parts)
-    )
+    joined = _BETWEEN_DIGITS.sub("-", " ".join(parts)).replace(" ", "")
     return _stems(joined, stemming)[0]
 
 
@@ -163,7 +161,7 @@ def _prefixes(part: str) -> list[str]:
     return [".".join(numbers[:count]) for count in range(2, min(len(numbers), 4))]
 
 
-def analyse_token(text: str, stemming: Stemming) -> Token:
+def analyse_token(text: str, stemming: Stemming, with_identifiers: bool = True) -> Token:
     """The terms of one match of `TOKEN`."""
     if text.isalpha() and (text.islower() or (text.istitle() and text[1:].islower())):
         stems = _stems(text, stemming)
@@ -171,13 +169,18 @@ def analyse_token(text: str, stemming: Stemming) -> Token:
         exact = {} if text.isascii() else {_exact(text): Role.EXACT}
         return Token(stems[0], [(text, stems)], [], exact, [])
 
-    text = _POSSESSIVE.sub("", _SPACE.sub("", text))
-    text = _GROUPED.sub(lambda number: number[0].replace(",", ""), text)
+    text = "".join(text.split())
+    if text.endswith(("'s", "'S")):
+        text = text[:-2]
+    if "," in text:
+        text = _GROUPED.sub(lambda number: number[0].replace(",", ""), text)
     parts = _parts(text) or [text]
     others: dict[str, Role] = {}
     identifiers: list[Identifier] = []
 
     def add(node: str, depth: int) -> None:
+        if depth and node.isascii() and node.isalpha() and node.islower():
+            return
         inner = parts if depth == 0 else _parts(node)
         if not inner:
             return
@@ -186,7 +189,7 @@ def analyse_token(text: str, stemming: Stemming) -> Token:
             others.setdefault(exact, Role.INNER if depth else Role.EXACT)
         if len(inner) > 1:
             others.setdefault(joined, Role.INNER if depth else Role.JOINED)
-        if depth < len(_JOINTS) and (shape := _shape(node)):
+        if with_identifiers and depth < len(_JOINTS) and (shape := _shape(node)):
             identifiers.append(Identifier(node, shape, exact, joined))
 
     add(text, 0)
@@ -207,7 +210,7 @@ def analyse_token(text: str, stemming: Stemming) -> Token:
     for pair in pairs:
         others.setdefault(pair, Role.INNER)
     for part in parts:
-        for prefix in _prefixes(part):
+        for prefix in () if part.isalpha() else _prefixes(part):
             others.setdefault("~" + prefix, Role.PREFIX)
 
     head = _join(parts, stemming)

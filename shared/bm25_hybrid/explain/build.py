@@ -32,7 +32,7 @@ def explain(
     result = searched.result
     return Explanation(
         query,
-        [group[0].word.form for group in searched.matches.query.groups],
+        [word.form for word in searched.matches.query.words],
         [_explain_hit(hit, searched) for hit in result],
         result.strength,
         list(result.missing),
@@ -86,7 +86,7 @@ def _explain_expected(
         reason, message = "not indexed", "The store holds a newer version than the index does."
     elif score is None:
         reason, message = "no word in common", f"It shares no content word with the query. {sides}."
-        words = [word.form for word in matches.analyzer.parse(passage.text[:_MOST_SHOWN])]
+        words = [word.form for word in matches.analyzer.parse(passage.text[:_MOST_SHOWN]).words]
     elif result.status.refused:
         reason, message = "refused", f"The best match is weaker than min_strength. {sides}."
     elif rank is None and result.status.candidates == "vector":

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from .. import checks
 from ..filters import Filter, FilterSpec, parse_filter
 
-Scores = NDArray[np.float64]
+Scores = NDArray[np.floating[Any]]
 
 DEFAULT_FIELDS = (("title", 2.0), ("heading", 2.0), ("tags", 2.0))
 

@@ -1,20 +1,18 @@
 """One query's BM25 scores over an index, corrected by what the vector store turns out to hold."""
 
 from collections.abc import Collection, Iterable
-from heapq import nsmallest
 from typing import NamedTuple
 
 from ..filters import Filter
 from ..passage import Passage
+from ..query.model import LIGHT
 from ..storage.memory import MemorySnapshot
 from .layer import Layer
-from .reader import Decoded, Reader
-from .runs import decode_run, runs_of, to_read
-from .scoring import holders
+from .reader import Reader
 from .segment import Segment, field_texts
 from .settings import Settings
 from .snapshot import Part
-from .weighting import Member, Statistics, keys_of, weigh
+from .weighting import Plan
 
 
 class Match(NamedTuple):
@@ -26,31 +24,10 @@ class Match(NamedTuple):
 class Matches:
     def __init__(self, text: str, reader: Reader, filter: Filter | None) -> None:
         self.analyzer = reader.settings.analyzer
-        self._words = words = self.analyzer.parse(text)
-        decoded = reader.read(keys_of(words))
-        source = reader.pinned or reader
-        counted = source.read(decoded) if reader.pinned else decoded
-        self._to_read = to_read(words, counted)
-        counts = {key: len(each.rows) for key, each in counted.items()}
-        counts |= {
-            run.key: len(decode_run(run, counted, source, None).rows) for run in runs_of(words)
-        }
-        self._add_runs(reader, decoded)
-        statistics = Statistics(
-            counts.__getitem__,
-            lambda key: counts[key] or len(decoded[key].rows),
-            source.idf,
-            source.snapshot.size,
-        )
-        self.query = weigh(words, statistics)
+        self.query = self.analyzer.parse(text)
+        self.plan = Plan(self.query, reader)
         visible = None if filter is None else reader.snapshot.mask(filter)
-        self._layers = [Layer(reader, self.query, decoded, visible)]
-
-    def _add_runs(self, reader: Reader, decoded: dict[int, Decoded]) -> dict[int, Decoded]:
-        for run in runs_of(self._words):
-            segmenter = self.analyzer.segmenter if run.key in self._to_read else None
-            decoded[run.key] = decode_run(run, decoded, reader, segmenter)
-        return decoded
+        self._layers = [Layer(reader, self.plan, self.plan.weighted, visible)]
 
     @property
     def corpus(self) -> Layer:
@@ -89,21 +66,34 @@ class Matches:
             return False
         self.hide([passage.id for passage in fresh])
         corpus = self.corpus.reader
-        reader = reader_of(fresh, corpus.settings, corpus.average)
-        decoded = self._add_runs(reader, reader.read(self.corpus.decoded))
-        self._layers.append(Layer(reader, self.query, decoded, None))
+        reader = reader_of(fresh, corpus.settings, corpus.decoder.average)
+        weighted = reader.weigh(self.plan.terms, like=self.plan.weighted)
+        self._layers.append(Layer(reader, self.plan, weighted, None))
         return True
 
     def is_real(self) -> bool:
         """Nearly every Chinese passage shares a character with any question: that is no match."""
-        return any(layer.shows_any(rows) for layer in self._layers for rows in layer.strong)
+        return any(layer.is_real() for layer in self._layers)
 
     def top(self, count: int) -> list[Match]:
-        if not self.is_real():
-            return []
-        found = [each for layer in self._layers for each in layer.top(count)]
-        best = nsmallest(count, found, key=lambda each: (each[0], each[1], each[2].id))
-        return [Match(passage, -negated) for negated, _, passage in best]
+        return list(map(Match, *self.ranked(count)))
+
+    def ranked(self, count: int, remember: bool = True) -> tuple[list[Passage], list[float]]:
+        """Ties break on the text's checksum, then on the id."""
+        passages: list[Passage] = []
+        scores: list[float] = []
+        checksums: list[int] = []
+        for layer in self._layers if self.is_real() else ():
+            rows, own_scores, own_checksums = layer.best(count)
+            passages += layer.passages(rows) if remember else layer.reader.snapshot.passages(rows)
+            scores += own_scores
+            checksums += own_checksums
+        if len(self._layers) > 1 or len(set(checksums)) < len(checksums):
+            order = sorted(
+                range(len(scores)), key=lambda at: (-scores[at], checksums[at], passages[at].id)
+            )
+            return [passages[at] for at in order[:count]], [scores[at] for at in order[:count]]
+        return passages, scores
 
     def scores(self, ids: Iterable[str]) -> dict[str, float]:
         """The scores of those that are hits."""
@@ -119,26 +109,28 @@ class Matches:
         """The best of these hits' scores, as a share of what a full match would score."""
         # Before metadata boosts, which say nothing about how well the words match.
         plain = [float(layer.plain[row]) for layer, row in self.locate(list(ids)).values()]
-        if not plain:
-            return 0.0
-        return max(max(plain) / self.query.ideal, 0.0) if self.query.ideal > 0 else 1.0
+        return self._share(max(plain)) if plain else 0.0
+
+    def strength_of(self, score: float, id: str) -> float:
+        return self._share(score) if self.corpus.reader.boosts is None else self.strength([id])
+
+    def _share(self, score: float) -> float:
+        return max(score / self.plan.ideal, 0.0) if self.plan.ideal > 0 else 1.0
 
     def missing(self) -> tuple[str, ...]:
         """The query's content words that no visible passage holds, nor a synonym of them."""
-        return tuple(
-            group[0].word.text
-            for group in self.query.groups
-            if not group[0].word.is_function
-            and not all(term.optional for term in group[0].word.terms)
-            and not any(_shows(layer, group) for layer in self._layers)
-        )
-
-
-def _shows(layer: Layer, group: list[Member]) -> bool:
-    cover = group[0].word.covered_by
-    if cover and layer.shows_any(layer.decoded[cover].rows):
-        return True
-    return any(layer.shows_any(holders(member, layer.decoded)) for member in group)
+        query, plan = self.query, self.plan
+        lacking = [at for at, word in enumerate(query.words) if word.use < LIGHT]
+        for layer in self._layers:
+            weighted, visible = layer.weighted, layer.visible
+            lacking = [at for at in lacking if not weighted[plan.starts[at]].is_in(visible)]
+            if plan.groups or query.covered:
+                lacking = [
+                    at
+                    for at in lacking
+                    if not any(weighted[start].is_in(visible) for start in plan.stand_ins(at))
+                ]
+        return tuple(query.typed(lacking))
 
 
 def reader_of(passages: list[Passage], settings: Settings, average: float | None = None) -> Reader:

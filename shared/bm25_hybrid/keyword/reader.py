@@ -1,33 +1,64 @@
-"""A snapshot read with one set of BM25 settings: statistics, and decoded postings."""
+"""A snapshot read with one set of BM25 settings: statistics, and weighted postings."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections import deque
+from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..query.model import Term
 from . import bm25
 from .bm25 import Scores
+from .decoding import Decoder, Impacts, RowNumbers, any_of
+from .postings import Mask
+from .segment import field_texts
 from .settings import Settings
 from .snapshot import Snapshot
 
-_CACHE_BYTES = 32 << 20
-_ENTRY_BYTES = 400
-
-RowNumbers = NDArray[np.intp]
+_ENTRY_BYTES = 600
+_LONGEST_READ = 10_000
 
 
-class Decoded(NamedTuple):
-    """The live rows that hold a term, with the saturated frequency in each."""
+class Weighted:
+    """What one query term adds to each row's score."""
 
-    rows: RowNumbers
-    impacts: Scores
-    dense: Scores | None
-    """The impacts by row, for a term so common that adding whole arrays is faster."""
+    __slots__ = ("count", "dense", "gain", "ideal", "idf", "rows", "size", "values")
 
+    def __init__(
+        self, term: Term, impacts: Impacts, count: int, idf: float, dense_width: int
+    ) -> None:
+        """`count` and `idf` are the statistics'. A `dense_width` keeps the values by row."""
+        self.count = count
+        self.size = len(impacts.rows)
+        self.idf = idf if term.idf_floor is None else max(idf, term.idf_floor)
+        self.gain = term.weight * self.idf
+        self.ideal = self.gain if count or not term.optional else 0.0
+        self.rows, self.values = impacts
+        self.dense: Scores | None = None
+        if self.size and self.gain:
+            self.values = self.values * self.gain
+            if dense_width:
+                self.dense = np.zeros(dense_width, self.values.dtype)
+                self.dense[self.rows.astype(np.intp)] = self.values
+                self.rows, self.values = self.rows[:0].copy(), self.values[:0].copy()
 
-_ABSENT = Decoded(np.zeros(0, dtype=np.intp), np.zeros(0), None)
+    def holders(self) -> RowNumbers:
+        return self.rows if self.dense is None else np.flatnonzero(self.dense)
+
+    def is_in(self, visible: Mask | None) -> bool:
+        if not self.size or visible is None:
+            return bool(self.size)
+        return bool(
+            visible.take(self.rows).any() if self.dense is None else self.dense.any(where=visible)
+        )
+
+    def impacts(self, rows: RowNumbers) -> Scores:
+        """Before weight and idf."""
+        values = (
+            Impacts(self.rows, self.values).at(rows) if self.dense is None else self.dense[rows]
+        )
+        return values / (self.gain or 1)
 
 
 class Reader:
@@ -37,68 +68,39 @@ class Reader:
         """`average` is another corpus's length, to score passages as if it held them."""
         self.snapshot = snapshot
         self.settings = settings
-        self.scoring = scoring = settings.scoring
-        self.pinned: Reader | None = None
-        """The reader that idf and average length come from, while they are pinned."""
+        self.scoring = settings.scoring
+        self._pinned: Reader | None = None
         if snapshot.pinned:
-            self.pinned = Reader(snapshot.but(parts=snapshot.pinned, pinned=None), settings)
-            average = self.pinned.average
-        self.weights: dict[str | None, float] = {None: 1.0}
-        self.weights |= {name: weight for name, weight in scoring.fields if weight}
-        self._cache: dict[Hashable, Decoded] = {}
-        self._cached_bytes = 0
+            self._pinned = Reader(snapshot.but(parts=snapshot.pinned, pinned=None), settings)
+            average = self._pinned.decoder.average
+        self.decoder: Decoder = Decoder(snapshot, self.scoring, average)
+        self.size: int = (self._pinned or self).snapshot.size
+        """How many passages the statistics count."""
+        # For a term so common that adding whole arrays is faster. By live rows, so that sums are
+        # made in the same order as in a fresh build.
+        is_dense = snapshot.size > 1000 and self.scoring.idf == "lucene"
+        self._dense_from = snapshot.size // 4 if is_dense else snapshot.width
+        self._cache: dict[Term, Weighted] = {}
+        self._cached: deque[tuple[Term, int]] = deque()
+        self._room = snapshot.cache_bytes
 
-        lengths = np.zeros(snapshot.width)
-        total = 0.0
-        for name, weight in self.weights.items():
-            # Whole numbers first, so that the average does not depend on how rows are segmented.
-            count = 0
-            for part, base in zip(snapshot.parts, snapshot.bases, strict=True):
-                lengths[base : base + len(part.segment)] += weight * part.segment.lengths[name]
-                count += int(part.segment.lengths[name].sum(where=part.live))
-            total += weight * count
-        self.average: float = average or total / max(snapshot.size, 1)
-        self._norms = bm25.length_norms(lengths, self.average, scoring.k1, scoring.b)
-
-    def read(self, keys: Iterable[int]) -> dict[int, Decoded]:
-        found = {key: self._cache.get(key) for key in keys}
-        missing = [key for key, decoded in found.items() if decoded is None]
-        for key, (rows, freqs) in zip(missing, self.frequencies(missing), strict=True):
-            found[key] = self._remember(key, self._decode(rows, freqs))
+    def weigh(
+        self, terms: Sequence[Term], like: Sequence[Weighted] | None = None
+    ) -> list[Weighted]:
+        """`like` gives another corpus's statistics for these terms."""
+        found = list(map(self._cache.get, terms))
+        if None in found:
+            places = [at for at, each in enumerate(found) if each is None]
+            missing = [terms[at] for at in places]
+            impacts = self._impacts(missing)
+            counted = impacts if like or not self._pinned else self._pinned._impacts(missing)
+            idf = (self._pinned or self)._idf
+            for at, term, own, (rows, _) in zip(places, missing, impacts, counted, strict=True):
+                statistics = (like[at].count, like[at].idf) if like else (len(rows), idf(len(rows)))
+                own = self._said(term.spelling, own) if term.spelling else own
+                width = self.snapshot.width if len(own.rows) > self._dense_from else 0
+                found[at] = self._remember(term, Weighted(term, own, *statistics, width))
         return found  # type: ignore[return-value]
-
-    def cached(self, key: Hashable, decode: Callable[[], Decoded]) -> Decoded:
-        return self._cache.get(key) or self._remember(key, decode())
-
-    def frequencies(self, keys: list[int]) -> list[tuple[RowNumbers, Scores]]:
-        """For each term, the live rows that hold it and its field-weighted frequency in each."""
-        if not keys:
-            return []
-        wanted = np.array(keys, dtype=np.uint64)
-        pieces: list[list[tuple[RowNumbers, Scores]]] = [[] for _ in keys]
-        in_fields = set()
-        for name, weight in self.weights.items():
-            for part, base in zip(self.snapshot.parts, self.snapshot.bases, strict=True):
-                if (postings := part.segment.postings.get(name)) is None:
-                    continue
-                for at, narrow_rows, counts in postings.find(wanted):
-                    rows, freqs = narrow_rows.astype(np.intp), counts.astype(np.float64)
-                    if weight != 1:
-                        freqs *= weight
-                    if part.size < len(part.live):
-                        kept = part.live[rows]
-                        rows, freqs = rows[kept], freqs[kept]
-                    pieces[at].append((rows + base if base else rows, freqs))
-                    if name is not None:
-                        in_fields.add(at)
-        return [_joined(each, at in in_fields) for at, each in enumerate(pieces)]
-
-    def idf(self, doc_freq: int) -> float:
-        size = self.snapshot.size
-        if self.scoring.idf == "lucene":
-            return bm25.lucene_idf(doc_freq, size)
-        idf = float(bm25.okapi_idf(doc_freq, size))
-        return idf if idf >= 0 else self.scoring.epsilon * self._average_okapi_idf
 
     @cached_property
     def checksums(self) -> NDArray[np.uint32]:
@@ -114,48 +116,55 @@ class Reader:
             factors[self.snapshot.mask(filter)] *= factor
         return factors
 
+    def _impacts(self, terms: list[Term]) -> list[Impacts]:
+        keys = {term.key for term in terms if not term.forms}
+        keys.update(key for term in terms for form in term.forms for key in form)
+        decoded = self.decoder.decode(list(keys))
+        return [any_of(term.forms, decoded) if term.forms else decoded[term.key] for term in terms]
+
+    def _said(self, spelling: str, impacts: Impacts) -> Impacts:
+        """Pairs cannot tell 和服 from 产品和服务; only reading the passage can."""
+        reads = self.settings.analyzer.segmenter.reads
+        said = [
+            any(
+                len(text) > _LONGEST_READ or reads(spelling, text)
+                for name in self.decoder.weights
+                for text in field_texts(passage, name)
+            )
+            for passage in self.snapshot.passages(impacts.rows.tolist())
+        ]
+        kept = np.array(said, dtype=bool)
+        return Impacts(impacts.rows[kept], impacts.values[kept])
+
+    def _idf(self, doc_freq: int) -> float:
+        if self.scoring.idf == "lucene":
+            return bm25.lucene_idf(doc_freq, self.size)
+        idf = float(bm25.okapi_idf(doc_freq, self.size))
+        return idf if idf >= 0 else self.scoring.epsilon * self._average_okapi_idf
+
     @cached_property
     def _average_okapi_idf(self) -> float:
+        live, width = self.snapshot.live(), self.snapshot.width
         keys, rows = [], []
-        for part, base in zip(self.snapshot.parts, self.snapshot.bases, strict=True):
-            for name, stored in part.segment.postings.items():
-                if name in self.weights:
-                    postings = stored.load()
-                    live = part.live[postings.rows]
-                    keys.append(postings.keys.repeat(np.diff(postings.offsets))[live])
-                    rows.append(postings.rows[live].astype(np.intp) + base)
+        for stored, base, _, _ in self.decoder.sources:
+            postings = stored.load()
+            own = postings.rows.astype(np.intp) + base
+            keys.append(postings.keys.repeat(np.diff(postings.offsets))[live[own]])
+            rows.append(own[live[own]])
         terms = np.unique(np.concatenate(keys), return_inverse=True)[1]
         # A term in both the title and the text of a passage counts once.
-        held = np.unique(terms * self.snapshot.width + np.concatenate(rows))
-        return float(
-            bm25.okapi_idf(np.bincount(held // self.snapshot.width), self.snapshot.size).mean()
+        held = np.unique(terms * width + np.concatenate(rows))
+        return float(bm25.okapi_idf(np.bincount(held // width), self.size).mean())
+
+    def _remember(self, term: Term, weighted: Weighted) -> Weighted:
+        size = _ENTRY_BYTES + (
+            weighted.size * 8 if weighted.dense is None else weighted.dense.nbytes
         )
-
-    def _decode(self, rows: RowNumbers, freqs: Scores) -> Decoded:
-        if not len(rows):
-            return _ABSENT
-        impacts = bm25.saturation(freqs, self._norms[rows], self.scoring.k1)
-        dense = None
-        if 4 * len(rows) > self.snapshot.width > 1000:
-            dense = np.zeros(self.snapshot.width)
-            dense[rows] = impacts
-        return Decoded(rows, impacts, dense)
-
-    def _remember(self, key: Hashable, decoded: Decoded) -> Decoded:
-        size = _ENTRY_BYTES + sum(array.nbytes for array in decoded if array is not None)
-        if self._cached_bytes + size > _CACHE_BYTES:
-            self._cache, self._cached_bytes = {}, 0
-        self._cache[key] = decoded
-        self._cached_bytes += size
-        return decoded
-
-
-def _joined(pieces: list[tuple[RowNumbers, Scores]], overlap: bool) -> tuple[RowNumbers, Scores]:
-    if len(pieces) < 2:
-        return pieces[0] if pieces else (_ABSENT.rows, _ABSENT.impacts)
-    rows = np.concatenate([rows for rows, _ in pieces])
-    freqs = np.concatenate([freqs for _, freqs in pieces])
-    if overlap:
-        rows, slots = np.unique(rows, return_inverse=True)
-        freqs = np.bincount(slots, freqs).astype(np.float64, copy=False)
-    return rows, freqs
+        self._cache[term] = weighted
+        self._cached.append((term, size))
+        self._room -= size
+        while self._room < 0 and len(self._cached) > 1:
+            oldest, size = self._cached.popleft()
+            self._cache.pop(oldest, None)
+            self._room += size
+        return weighted

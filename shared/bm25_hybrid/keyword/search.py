@@ -5,17 +5,19 @@ from ..results import Hit, SearchResult, Status
 from .matches import Matches
 
 
-def keyword_hits(matches: Matches, count: int) -> list[Hit]:
+def keyword_hits(matches: Matches, count: int, remember: bool = True) -> list[Hit]:
+    passages, scores = matches.ranked(count, remember)
+    ranked = zip(passages, scores, range(1, count + 1), strict=False)
     return [
-        Hit(passage, score, None, None, 0.0, rank, score, score)
-        for rank, (passage, score) in enumerate(matches.top(count), start=1)
+        Hit(passage, score, None, None, 0.0, rank, score, score) for passage, score, rank in ranked
     ]
 
 
 def keyword_result(matches: Matches, k: int, min_strength: float) -> SearchResult:
-    top = keyword_hits(matches, checks.count("k", k))
-    strength = matches.strength(hit.id for hit in top[:1])
-    refused = strength < checks.number("min_strength", min_strength)
+    """All in the reading that made `matches`."""
+    top = keyword_hits(matches, checks.count("k", k), remember=False)
+    strength = matches.strength_of(top[0].score, top[0].id) if top else 0.0
+    refused = strength < (min_strength and checks.number("min_strength", min_strength))
     version = matches.corpus.reader.settings.version
     status = Status(
         "unused", "matched" if top else "no match", "bm25", refused=refused, version=version

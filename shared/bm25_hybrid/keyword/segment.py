@@ -19,7 +19,7 @@ MOST_SEGMENT_ROWS = 1 << 16
 """So that a row takes two bytes."""
 MOST_SEGMENT_UNITS = 24_000_000
 # Analysis holds about 60 bytes for each character of a batch.
-_BATCH_CHARACTERS = 1_000_000
+_BATCH_CHARACTERS = 400_000
 
 
 def field_texts(passage: Passage, name: str | None) -> list[str]:
@@ -95,6 +95,7 @@ class Segment:
             segments.append(cls._build(batch, settings))
             if advance:
                 advance(len(batch))
+        settings.analyzer.trim()
         return cls.merge(segments)
 
     @classmethod

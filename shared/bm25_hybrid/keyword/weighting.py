@@ -1,11 +1,14 @@
-"""Weigh a query's words against a corpus: idf, boosts, and which identifiers lead."""
+"""Weigh a query's words against a corpus: idf, synonyms, and which identifiers lead."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import accumulate, chain
+from operator import attrgetter
 from typing import NamedTuple
 
 from ..analysis.tokens import Shape
-from ..query.model import Evidence, Lead, Term, Word
+from ..query.model import CONTENT, LIGHT, Evidence, Lead, Query, Term, Word
+from ..query.weights import whole_key
+from .reader import Reader, Weighted
 
 # An identifier leads while at most this many passages hold it, or one in a thousand.
 _FEW = 10
@@ -13,140 +16,163 @@ _FEW = 10
 # with the same stack trace and another code is also the vector side's first.
 _NAME_SHARE = 0.5
 _CODE_SHARE = 0.75
+_MOST_READ = 64
 
-
-class Statistics(NamedTuple):
-    doc_freq: Callable[[int], int]
-    known_freq: Callable[[int], int]
-    """Also counts a term that arrived after the statistics were pinned."""
-    idf: Callable[[int], float]
-    size: int
-
-
-class Weighted(NamedTuple):
-    key: int
-    weight: float
-    idf: float
-    evidence: Evidence
+_IDEAL = attrgetter("ideal")
 
 
 class Member(NamedTuple):
     """A typed word, or one of its synonyms."""
 
     word: Word
-    terms: list[Weighted]
+    synonym: str | None
+    start: int
+    stop: int
+    """Its place among the plan's terms."""
+    level: float = 1.0
+    """A factor that makes a group as rare as its commonest member."""
 
 
-@dataclass(frozen=True, slots=True)
-class WeightedQuery:
-    groups: list[list[Member]]
-    """Each word as typed, then its synonyms. A group scores as its best member."""
-    ideal: float
-    """The score of a passage of average length that holds each term once."""
+class Plan:
+    """A query's terms in one list: each word's in turn, and then the synonyms'."""
 
+    def __init__(self, query: Query, reader: Reader) -> None:
+        self.query = query
+        self._weigh(reader)
+        # Each of these seldom applies, and changes the terms when it does.
+        for adjust in (self._promote, self._read, self._lead):
+            if adjust(reader):
+                self._weigh(reader)
+        self.groups = {at: self._levelled(at) for at in query.synonyms}
+        """By word: as typed, then its synonyms. A group scores as its best member."""
+        self.ideal = self._ideal()
+        """The score of a passage of average length that holds each term once."""
 
-def keys_of(words: list[Word]) -> Iterator[int]:
-    for word in words:
-        for member in (word, *word.synonyms):
-            yield from member.whole
-            yield from (term.key for term in member.terms)
-            yield from (key for run in member.runs for form in run.forms for key in form)
-        for lead in word.leads:
-            yield from (lead.exact, lead.joined)
-
-
-def weigh(words: list[Word], statistics: Statistics) -> WeightedQuery:
-    doc_freq, idf = statistics.doc_freq, statistics.idf
-    if all(word.is_function or (word.is_literal and not doc_freq(word.whole[0])) for word in words):
-        words = [_as_content(word) for word in words]
-    extra = _lead_terms(words, statistics)
-    groups, ideal = [], 0.0
-    for at, word in enumerate(words):
-        group, ideals = [], []
-        for member in (word, *word.synonyms):
-            terms, total = [], 0.0
-            raised = extra.get(at, []) if member is word else []
-            # A corpus that has a word whole does not lack the parts that it spells otherwise.
-            is_held = all(map(doc_freq, member.whole)) or (
-                member.covered_by and doc_freq(member.covered_by)
-            )
-            for key, weight, evidence, optional, is_bridge in member.terms + raised:
-                held_by = doc_freq(key)
-                value = (
-                    idf(held_by) if word.idf_floor is None else max(idf(held_by), word.idf_floor)
-                )
-                terms.append(Weighted(key, weight * word.boost, value, evidence))
-                if held_by or not (optional or (is_held and not is_bridge)):
-                    total += weight * word.boost * value
-            group.append(Member(member, terms))
-            ideals.append(total)
-        if word.synonyms:
-            # The group is as rare as its commonest member, or a rare synonym would beat the word.
-            held = [
-                t for m, t in zip(group, ideals, strict=True) if all(map(doc_freq, m.word.whole))
-            ]
-            shared = min(held, default=ideals[0])
-            group = [_levelled(each, own, shared) for each, own in zip(group, ideals, strict=True)]
-            ideals = [shared]
-        groups.append(group)
-        ideal += ideals[0]
-    return WeightedQuery(groups, ideal)
-
-
-def _levelled(member: Member, own: float, shared: float) -> Member:
-    if own <= 0:  # Only with idf="okapi".
-        return member
-    return member._replace(
-        terms=[term._replace(idf=term.idf * shared / own) for term in member.terms]
-    )
-
-
-def _as_content(word: Word) -> Word:
-    """Function words count when the query has nothing else."""
-    terms = [
-        term._replace(
-            evidence=Evidence.STRONG
-            if term.key in word.whole or word.is_literal
-            else max(term.evidence, Evidence.WEAK)
-        )
-        for term in word.terms
-    ]
-    return replace(word, terms=terms, is_function=False)
-
-
-def _lead_terms(words: list[Word], statistics: Statistics) -> dict[int, list[Term]]:
-    """For the words with rare identifiers, what raises those to their share of the query."""
-    doc_freq, known_freq, _, size = statistics
-    few = min(max(_FEW, size // 1000), max(size - 1, 1))
-    rare: dict[int, tuple[Shape, int]] = {}
-    for at, word in enumerate(words):
-        found = [
-            (lead.shape, key) for lead in word.leads if (key := _rare_key(lead, known_freq, few))
+    def members(self, at: int) -> list[Member]:
+        return self.groups.get(at) or [
+            Member(self.query.words[at], None, *self.starts[at : at + 2])
         ]
-        if found:
-            shape, key = max(found, key=lambda each: each[0])
-            rare.setdefault(key, (shape, at))
-    if not rare:
-        return {}
-    # Stack traces share their frames; it is the error code that tells them apart.
-    strongest = max(shape for shape, _ in rare.values())
-    leads = {key: at for key, (shape, at) in rare.items() if shape == strongest}
-    own = sum(
-        term.weight for key, at in leads.items() for term in words[at].terms if term.key == key
-    )
-    total = sum(
-        term.weight
-        for word in words
-        for term in word.terms
-        if not term.optional or doc_freq(term.key)
-    )
-    share = _CODE_SHARE if strongest is Shape.CODE else _NAME_SHARE
-    raised = (share * total - own) / (1 - share) / len(leads)
-    return {at: [Term(key, raised, Evidence.STRONG)] for key, at in leads.items() if raised > 0}
+
+    def stand_ins(self, at: int) -> list[int]:
+        """The places of the terms that answer for a word: its synonyms, or another reading."""
+        places = [each.start for each in self.groups.get(at, ())[1:]]
+        return places + ([self.starts[self.query.covered[at]]] if at in self.query.covered else [])
+
+    def _weigh(self, reader: Reader) -> None:
+        query = self.query
+        self.starts = [0, *accumulate(map(len, query.terms))]
+        self.terms = list(chain.from_iterable(query.terms))
+        self._synonyms: dict[int, list[Member]] = {}
+        for at, synonyms in query.synonyms.items():
+            for text, word in synonyms:
+                start = len(self.terms)
+                self.terms += word.terms
+                self._synonyms.setdefault(at, []).append(Member(word, text, start, len(self.terms)))
+        self.weighted = reader.weigh(self.terms)
+
+    def _ideal(self) -> float:
+        ideal: float = sum(map(_IDEAL, self.weighted[: self.starts[-1]]))
+        for at, by in self.query.covered.items():
+            if self.weighted[self.starts[by]].count and at not in self.groups:
+                ideal -= sum(each.ideal for each in self._own(at) if not each.count)
+        for at, (typed, *_) in self.groups.items():
+            ideal += (typed.level - 1) * sum(map(_IDEAL, self._own(at)))
+        return ideal
+
+    def _own(self, at: int) -> list[Weighted]:
+        return self.weighted[self.starts[at] : self.starts[at + 1]]
+
+    def _levelled(self, at: int) -> list[Member]:
+        """Otherwise a rare synonym would beat the word itself."""
+        members = [
+            Member(self.query.words[at], None, *self.starts[at : at + 2]),
+            *self._synonyms[at],
+        ]
+        ideals = [sum(map(_IDEAL, self.weighted[each.start : each.stop])) for each in members]
+        held = [
+            ideal
+            for each, ideal in zip(members, ideals, strict=True)
+            if self.weighted[each.start].count
+        ]
+        shared = min(held, default=ideals[0])
+        # An ideal of 0 or less comes only with idf="okapi".
+        return [
+            each._replace(level=shared / ideal) if ideal > 0 else each
+            for each, ideal in zip(members, ideals, strict=True)
+        ]
+
+    def _promote(self, reader: Reader) -> bool:
+        """Function words count when the query has nothing else."""
+        query = self.query
+        for word, start in zip(query.words, self.starts, strict=False):
+            if word.use < LIGHT and (self.weighted[start].count or not word.is_literal):
+                return False
+        for at, word in enumerate(query.words):
+            first, *rest = query.terms[at]
+            least = Evidence.STRONG if word.is_literal else Evidence.WEAK
+            query.words[at] = replace(word, use=CONTENT)
+            query.terms[at] = (
+                first._replace(evidence=Evidence.STRONG),
+                *(each._replace(evidence=max(each.evidence, least)) for each in rest),
+            )
+        return bool(query.words)
+
+    def _read(self, reader: Reader) -> bool:
+        """Let a short query's words be checked against the passages, while those are few."""
+        query, changed = self.query, False
+        for at, word in enumerate(query.words if query.is_short else ()):
+            if 0 < self.weighted[self.starts[at]].count <= _MOST_READ and len(word.units) > 1:
+                spelling, key = word.form, whole_key(word)
+                query.terms[at] = tuple(
+                    each._replace(spelling=spelling) if each.key == key else each
+                    for each in query.terms[at]
+                )
+                changed = True
+        return changed
+
+    def _lead(self, reader: Reader) -> bool:
+        """Raise rare identifiers to their share of the query."""
+        query = self.query
+        few = min(max(_FEW, reader.size // 1000), max(reader.size - 1, 1))
+        rare: dict[int, tuple[Shape, int, Term]] = {}
+        for at, word in enumerate(query.words):
+            if not word.leads:
+                continue
+            # For a plain word, the word's own count settles it without another read.
+            if not word.leads[0].shape and not 0 < _holders(self.weighted[self.starts[at]]) <= few:
+                continue
+            found = [
+                (lead.shape, at, term) for lead in word.leads if (term := _rare(lead, reader, few))
+            ]
+            if found:
+                best = max(found, key=lambda each: each[0])
+                rare.setdefault(best[2].key, best)
+        if not rare:
+            return False
+        # Stack traces share their frames; it is the error code that tells them apart.
+        strongest = max(shape for shape, _, _ in rare.values())
+        leads = [(at, term) for shape, at, term in rare.values() if shape == strongest]
+        own = sum(
+            each.weight for at, term in leads for each in query.terms[at] if each.key == term.key
+        )
+        typed = zip(self.terms[: self.starts[-1]], self.weighted, strict=False)
+        total = sum(term.weight for term, each in typed if each.count or not term.optional)
+        share = _CODE_SHARE if strongest is Shape.CODE else _NAME_SHARE
+        raised = (share * total - own) / (1 - share) / len(leads)
+        for at, term in leads if raised > 0 else ():
+            query.terms[at] += (
+                term._replace(weight=raised, evidence=Evidence.STRONG, optional=False),
+            )
+        return raised > 0
 
 
-def _rare_key(lead: Lead, doc_freq: Callable[[int], int], few: int) -> int | None:
-    exact, joined = doc_freq(lead.exact), doc_freq(lead.joined)
+def _holders(weighted: Weighted) -> int:
+    """Also counts a term that arrived after the statistics were pinned."""
+    return weighted.count or weighted.size
+
+
+def _rare(lead: Lead, reader: Reader, few: int) -> Term | None:
+    exact, joined = map(_holders, reader.weigh([lead.exact, lead.joined]))
     if lead.needs_exact:
         is_code = 2 * exact >= joined if lead.shape else exact == joined
         return lead.exact if is_code and 0 < exact <= few else None

@@ -1,32 +1,30 @@
 """Turn a query into weighted words. A query is plain text: nothing in it is syntax."""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Sequence
-from itertools import pairwise
+from dataclasses import replace
+from functools import cache
 
-from ..analysis.folding import fold, origins
-from ..analysis.lexer import Lexer, Unit
-from ..analysis.numbers import Kind, Number
-from . import token_weights, weights
-from .model import Run, Term, Word
+from ..analysis.folding import fold
+from ..analysis.lexer import BLANK, Lexer, Unit
+from ..analysis.numbers import Kind, Number, may_hold_numbers
+from . import weights
+from .model import LIGHT, NAME, Query, Word
 from .phrases import Signature
-from .segmentation import Segmenter, Use
-from .spans import Span, meant, number_spans, segmented
-from .vocabulary import Entry, Vocabulary, add_synonyms, tune
+from .segmentation import Segmenter
+from .spans import Span, disjoint, meant, number_spans
+from .vocabulary import Entry, Vocabulary, as_synonym, tuned
+from .words import Places, Words
 
 # Beyond this many units, nobody expects to find words just as they typed them.
 _LONGEST_STRETCH = 8
-# People write these in capitals as if they were operators.
-_OPERATORS = ("AND", "OR", "NOT")
 
 
 class Parser:
     def __init__(self, lexer: Lexer, segmenter: Segmenter, stop_words: frozenset[str]) -> None:
         self._lexer = lexer
-        self._keys = lexer.keys
         self._segmenter = segmenter
         self._stop_words = stop_words
+        self._words = Words(lexer, segmenter, stop_words)
 
     def signature(self, phrase: str) -> Signature:
         units = list(self._lexer.units(fold(phrase)))
@@ -35,34 +33,33 @@ class Parser:
             return (self._spelling(units[0]),)
         return tuple(unit.pair or unit.key for unit in units)
 
-    def parse(self, text: str, vocabulary: Vocabulary) -> list[Word]:
+    def parse(self, text: str, vocabulary: Vocabulary) -> Query:
         folded = fold(text)
-        units = list(self._lexer.units(folded))
-        numbers, overlaid = number_spans(folded, units)
-        held, forced = self._known(folded, units, vocabulary) if vocabulary.phrases else ([], [])
-        spans = segmented(folded, units, forced + numbers, self._segmenter, self._stop_words)
-        is_shouted = len(units) > 2 and folded.isascii() and folded.isupper()
-        words = [self._word(units, span, is_shouted) for span in spans]
-
-        entries = defaultdict(list)
-        for span in held:
-            for at in range(span.start, span.stop):
-                entries[at].append(span.entry or Entry())
-        starts, ends = origins(text)
-        for span, word in zip(spans, words, strict=True):
-            word.text = text[starts[units[span.start].start] : ends[units[span.stop - 1].end - 1]]
-            if held:
-                tune(word, [entry for at in range(span.start, span.stop) for entry in entries[at]])
-            if span.entry:
-                add_synonyms(word, map(self._phrase, span.entry.synonyms.values()))
-        _add_bridges(units, spans, words)
-        _add_stretches(units, spans, words, self._lexer)
+        held: list[Span] = []
+        forced: list[Span] = []
+        overlaid: list[Number] = []
+        if vocabulary.phrases or may_hold_numbers(folded):
+            units = cache(lambda: list(self._lexer.units(folded)))
+            numbers, overlaid = number_spans(folded, units)
+            if vocabulary.phrases:
+                held, forced = self._known(folded, units(), vocabulary)
+            forced = disjoint(forced + numbers)
+        words, places = self._words.cut(folded, forced)
+        query = Query(text, words, [word.terms for word in words], places)
+        if held:
+            self._add_synonyms(query, places, forced)
+        _reward_whole(query)
+        self._link(query, places, folded)
+        if held:
+            _tune(query, places, held)
+        starts = [start for start, _ in places] if overlaid else []
         for number in overlaid:
-            words.append(self._overlay(number, units, spans, words))
-            words[-1].text = text[starts[number.start] : ends[number.end - 1]]
-        words = _without_repeats(words)
-        weights.reward_whole(words)
-        return words
+            self._overlay(query, places, starts, number)
+        return (
+            query
+            if len({word.form for word in words}) == len(words) and not held
+            else _without_repeats(query)
+        )
 
     def _spelling(self, unit: Unit) -> str:
         return unit.text if unit.text.lower() in self._stop_words else unit.text.casefold()
@@ -72,129 +69,153 @@ class Parser:
     ) -> tuple[list[Span], list[Span]]:
         follows = [unit.pair or unit.key for unit in units]
         found = [
-            Span(start, stop, entry=entry)
+            Span(units[start].start, units[stop - 1].end, entry=entry)
             for firsts in (list(map(self._spelling, units)), [unit.key for unit in units])
             for start, stop, entry in vocabulary.phrases.find(firsts, follows)
         ]
         if not found:
             return [], []
-        natural = segmented(folded, units, [], self._segmenter, self._stop_words)
-        return meant(found, natural, units, self._segmenter)
+        return meant(found, self._words.cut(folded, [])[1], folded, self._segmenter.knows)
 
-    def _word(self, units: Sequence[Unit], span: Span, is_shouted: bool = False) -> Word:
-        if span.number:
-            return weights.number(span.number, self._keys)
-        own = units[span.start : span.stop]
-        if len(own) == 1 and (token := own[0].token):
-            text = own[0].text
-            is_acronym = len(text) > 1 and text.isalpha() and text.isupper() and not is_shouted
-            if is_acronym and text.lower() in self._stop_words and text not in _OPERATORS:
-                return token_weights.literal(text, token, self._keys)
-            if text.startswith(".") and len(token.parts) == 1 and len(text) < 6:
-                return token_weights.literal(text, token, self._keys)
-            if span.use is Use.FUNCTION:
-                return token_weights.stop_word(token, self._keys)
-            return token_weights.content(text, token, self._keys, self._stop_words)
-        if not any(unit.token for unit in own):
-            return weights.characters(own, span.use)
-        # A phrase from the vocabulary: machine learning, 5G套餐.
-        parts = [self._word(own, Span(at, at + 1)) for at in range(len(own))]
-        pairs = [weights.bridge(left, right, False) for left, right in pairwise(own) if right.pair]
-        return Word(
-            " ".join(part.form for part in parts),
-            [term for part in parts for term in part.terms]
-            + [term._replace(is_bridge=False) for term in pairs],
-            tuple(unit.pair or unit.key for unit in own[1:]),
-            runs=[run for part in parts for run in part.runs],
-        )
+    def _add_synonyms(self, query: Query, places: Places, forced: list[Span]) -> None:
+        for span in forced:
+            if span.entry and span.entry.synonyms:
+                typed = query.words[at := bisect_left(places, span[:2])]
+                found = (
+                    (phrase, self._words.synonym(phrase)) for phrase in span.entry.synonyms.values()
+                )
+                if others := [
+                    (phrase, as_synonym(word, typed))
+                    for phrase, word in found
+                    if word.form != typed.form
+                ]:
+                    query.synonyms[at] = others
 
-    def _phrase(self, phrase: str) -> Word:
-        """A synonym, as one word that a passage must hold whole."""
-        folded = fold(phrase)
-        units = list(self._lexer.units(folded))
-        numbers = [
-            span for span in number_spans(folded, units)[0] if span.stop - span.start == len(units)
-        ]
-        word = self._word(units, numbers[0] if numbers else Span(0, len(units)))
-        if len(units) == 1 and (token := units[0].token) and not numbers and not word.is_literal:
-            text = units[0].text
-            is_stemmed = text.isalpha() and text.isupper() and token.head != text.casefold()
-            word.whole = (self._keys["=" + text.casefold()] if is_stemmed else units[0].key,)
-        word.text = phrase
-        return word
+    def _link(self, query: Query, places: Places, folded: str) -> None:
+        """Add the pairs between neighbouring words, and the bonus for a stretch of them."""
+        words, terms = query.words, query.terms
+        only_function = all(word.use >= LIGHT for word in words)
+        content = first = size = 0
+        longest = (0, 0, 0)
+        left: Word | None = None
+        end = 0
+        for at, (word, (start, next_end)) in enumerate(zip(words, places, strict=True)):
+            # A pair would favour one spelling of a number, or one of a word's synonyms.
+            can_link = word.units and at not in query.synonyms
+            is_next = left and can_link and (start == end or not folded[end:start].strip(BLANK))
+            if left and is_next:
+                terms[at - 1] += (weights.bridge(left, word),)
+            if only_function or word.use <= LIGHT:
+                content += len(word.units) or next_end - start
+                if not (is_next and size):
+                    first, size = at, 0
+                size += len(word.units)
+                if at > first and size > longest[0]:
+                    longest = size, first, at + 1
+            else:
+                size = 0
+            left, end = word if can_link else None, next_end
 
-    def _overlay(
-        self, number: Number, units: list[Unit], spans: list[Span], words: list[Word]
-    ) -> Word:
+        size, first, stop = longest
+        if content / 2 < size <= _LONGEST_STRETCH:
+            other_forms: list[tuple[int, ...]] = []
+            if all(word.tokens for word in words[first:stop]):  # third party, third-party
+                joined = "-".join(folded[start:end] for start, end in places[first:stop])
+                other_forms.append((next(self._lexer.units(joined)).key,))
+            terms[first] += (weights.stretch(words[first:stop], other_forms, size / content),)
+
+    def _overlay(self, query: Query, places: Places, starts: list[int], number: Number) -> None:
         """Another reading of text that other words stand for already, so only a bonus."""
-        word = weights.number(number, self._keys)
-        word.terms, word.leads = [word.terms[0]._replace(optional=True)], []
-        first = bisect_right(spans, number.start, key=lambda span: units[span.start].start) - 1
-        last = bisect_left(spans, number.end, key=lambda span: units[span.start].start)
-        for covered in words[first:last] if number.kind is Kind.GUESS else ():
-            covered.covered_by = word.whole[0]
-        return word
-
-
-def _add_bridges(units: list[Unit], spans: list[Span], words: list[Word]) -> None:
-    for at, (left, right) in enumerate(pairwise(spans)):
-        # A pair would favour one spelling of a number, or one of a word's synonyms.
-        if units[right.start].pair and not (left.has_other_spellings or right.has_other_spellings):
-            touches_function = any(
-                each.use in (Use.FUNCTION, Use.GRAMMAR) for each in (left, right)
-            )
-            words[at].terms.append(
-                weights.bridge(units[left.stop - 1], units[right.start], touches_function)
-            )
-
-
-def _add_stretches(units: list[Unit], spans: list[Span], words: list[Word], lexer: Lexer) -> None:
-    """A stretch is neighbouring words with no function word between them."""
-    only_function = all(word.is_function for word in words)
-    members = [
-        at
-        for at, span in enumerate(spans)
-        if only_function or span.use in (Use.CONTENT, Use.NAME, Use.LIGHT)
-    ]
-    stretches: list[list[int]] = []
-    for at in members:
-        if spans[at].has_other_spellings:
-            continue
-        if stretches and stretches[-1][-1] == at - 1 and units[spans[at].start].pair:
-            stretches[-1].append(at)
-        else:
-            stretches.append([at])
-    content = sum(spans[at].stop - spans[at].start for at in members)
-    for first, *_, last in (each for each in stretches if len(each) > 1):
-        own = units[spans[first].start : spans[last].stop]
-        if len(own) <= _LONGEST_STRETCH and 2 * len(own) > content:
-            forms = [tuple(unit.pair or unit.key for unit in own[1:])]
-            if all(unit.token for unit in own):  # third party, third-party
-                forms.append((next(lexer.units("-".join(unit.text for unit in own))).key,))
-            weights.reward_stretch(words[first : last + 1], own, Run.of(forms), len(own) / content)
-
-
-def _without_repeats(words: list[Word]) -> list[Word]:
-    """A word counts once, also through a synonym, or a stack trace's "at" would outweigh all."""
-    first: dict[tuple[int, ...], Word] = {}
-    repeats: dict[tuple[int, ...], list[Word]] = defaultdict(list)
-    kept = []
-    for word in words:
-        if (earlier := first.get(word.whole)) is None:
-            kept.append(word)
-            for each in [word, *word.synonyms]:
-                first.setdefault(each.whole, word)
-        elif not earlier.synonyms:
-            repeats[word.whole].append(word)
-    for whole, others in repeats.items():
-        # The same word may come with other neighbours, or in capitals.
-        word = first[whole]
-        every = [word, *others]
-        terms: list[Term] = sorted(
-            (term for each in every for term in each.terms), key=lambda term: term.weight
+        word = weights.number(number, self._lexer.keys)
+        if number.kind is Kind.GUESS:
+            for at in range(
+                bisect_right(starts, number.start) - 1, bisect_left(starts, number.end)
+            ):
+                query.covered[at] = len(query.words)
+        query.words.append(
+            replace(word, terms=(word.terms[0]._replace(optional=True),), leads=(), use=LIGHT)
         )
-        word.terms = list({term.key: term for term in terms}.values())
-        word.runs = list(dict.fromkeys(run for each in every for run in each.runs))
-        word.leads = list(dict.fromkeys(lead for each in every for lead in each.leads))
-        word.is_function = all(each.is_function for each in every)
-    return kept
+        query.terms.append(query.words[-1].terms)
+        places.append((number.start, number.end))
+
+
+def _reward_whole(query: Query) -> None:
+    same = (
+        {word.form for each in query.synonyms.values() for _, word in each}
+        if query.synonyms
+        else ()
+    )
+    content = {
+        word.form if word.form not in same else None for word in query.words if word.use <= NAME
+    }
+    query.is_short = len(content) < weights.LONG_QUERY
+    if query.is_short:
+        for at, word in enumerate(query.words):
+            if (
+                word.use <= NAME
+                and len(word.units) > 1
+                and not word.tokens
+                and at not in query.synonyms
+            ):
+                query.terms[at] = weights.in_short_query(word, len(content))
+
+
+def _tune(query: Query, places: Places, held: list[Span]) -> None:
+    starts = [start for start, _ in places]
+    entries: dict[int, list[Entry]] = {}
+    for span in held:
+        for at in range(bisect_right(starts, span.start) - 1, bisect_left(starts, span.end)):
+            entries.setdefault(at, []).append(span.entry or Entry())
+    for at, own in entries.items():
+        query.terms[at] = tuned(query.terms[at], own)
+        if at in query.synonyms:
+            query.synonyms[at] = [
+                (phrase, replace(word, terms=tuned(word.terms, own)))
+                for phrase, word in query.synonyms[at]
+            ]
+
+
+def _without_repeats(query: Query) -> Query:
+    """A word counts once, also through a synonym, or a stack trace's "at" would outweigh all."""
+    groups: list[list[int]] = []
+    numbers: dict[str, int] = {}
+    for at, word in enumerate(query.words):
+        if (number := numbers.setdefault(word.form, len(groups))) == len(groups):
+            groups.append([at])
+            for _, synonym in query.synonyms.get(at, ()):
+                numbers.setdefault(synonym.form, number)
+        elif groups[number][0] not in query.synonyms:
+            groups[number].append(at)
+
+    kept, terms = [], []
+    for group in groups:
+        at = group[0]
+        own = query.terms[at]
+        if len(group) > 1:
+            # Its most telling spelling, with the neighbours of them all.
+            at = min(group, key=lambda each: _rank(query.words[each]))
+            own = query.terms[at]
+            others = {term.key: term for each in group for term in query.terms[each]}
+            for term in own:
+                others.pop(term.key, None)
+            own += tuple(others.values())
+        kept.append(at)
+        terms.append(own)
+    places = {at: number for number, at in enumerate(kept)}
+    return Query(
+        query.text,
+        [query.words[at] for at in kept],
+        terms,
+        [query.places[at] for at in kept],
+        {places[at]: each for at, each in query.synonyms.items() if at in places},
+        {
+            places[at]: numbers[query.words[by].form]
+            for at, by in query.covered.items()
+            if at in places
+        },
+        query.is_short,
+    )
+
+
+def _rank(word: Word) -> tuple[int, int]:
+    return word.use, -max((lead.shape for lead in word.leads), default=0)

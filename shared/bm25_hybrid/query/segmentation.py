@@ -3,16 +3,18 @@
 import re
 import threading
 import warnings
-from collections.abc import Iterator
-from enum import Enum, auto
 from importlib.util import find_spec
 from itertools import accumulate
 from typing import Any, Literal
 
+import rjieba
+
 from ..analysis.custom import Tokenizer, call_tokenizer
 from ..analysis.folding import fold
+from ..analysis.memo import Memo
 from ..analysis.scripts import HAN
 from . import stopwords
+from .model import CONTENT, FUNCTION, GRAMMAR, LIGHT, NAME, Use
 
 SegmenterChoice = Literal["rjieba", "jieba"] | Tokenizer
 
@@ -25,19 +27,8 @@ _CONTEXT = 6
 _LONGEST_RUN = 500
 
 
-class Use(Enum):
-    CONTENT = auto()
-    NAME = auto()
-    """Three characters or more that the dictionary does not know: 岑望舒, 泊小满."""
-    LIGHT = auto()
-    """Keeps its weight, but is too common to make a match alone: 上, 用."""
-    GRAMMAR = auto()
-    """Weighs little, but may be a word after all, so it can make a match."""
-    FUNCTION = auto()
-
-
-_CHINESE_USES = dict.fromkeys(stopwords.CHINESE_LIGHT, Use.LIGHT) | dict.fromkeys(
-    stopwords.CHINESE, Use.FUNCTION
+_CHINESE_USES = dict.fromkeys(stopwords.CHINESE_LIGHT, LIGHT) | dict.fromkeys(
+    stopwords.CHINESE, FUNCTION
 )
 
 
@@ -52,45 +43,54 @@ class Segmenter:
         self._choice = choice
         self._jieba: Any = None
         self._loading = threading.Lock()
+        self._known = Memo(self.knows, 5000)
+        self._uses = Memo(self._use, 5000)
 
-    def words(self, run: str, japanese: bool = False) -> Iterator[tuple[str, Use]]:
+    def words(self, run: str, japanese: bool = False) -> list[tuple[str, Use]]:
         """Pieces that add up to `run`."""
+        words: list[tuple[str, Use]] = []
         for match in _SCRIPT_RUN.finditer(run):
             text = match[0]
             if match[1] and not japanese:
                 for start in range(0, len(text), _LONGEST_RUN):
-                    yield from self._chinese_words(text[start : start + _LONGEST_RUN])
+                    words += self._chinese_words(text[start : start + _LONGEST_RUN])
             elif text in stopwords.JAPANESE or stopwords.KOREAN.fullmatch(text):
-                yield text, Use.FUNCTION
+                words.append((text, FUNCTION))
             else:
                 # Beside kanji or katakana, hiragana mostly spells endings and particles.
-                yield text, Use.GRAMMAR if match[2] and text != run else Use.CONTENT
+                words.append((text, GRAMMAR if match[2] and text != run else CONTENT))
+        return words
 
     def _chinese_words(self, run: str) -> list[tuple[str, Use]]:
         words: list[tuple[str, Use]] = []
+        last, last_use = "", FUNCTION
         for word in self._cut(run):
-            last, last_use = words[-1] if words else ("", Use.FUNCTION)
-            use = _CHINESE_USES.get(word, Use.CONTENT)
-            if len(word) == 1 and len(last) > 1 and last_use is not Use.FUNCTION:
-                if word in _SUFFIXES:
-                    words[-1] = last + word, last_use
-                    continue
+            use = self._uses[word]
+            if len(last) > 1 and last_use is not FUNCTION:
+                # A guess at a new word may steal the suffix: 退货/率高.
+                if word[0] in _SUFFIXES and (len(word) == 1 or not self._known[word]):
+                    words[-1], word = (last := last + word[0], last_use), word[1:]
+                    if not word:
+                        continue
+                    use = self._uses[word]
                 # jieba often leaves off the last character of a name.
-                if len(last) == 2 and use is Use.CONTENT and not self.knows(last):
-                    words[-1] = last + word, Use.NAME
+                elif len(word) == 1 and len(last) == 2 and use is CONTENT and not self._known[last]:
+                    words[-1] = last, last_use = last + word, NAME
                     continue
-            if len(word) == 2 and stopwords.CHINESE.issuperset(word) and not self.knows(word):
-                words += [(char, Use.FUNCTION) for char in word]  # 我要, 也有
+            if use is None:
+                words += [(word[0], FUNCTION), (word[1], FUNCTION)]
             else:
-                words.append(
-                    (
-                        word,
-                        Use.NAME
-                        if len(word) > 2 and use is Use.CONTENT and not self.knows(word)
-                        else use,
-                    )
-                )
+                words.append((word, use))
+            last, last_use = words[-1]
         return words
+
+    def _use(self, word: str) -> Use | None:
+        """None for two function words that were guessed to be one: 我要, 也有."""
+        if word in _CHINESE_USES:
+            return _CHINESE_USES[word]
+        if len(word) == 2 and stopwords.CHINESE.issuperset(word) and not self._known[word]:
+            return None
+        return NAME if len(word) > 2 and not self._known[word] else CONTENT
 
     def reads(self, word: str, text: str) -> bool:
         """Whether `text` holds `word` as a word, or inside one. 产品和服务 does not hold 和服."""
@@ -113,6 +113,8 @@ class Segmenter:
 
     def knows(self, word: str) -> bool:
         """Whether a word comes from the dictionary, not from a guess at a new one."""
+        if self._choice == "rjieba":
+            return len(word) == 1 or rjieba.has_word(word)
         return len(self._cut(word, guess=False)) == 1
 
     def _cut(self, run: str, guess: bool = True) -> list[str]:
@@ -120,9 +122,6 @@ class Segmenter:
             return _aligned(call_tokenizer(self._choice, run), run)
         if self._choice == "jieba":
             return list(self._own_jieba().cut(run, HMM=guess))
-        # Its dictionary takes 0.1 s and 30 MB, which English never needs.
-        import rjieba
-
         return rjieba.cut(run, guess)
 
     def _own_jieba(self) -> Any:

@@ -1,130 +1,72 @@
-"""Group a query's units into the spans of its words."""
+"""The stretches of a query that are one word whatever the segmenter says."""
 
-import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..analysis.lexer import Unit
 from ..analysis.numbers import Kind, Number, find_numbers, guess_articles
-from ..analysis.scripts import KANA
-from .segmentation import Segmenter, Use
 from .vocabulary import Entry
-
-_KANA = re.compile(f"[{KANA}]")
 
 
 class Span(NamedTuple):
-    """The units from `start` up to `stop` are one word."""
+    """Offsets into the folded text."""
 
     start: int
-    stop: int
-    use: Use = Use.CONTENT
+    end: int
     number: Number | None = None
     entry: Entry | None = None
 
     @property
-    def has_other_spellings(self) -> bool:
-        return bool(self.number or (self.entry and self.entry.synonyms))
+    def has_synonyms(self) -> bool:
+        return bool(self.entry and self.entry.synonyms)
 
 
-def number_spans(folded: str, units: list[Unit]) -> tuple[list[Span], list[Number]]:
-    """The numbers that replace the units they cover, and those that only add to them."""
+def number_spans(folded: str, units: Callable[[], list[Unit]]) -> tuple[list[Span], list[Number]]:
+    """The numbers that replace the text they cover, and those that only add to it."""
     found = [*find_numbers(folded), *guess_articles(folded)]
     if not found:
         return [], []
-    starts = [unit.start for unit in units]
+    starts, ends = {unit.start for unit in units()}, {unit.end for unit in units()}
     spans, overlaid = [], []
     for number in found:
-        start, stop = bisect_left(starts, number.start), bisect_left(starts, number.end)
-        aligned = (
-            start < stop and starts[start] == number.start and units[stop - 1].end <= number.end
-        )
-        if aligned and number.kind is not Kind.GUESS:
-            spans.append(Span(start, stop, number=number))
+        if number.start in starts and number.end in ends and number.kind is not Kind.GUESS:
+            spans.append(Span(number.start, number.end, number))
         else:
             overlaid.append(number)
     return spans, overlaid
 
 
-def segmented(
-    folded: str,
-    units: list[Unit],
-    forced: list[Span],
-    segmenter: Segmenter,
-    stop_words: frozenset[str],
-) -> list[Span]:
-    """Spans for all units: the forced ones, leftmost and longest first, and the segmenter's."""
-    japanese = bool(_KANA.search(folded))
-    spans: list[Span] = []
-    done = 0
-    for span in [
-        *sorted(forced, key=lambda each: (each.start, -each.stop)),
-        Span(len(units), len(units)),
-    ]:
-        if span.start < done:
-            continue
-        for start, stop in _runs(units, done, span.start):
-            if units[start].token:
-                is_stop = _is_stop_word(units, start, stop_words)
-                spans.append(Span(start, stop, Use.FUNCTION if is_stop else Use.CONTENT))
-                continue
-            for word, use in segmenter.words(
-                folded[units[start].start : units[stop - 1].end], japanese
-            ):
-                spans.append(Span(start, start + len(word), use))
-                start += len(word)
-        spans.append(span)
-        done = span.stop
-    return spans[:-1]
-
-
 def meant(
-    found: list[Span], natural: list[Span], units: list[Unit], segmenter: Segmenter
+    found: list[Span], natural: Sequence[tuple[int, int]], folded: str, knows: Callable[[str], bool]
 ) -> tuple[list[Span], list[Span]]:
     """The vocabulary's phrases that the query really holds, and those of them to read as words.
 
     和服 is not in 产品和服务, nor 税 in 税务局. 华东 is in 华东区, but need not cut it in two.
+    `natural` has the places of the segmenter's own words.
     """
-    edges = [0, *(span.stop for span in natural)]
+    starts = [start for start, _ in natural]
     held, forced = [], []
     for span in found:
-        first, last = bisect_right(edges, span.start) - 1, bisect_left(edges, span.stop)
-        cut = [natural[first]] * (edges[first] != span.start) + [natural[last - 1]] * (
-            edges[last] != span.stop
+        first, last = (
+            natural[bisect_right(starts, span.start) - 1],
+            natural[bisect_left(starts, span.end) - 1],
         )
-        length, is_inside = span.stop - span.start, bool(cut) and last - first == 1
-        cuts_word = any(
-            segmenter.knows("".join(u.text for u in units[each.start : each.stop])) for each in cut
-        )
-        if cuts_word and (
-            length == 1 or (not is_inside and (length == 2 or span.has_other_spellings))
-        ):
+        cut = [first] * (first[0] != span.start) + [last] * (last[1] != span.end)
+        cuts_word = any(knows(folded[start:end]) for start, end in cut)
+        length, is_inside = span.end - span.start, first == last
+        if cuts_word and (length == 1 or (not is_inside and (length == 2 or span.has_synonyms))):
             continue
         held.append(span)
-        if not (cuts_word and is_inside) or span.has_other_spellings:
+        if not (cuts_word and is_inside) or span.has_synonyms:
             forced.append(span)
     return held, forced
 
 
-def _runs(units: list[Unit], start: int, stop: int) -> Iterator[tuple[int, int]]:
-    """Each token alone, and each run of characters with nothing between them."""
-    for at in range(start + 1, stop + 1):
-        if (
-            at == stop
-            or units[at].token
-            or units[at - 1].token
-            or units[at].start > units[at - 1].end
-        ):
-            yield start, at
-            start = at
-
-
-def _is_stop_word(units: list[Unit], at: int, stop_words: frozenset[str]) -> bool:
-    text = units[at].text
-    if text in ("A", "a"):
-        # A股 and "plan A" name something.
-        beside = units[max(at - 1, 0) : at + 2]
-        if (text == "A" and units[at].pair) or not all(unit.token for unit in beside):
-            return False
-    return text.casefold().removesuffix("'s") in stop_words
+def disjoint(spans: list[Span]) -> list[Span]:
+    """Leftmost and longest first."""
+    kept: list[Span] = []
+    for span in sorted(spans, key=lambda each: (each.start, -each.end)):
+        if not kept or span.start >= kept[-1].end:
+            kept.append(span)
+    return kept

@@ -6,74 +6,71 @@ from itertools import pairwise
 
 from ..analysis.terms import pair_key
 from ..analysis.tokens import SHORT_HASH, Role, Shape, Token, is_hash
-from .model import Evidence, Lead, Run, Term, Word
+from .model import CONTENT, FUNCTION, Evidence, Lead, Term, Word, any_form
 from .weights import STOP_WORD, WORD
 
 _NONE, _WEAK, _STRONG = Evidence
 # What people leave off: https://www.example.com is example.com, and v4.2 is 4.2.
-_PREAMBLE = re.compile(r"(?:https?://)?(?:www\.)?|v(?=[0-9]+\.)", re.IGNORECASE)
+_PREAMBLE = re.compile(r"v(?=[0-9]+\.)|(?:https?://)?(?:www\.)?", re.IGNORECASE)
 _LONGEST_SHORT_HASH = 12
 
 Keys = Mapping[str, int]
 
 
 def stop_word(token: Token, keys: Keys) -> Word:
-    terms = [Term(keys[stems[0]], WORD * STOP_WORD, _NONE) for _, stems in token.parts]
-    return Word(token.head, terms, tuple(term.key for term in terms), is_function=True)
+    terms = tuple(Term(keys[stems[0]], WORD * STOP_WORD, _NONE) for _, stems in token.parts)
+    return Word(token.head, terms, FUNCTION, units=(keys[token.head],), tokens=1)
 
 
 def literal(text: str, token: Token, keys: Keys) -> Word:
     """IT is not "it", nor .NET "net": only the spelling makes them what they are."""
-    exact = keys["=" + text.casefold()]
-    terms = [*stop_word(token, keys).terms, Term(exact, WORD, _STRONG)]
+    terms = [Term(keys["=" + text.casefold()], WORD, _STRONG), *stop_word(token, keys).terms]
     if text.startswith("."):  # Rather ASP.NET than example.net.
         terms.append(Term(keys["=" + text.upper()], WORD, _STRONG, optional=True))
-    return Word(text.casefold(), terms, (exact,), is_literal=True)
+    return Word(text.upper(), tuple(terms), is_literal=True, units=(keys[token.head],), tokens=1)
 
 
 def content(text: str, token: Token, keys: Keys, stop_words: frozenset[str]) -> Word:
     shape = max((each.shape for each in token.identifiers), default=Shape.PROSE)
-    skipped = _preamble_parts(text, token)
-    forms = _forms(token, keys, shape, skipped)
     count = len(token.parts)
-    # The whole weighs as much as its parts together; an identifier as two words however long it is.
-    total = WORD * (
-        1 if count == 1 else min(count, 2) if shape > Shape.LABEL else count if not shape else 1.25
-    )
-
-    terms, runs, whole = [], [], forms[0]
-    if len(forms) > 1 or len(whole) > 1:
-        runs = [Run.of(forms)]
-        whole = (runs[0].key,)
+    skipped = _preamble_parts(text, token) if count > 1 else 0
+    forms = _forms(token, keys, shape, skipped)
     if count == 1:
-        terms.append(Term(whole[0], total, _STRONG))
+        terms = [any_form(forms, WORD, _STRONG)]
     else:
-        terms.append(Term(whole[0], total / 2, _STRONG))
+        # The whole weighs as much as its parts together. However long, a name weighs two words.
+        half = WORD / 2 * (count if shape is Shape.PROSE else 1.25 if shape is Shape.LABEL else 2)
+        terms = [any_form(forms, half, _STRONG)]
         for at, (part, stems) in enumerate(token.parts):
             minor = at < skipped or part.casefold() in stop_words
-            weight = total / 2 / count * (STOP_WORD if minor else 1.0)
-            terms.append(Term(keys[stems[0]], weight, _NONE if minor else _STRONG))
-    terms += [Term(keys[term], weight, _STRONG, True) for term, weight in _bonuses(token, shape)]
+            weight = half / count * (STOP_WORD if minor else 1.0)
+            # Optional, as a corpus that says email does not lack the mail of e-mail.
+            terms.append(Term(keys[stems[0]], weight, _NONE if minor else _STRONG, True))
+    if token.others or not text.isalpha():
+        terms += [
+            Term(keys[term], weight, _STRONG, True) for term, weight in _bonuses(token, shape)
+        ]
+
+    def single(term: str) -> Term:
+        return Term(keys[term], 1.0, _STRONG)
 
     leads = [
         Lead(
             each.shape,
-            keys[each.exact],
-            whole[0] if each.joined == token.head else keys[each.joined],
+            single(each.exact),
+            terms[0] if each.joined == token.head else single(each.joined),
             each.text.isalpha() and each.text.isupper(),
         )
         for each in token.identifiers
         if each.shape > Shape.LABEL
     ]
     if not leads and len(text) > 5 and text.isascii() and text.isalpha():
-        leads = [Lead(Shape.PROSE, keys["=" + text.lower()], keys[token.head], True)]
-    return Word(token.head, terms, whole, runs=runs, leads=leads)
+        leads = [Lead(Shape.PROSE, single("=" + text.lower()), terms[0], True)]
+    return Word(token.head, tuple(terms), CONTENT, False, tuple(leads), (keys[token.head],), 1)
 
 
 def _preamble_parts(text: str, token: Token) -> int:
-    preamble = max(
-        (each[0] for each in _PREAMBLE.finditer(text, 0, 12) if not each.start()), key=len
-    )
+    preamble = found[0] if (found := _PREAMBLE.match(text)) else ""
     return min(len(re.findall("[a-z]+", preamble, re.IGNORECASE)), len(token.parts) - 1)
 
 

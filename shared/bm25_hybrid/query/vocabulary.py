@@ -1,9 +1,9 @@
 """The business's own vocabulary: synonyms, dictionary words, boosts and IDF floors."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from .model import Word
+from .model import Term, Word
 from .phrases import Phrases, Signature
 from .wordlists import Rule
 
@@ -61,25 +61,22 @@ def _spellings(phrase: str) -> list[str]:
     return [phrase]
 
 
-def _scale(word: Word, factor: float) -> None:
-    word.terms = [term._replace(weight=term.weight * factor) for term in word.terms]
-
-
-def tune(word: Word, entries: Sequence[Entry]) -> None:
+def tuned(terms: Sequence[Term], entries: Sequence[Entry]) -> tuple[Term, ...]:
     """Apply the entries that touch a word. Where phrases overlap, the highest value holds."""
-    word.boost = max((each.boost for each in entries if each.boost is not None), default=1.0)
-    word.idf_floor = max((each.idf_floor for each in entries if each.idf_floor), default=None)
+    boost = max((each.boost for each in entries if each.boost is not None), default=1.0)
+    floor = max((each.idf_floor for each in entries if each.idf_floor), default=None)
+    if boost == 1 and floor is None:
+        return tuple(terms)
+    return tuple(term._replace(weight=term.weight * boost, idf_floor=floor) for term in terms)
 
 
-def add_synonyms(word: Word, synonyms: Iterable[Word]) -> None:
-    """Each weighs what the typed word does, however many terms it has."""
-    for synonym in synonyms:
-        if synonym.whole != word.whole:
-            _scale(synonym, _weight(word) / _weight(synonym))
-            word.synonyms.append(synonym)
+def as_synonym(synonym: Word, typed: Word) -> Word:
+    """It weighs what the typed word does, however many terms it has."""
+    factor = _weight(typed) / _weight(synonym)
+    return replace(
+        synonym, terms=tuple(each._replace(weight=each.weight * factor) for each in synonym.terms)
+    )
 
 
 def _weight(word: Word) -> float:
-    # An acronym that is also a stop word (IT) has all its weight in an optional term.
-    required = sum(term.weight for term in word.terms if not term.optional)
-    return max(required, *(term.weight for term in word.terms))
+    return sum(term.weight for term in word.terms)

@@ -1,13 +1,12 @@
 """How much each term of a query word weighs. docs/ranking.md gives the reasons."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
-from ..analysis.lexer import Unit
 from ..analysis.numbers import Kind, Number
 from ..analysis.terms import pair_key
 from ..analysis.tokens import Shape
-from .model import Evidence, Lead, Run, Term, Word
-from .segmentation import Use
+from .model import FUNCTION, GRAMMAR, NAME, Evidence, Lead, Term, Use, Word, any_form
 
 CHARACTER = 1.0
 PAIR = 0.5
@@ -15,72 +14,96 @@ WORD = 2.0
 WORD_PAIR = 0.4
 ARTICLE = 6.0
 DATE = 4.0
-WHOLE = 0.5
-STRETCH = 0.5
 CHINESE_FUNCTION = 0.2
 STOP_WORD = 0.1
+# For each character of a word held whole, divided by the query's content words up to LONG_QUERY.
+WHOLE = 0.5
+LONG_QUERY = 4
+STRETCH = 0.5
 
 _NONE, _WEAK, _STRONG = Evidence
 
 
-def characters(units: Sequence[Unit], use: Use) -> Word:
+def characters(spelling: str, use: Use) -> Word:
     """A word of an unspaced script."""
-    spelling = "".join(unit.text for unit in units)
-    scale = CHINESE_FUNCTION if use in (Use.FUNCTION, Use.GRAMMAR) else 1.0
-    is_content = use in (Use.CONTENT, Use.NAME)
-    is_alone = len(units) == 1 and is_content
-    single = _NONE if use is Use.FUNCTION else _STRONG if is_alone else _WEAK
-    pairs = tuple(unit.pair for unit in units[1:] if unit.pair is not None)
-    terms = [Term(unit.key, CHARACTER * scale, single) for unit in units]
-    terms += [Term(key, PAIR * scale, _NONE if use is Use.FUNCTION else _STRONG) for key in pairs]
-    word = Word(spelling, terms, pairs or tuple(unit.key for unit in units), not is_content)
+    keys = tuple(map(ord, spelling))
+    pairs = tuple(map(pair_key, keys, keys[1:]))
+    scale = CHINESE_FUNCTION if use >= GRAMMAR else 1.0
+    is_content = use <= NAME
+    single = _NONE if use is FUNCTION else _STRONG if is_content and not pairs else _WEAK
+    double = _NONE if use is FUNCTION else _STRONG
+    terms = [Term(key, PAIR * scale, double) for key in pairs]
+    terms += [Term(key, CHARACTER * scale, single) for key in keys]
     if pairs and is_content:
-        word.runs.append(run := Run.of([pairs], spelling))
-        if use is Use.NAME:
-            word.leads.append(Lead(Shape.PROSE, run.key, run.key, False))
-    return word
+        bonus = WHOLE * len(keys) / LONG_QUERY
+        if len(pairs) == 1:
+            terms[0] = Term(pairs[0], PAIR + bonus, _STRONG)
+        else:
+            terms.insert(0, any_form([pairs], bonus, _STRONG, optional=True))
+    leads = (Lead(Shape.PROSE, terms[0], terms[0], False),) if use is NAME else ()
+    return Word(spelling, tuple(terms), use, False, leads, keys)
 
 
-def bridge(left: Unit, right: Unit, touches_function: bool) -> Term:
+def in_short_query(word: Word, content_words: int) -> tuple[Term, ...]:
+    """Its bonus is larger, and in a term that can be checked: 和服 is not in 产品和服务."""
+    first, *rest = word.terms
+    bonus = WHOLE * len(word.units) / content_words
+    whole = Term(whole_key(word), bonus, _STRONG, True, False, first.forms or ((first.key,),))
+    return first._replace(weight=0.0 if first.forms else PAIR), whole, *rest
+
+
+def whole_key(word: Word) -> int:
+    return abs(hash(word.units)) | 1 << 63
+
+
+def bridge(left: Word, right: Word) -> Term:
     """The pair across the boundary of two neighbouring words."""
-    key = pair_key(left.key, right.key)
-    if left.token or right.token:
-        weight = WORD_PAIR * (STOP_WORD if touches_function else 1.0)
-        return Term(key, weight, _NONE, optional=True, is_bridge=True)
-    if touches_function:
-        return Term(key, PAIR * CHINESE_FUNCTION, _NONE, is_bridge=True)
-    return Term(key, PAIR, _STRONG, is_bridge=True)
+    key = pair_key(left.units[-1], right.units[0])
+    is_light = left.use >= GRAMMAR or right.use >= GRAMMAR
+    # Whoever holds the pair holds a part of each word.
+    evidence = (
+        _NONE
+        if (left.use is FUNCTION or left.is_literal) and (right.use is FUNCTION or right.is_literal)
+        else _WEAK
+    )
+    if left.tokens or right.tokens:
+        return Term(key, WORD_PAIR * STOP_WORD if is_light else WORD_PAIR, evidence, True, True)
+    if is_light:
+        return Term(key, PAIR * CHINESE_FUNCTION, evidence, False, True)
+    return Term(key, PAIR, _STRONG, False, True)
 
 
-def reward_whole(words: Sequence[Word]) -> None:
-    """A bonus for holding a word whole: decisive in a query of one word, slight in a long one."""
-    share = WHOLE / max(sum(not word.is_function for word in words), 1)
-    for member in (each for word in words for each in (word, *word.synonyms)):
-        member.terms += [
-            Term(run.key, share * len(run.spelling), _STRONG, True)
-            for run in member.runs
-            if run.spelling
-        ]
-
-
-def reward_stretch(words: Sequence[Word], units: Sequence[Unit], run: Run, share: float) -> None:
+def stretch(words: Sequence[Word], other_forms: list[tuple[int, ...]], share: float) -> Term:
     """A bonus for holding neighbouring words as typed: 年假申请, a name that the segmenter cut.
 
     `share` is how much of the query's content they are.
     """
-    weight = sum(WORD if unit.token else CHARACTER for unit in units) * STRETCH * share**2
+    keys = [key for word in words for key in word.units]
+    tokens = sum(word.tokens for word in words)
+    weight = (WORD * tokens + CHARACTER * (len(keys) - tokens)) * STRETCH * share**2
     scale = STOP_WORD if all(word.is_function for word in words) else 1.0
-    words[0].runs.append(run)
-    words[0].terms.append(Term(run.key, weight * scale, _NONE, optional=True, is_bridge=True))
+    forms = [tuple(pair_key(*each) for each in pairwise(keys)), *other_forms]
+    return any_form(forms, weight * scale, _NONE, optional=True)._replace(is_bridge=True)
+
+
+def phrase(parts: Sequence[Word]) -> Word:
+    """A phrase from the vocabulary, of tokens or of both kinds: machine learning, 5G套餐."""
+    bridges = [bridge(*each)._replace(is_bridge=False) for each in pairwise(parts)]
+    keys = tuple(key for part in parts for key in part.units)
+    held = any_form([tuple(map(pair_key, keys, keys[1:]))], 0.0, _WEAK, optional=True)
+    terms = (held, *bridges, *(term for part in parts for term in part.terms))
+    return Word(
+        " ".join(part.form for part in parts),
+        terms,
+        units=keys,
+        tokens=sum(part.tokens for part in parts),
+    )
 
 
 def number(found: Number, keys: Mapping[str, int]) -> Word:
     """An article number, date or percentage, the same however it was spelt."""
-    whole, *parts = (keys[term] for term in found.terms)
-    form = found.terms[0].removeprefix("#")
-    if found.kind is Kind.GUESS:
-        return Word(form, [Term(whole, WORD, _STRONG, optional=True)], (whole,))
-    weight = {Kind.ARTICLE: ARTICLE, Kind.DATE: DATE, Kind.PERCENTAGE: WORD}[found.kind]
-    terms = [Term(whole, weight, _STRONG), *(Term(key, CHARACTER, _STRONG) for key in parts)]
-    leads = [Lead(Shape.NAME, whole, whole, False)] if found.kind is Kind.ARTICLE else []
-    return Word(form, terms, (whole,), leads=leads)
+    key, *parts = (keys[term] for term in found.terms)
+    weight = {Kind.ARTICLE: ARTICLE, Kind.DATE: DATE}.get(found.kind, WORD)
+    terms = (Term(key, weight, _STRONG), *(Term(part, CHARACTER, _STRONG) for part in parts))
+    leads = (Lead(Shape.NAME, terms[0], terms[0], False),) if found.kind is Kind.ARTICLE else ()
+    return Word(found.terms[0].removeprefix("#"), terms, leads=leads)

@@ -1,0 +1,41 @@
+"""Start-up time and memory of a small process over a file."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from bm25_hybrid import Index, Passage
+
+from ..tables import markdown_table
+from . import workloads
+
+
+def serve(path: Path, questions: list[str]) -> list[float]:
+    """The ms to the first answer, the mean ms of the others, and the peak MB."""
+    command = [sys.executable, "-m", f"{__package__}.serve", str(path)]
+    done = subprocess.run(
+        command, input=json.dumps(questions), capture_output=True, text=True, check=True
+    )
+    return list(json.loads(done.stdout))
+
+
+def run(folder: Path) -> str:
+    workload = workloads.load(folder, "zh", 8200, questions=500)
+    questions = [question for each in workload.questions.values() for question in each]
+    with tempfile.TemporaryDirectory() as scratch:
+        with Index(path := Path(scratch, "kb.db")) as index:
+            index.upsert(Passage(str(at), text) for at, text in enumerate(workload.texts))
+        first, mean, peak = serve(path, questions)
+        row = [
+            "8,200",
+            f"{path.stat().st_size / 2**20:.0f}",
+            f"{first:.0f}",
+            f"{mean:.2f}",
+            f"{peak:.0f}",
+        ]
+    return markdown_table(
+        ["Passages", "File MB", "First answer ms", f"Mean of {len(questions):,} ms", "Peak MB"],
+        [row],
+    )

@@ -1,0 +1,25 @@
+"""A bounded cache that `map` reads at the speed of a dict."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class Memo(dict[str, T]):
+    def __init__(self, compute: Callable[[str], T], size: int = 500_000) -> None:
+        self._compute = compute
+        self._size = size
+
+    def __missing__(self, text: str) -> T:
+        value = self._compute(text)
+        if len(self) >= self._size:
+            self.clear()
+        if len(text) <= 100:
+            self[text] = value
+        return value
+
+    def trim(self) -> None:
+        """Let go of what a large build left behind."""
+        if len(self) > 20_000:
+            self.clear()

@@ -1,0 +1,125 @@
+"""Cut folded text into weighted words. Most words recur from query to query, so they are kept."""
+
+import re
+from dataclasses import replace
+from functools import partial
+
+from ..analysis.folding import fold
+from ..analysis.lexer import Lexer
+from ..analysis.memo import Memo
+from ..analysis.scripts import KANA, UNSPACED
+from ..analysis.tokens import TOKEN
+from . import token_weights, weights
+from .model import CONTENT, Term, Use, Word
+from .segmentation import Segmenter
+from .spans import Span, number_spans
+
+_PIECE = re.compile(f"[{UNSPACED}]+|{TOKEN.pattern}")
+_KANA = re.compile(f"[{KANA}]")
+_BESIDE_UNSPACED = re.compile(rf"[{UNSPACED}]\s?[Aa]|[Aa]\s?[{UNSPACED}]")
+_AFTER_WORD = re.compile(r"\w\sA")
+# People write these in capitals as if they were operators.
+_OPERATORS = ("AND", "OR", "NOT")
+_MOST_KEPT = 2500
+
+Places = list[tuple[int, int]]
+
+
+class Words:
+    def __init__(self, lexer: Lexer, segmenter: Segmenter, stop_words: frozenset[str]) -> None:
+        self._lexer = lexer
+        self._segmenter = segmenter
+        self._stop_words = stop_words
+        self._tokens = Memo(self._token, _MOST_KEPT)
+        self._characters = [Memo(partial(weights.characters, use=use), _MOST_KEPT) for use in Use]
+
+    def cut(self, folded: str, forced: list[Span]) -> tuple[list[Word], Places]:
+        """Each of the `forced` spans is one word."""
+        words: list[Word] = []
+        places: Places = []
+        japanese = not folded.isascii() and bool(_KANA.search(folded))
+        is_shouted = folded.isupper() and folded.isascii() and len(folded.split()) > 2
+        done = 0
+        for span in (*forced, None):
+            for match in _PIECE.finditer(folded, done, span.start if span else len(folded)):
+                text, at = match[0], match.start()
+                if match[1]:
+                    word = self._tokens[text]
+                    if word.use or word.is_literal:
+                        word = self._in_context(word, text, folded, at, is_shouted)
+                    words.append(word)
+                    places.append(match.span())
+                    continue
+                for piece, use in self._segmenter.words(text, japanese):
+                    words.append(self._characters[use][piece])
+                    places.append((at, at := at + len(piece)))
+            if span:
+                words.append(self.whole(folded[span.start : span.end], span))
+                places.append((span.start, done := span.end))
+        return words, places
+
+    def whole(self, folded: str, span: Span) -> Word:
+        if span.number:
+            return weights.number(span.number, self._lexer.keys)
+        units = list(self._lexer.units(folded))
+        if not any(unit.token for unit in units):
+            word = weights.characters("".join(unit.text for unit in units), CONTENT)
+        elif len(units) == 1:
+            word = self._tokens[units[0].text]
+            word = self._content(units[0].text) if word.use else word
+        else:
+            word = weights.phrase(
+                [
+                    self._tokens[each.text]
+                    if each.token
+                    else weights.characters(each.text, CONTENT)
+                    for each in units
+                ]
+            )
+        return word
+
+    def synonym(self, phrase: str) -> Word:
+        """One word, whose first term a passage must hold."""
+        folded = fold(phrase).strip()
+        numbers = number_spans(folded, lambda: list(self._lexer.units(folded)))[0]
+        span = next(
+            (each for each in numbers if each[:2] == (0, len(folded))), Span(0, len(folded))
+        )
+        word = self.whole(folded, span)
+        if word.tokens != 1 or len(word.units) != 1 or word.is_literal:
+            return word
+        # Not in its looser forms, and an acronym not by its stem: AIDS is not "aid".
+        is_stemmed = folded.isalpha() and folded.isupper() and word.form != folded.casefold()
+        key = self._lexer.keys["=" + folded.casefold()] if is_stemmed else word.units[0]
+        return replace(word, terms=(Term(key, *word.terms[0][1:3]), *word.terms[1:]))
+
+    def _token(self, text: str) -> Word:
+        token, keys = self._lexer.tokens[text], self._lexer.keys
+        if text.casefold().removesuffix("'s") in self._stop_words:
+            is_acronym = (
+                len(text) > 1 and text.isalpha() and text.isupper() and text not in _OPERATORS
+            )
+            return (
+                token_weights.literal(text, token, keys)
+                if is_acronym
+                else token_weights.stop_word(token, keys)
+            )
+        if text.startswith(".") and len(token.parts) == 1 and len(text) < 6:
+            return token_weights.literal(text, token, keys)
+        return self._content(text)
+
+    def _content(self, text: str) -> Word:
+        return token_weights.content(
+            text, self._lexer.tokens[text], self._lexer.keys, self._stop_words
+        )
+
+    def _in_context(self, word: Word, text: str, folded: str, at: int, is_shouted: bool) -> Word:
+        if is_shouted and text.isalpha():
+            return self._tokens[text.lower()]
+        # A股 and "plan A" name something.
+        near = max(at - 2, 0), at + 3
+        if text in ("A", "a") and (
+            _BESIDE_UNSPACED.search(folded, *near) or _AFTER_WORD.match(folded, near[0], at + 1)
+        ):
+            return self._content(text)
+        return word
