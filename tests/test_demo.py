@@ -49,7 +49,7 @@ def write_pdf(path, pages, bookmarks=()):
     writer.set_page_label(0, 0, "/r")
     parent = None
     for title, number in bookmarks:
-        item = writer.add_outline_item(title, number, parent)
+        item = writer.add_outline_item(title=title, page_number=number, parent=parent)
         parent = parent or item
     writer.write(path)
 

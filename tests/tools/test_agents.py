@@ -10,6 +10,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.checkpoint.memory import InMemorySaver
 from llama_index.core.agent.workflow import FunctionAgent
 from llama_index.core.base.llms.types import ChatMessage, ToolCallBlock
 from llama_index.core.llms.mock import MockFunctionCallingLLM
@@ -103,6 +104,19 @@ async def test_one_langchain_agent_serves_runs_given_in_the_config(langchain):
             assert_cited(run, state["messages"][-1].text, tenant)
     with pytest.raises(TypeError, match=r"tools\.run"):
         tools[0].invoke("E42", {"configurable": {"retrieval_run": {"tenant": "acme"}}})
+
+
+def test_a_run_goes_with_a_checkpointed_stream_and_a_lost_one_is_refused(langchain):
+    tools, stateless = langchain
+    agent = create_agent(ScriptedChat(), tools, checkpointer=InMemorySaver())
+    run = tools.run({"tenant": "acme"})
+    config = {"configurable": {"thread_id": "1", "retrieval_run": run}}
+    *_, state = agent.stream(QUESTION, config, stream_mode="values")
+    assert_cited(run, state["messages"][-1].text, "acme")
+    with run:
+        stream = stateless.stream(QUESTION)
+    with pytest.raises(PermissionError, match="read its stream"):
+        list(stream)
 
 
 async def test_one_llamaindex_agent_serves_concurrent_runs(tmp_path):

@@ -129,6 +129,8 @@ def test_without_an_order_nothing_is_passed_off_as_a_neighbor(name):
         reply = tools("neighbors", id=tools.best(query)["id"])
         assert texts(reply) == [alone]
         assert "does not record" in reply["note"]
+    coverage = tools("search", query="E42")["coverage"]
+    assert (coverage["sources_in_scope"], coverage["passages_in_scope"]) == (1, 9)
     reply = tools("read", source="a.md")
     assert (sorted(texts(reply)), "full order" in reply["note"]) == (sorted(STEPS), True)
     assert "no pages" in tools("read_page", source="a.md", page=1)["error"]

@@ -29,6 +29,8 @@ class _Shelf:
         self.codes: dict[str, int] = {}
         self.sources = np.full(size, -1, np.int32)
         self.locators = np.zeros(size, np.int64)
+        self.name_hashes = np.zeros(size, np.int64)
+        """By code, so that sources can be counted across segments without their names."""
         self._lock = threading.Lock()
 
     def fill(self, snapshot: Snapshot, base: int, wanted: Mask, labeller: Labeller) -> None:
@@ -45,6 +47,7 @@ class _Shelf:
 
     def _code(self, name: str) -> int:
         if name not in self.codes:
+            self.name_hashes[len(self.names)] = hash(name)
             self.codes[name] = len(self.names)
             self.names.append(name)
         return self.codes[name]
@@ -82,8 +85,14 @@ class Catalog:
 
     def size(self) -> tuple[int, int]:
         """How many sources, and how many passages."""
-        counts = self.sources()
-        return len(counts) - (NO_SOURCE in counts), counts.total()
+        hashes, passages = [np.array([hash(NO_SOURCE)], np.int64)], 0
+        with self._index.reading() as reader:
+            for shelf, _, visible in self._shelves(reader.snapshot):
+                codes = shelf.sources[visible]
+                hashes.append(shelf.name_hashes[np.flatnonzero(np.bincount(codes))])
+                passages += len(codes)
+        # Counting the gaps between distinct hashes leaves out one, the one put in above.
+        return int(np.count_nonzero(np.diff(np.sort(np.concatenate(hashes))))), passages
 
     def of_source(self, name: str, start: int = 0, stop: int | None = None) -> list[Passage]:
         return self._where(lambda shelf: shelf.of_source(name), slice(start, stop))

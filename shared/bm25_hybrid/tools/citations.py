@@ -39,7 +39,8 @@ class Citation:
             filter(None, [self.source, self.page and f"page {self.page}", self.heading])
         )
         doubt = "" if self.confirmed else " (not confirmed by the store)"
-        return f"{self.id}: {place}{doubt}\n    {line(self.text or '', 100)}"
+        text = (self.text or "").removeprefix(self.heading or "")
+        return f"{self.id}: {place}{doubt}\n    {line(text, 100)}"
 
 
 class Citations(list[Citation]):
