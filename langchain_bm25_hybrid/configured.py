@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, InstanceOf, SkipValidation
 
 from bm25_hybrid.ranking.options import SEARCH_OPTIONS
 from bm25_hybrid.ranking.pipeline import Pipeline
+from bm25_hybrid.ranking.routing import Weight
 
 _WEIGHTS = ("vector_weight", "bm25_weight")
 
@@ -17,6 +18,11 @@ class _Settled(float):
     `configurable_fields` passes the old weights beside the new one, which must still set the other
     to its complement.
     """
+
+
+def _is_number(name: str, value: object) -> bool:
+    """Whether it is a weight that needs `_Settled`. A rule in force is known by its identity."""
+    return name in _WEIGHTS and not callable(value)
 
 
 class Configured(BaseModel):
@@ -60,7 +66,7 @@ class Configured(BaseModel):
             name: value
             for name in self.model_fields_set.intersection(SEARCH_OPTIONS)
             if not isinstance(value := getattr(self, name), _Settled)
-            and (name in _WEIGHTS or value is not getattr(self.pipeline.options, name))
+            and (_is_number(name, value) or value is not getattr(self.pipeline.options, name))
         }
         if self.filter is not None:
             changes["filter"] = self.filter
@@ -71,11 +77,11 @@ class Configured(BaseModel):
         vars(self).update(pipeline=pipeline, filter=None)
         for name in type(self).model_fields.keys() & SEARCH_OPTIONS:
             value = getattr(pipeline.options, name)
-            vars(self)[name] = _Settled(value) if name in _WEIGHTS else value
+            vars(self)[name] = _Settled(value) if _is_number(name, value) else value
 
 
 class Fused(Configured):
-    vector_weight: SkipValidation[float] = 0.3
-    bm25_weight: SkipValidation[float] = 0.7
+    vector_weight: SkipValidation[Weight] = 0.3
+    bm25_weight: SkipValidation[Weight] = 0.7
     fusion: SkipValidation[Literal["strength", "minmax", "rrf"]] = "strength"
     rrf_k: SkipValidation[float] = 60

@@ -52,12 +52,14 @@ def _scores(hit: Hit, result: SearchResult) -> dict[str, Any]:
         "missing": list(result.missing),
         "status": result.status.to_dict(),
     }
+    if hit.rerank_score is not None:
+        details["fused_score"] = hit.score
     # A passage about cars may have a "hybrid" key of its own.
     if replaced := {
         key: hit.passage.metadata[key] for key in _ADDED if key in hit.passage.metadata
     }:
         details["replaced"] = replaced
-    return {"relevance_score": hit.score, "hybrid": details}
+    return {"relevance_score": hit.final_score, "hybrid": details}
 
 
 def from_texts(

@@ -53,7 +53,7 @@ def to_hits(nodes: Iterable[NodeWithScore]) -> list[VectorHit]:
 
 
 def to_nodes(result: SearchResult) -> list[NodeWithScore]:
-    return [NodeWithScore(node=to_node(hit.passage), score=hit.score) for hit in result]
+    return [NodeWithScore(node=to_node(hit.passage), score=hit.final_score) for hit in result]
 
 
 def to_node(passage: Passage) -> BaseNode:

@@ -18,7 +18,7 @@ class SearchEvent:
     status: Status | None
     """None if the search raised."""
     seconds: dict[str, float]
-    """The total, and each stage that ran: vector and bm25 (which overlap), fuse and confirm."""
+    """The total, and each stage that ran: vector and bm25 (overlapping), fuse, confirm, rerank."""
     hits: int
     index_size: int
     version: str | None

@@ -14,6 +14,8 @@ class Hit:
         vector_rank: from 1; None where the vector side did not return it.
         vector_score: as the store gave it, which may be a distance.
         bm25_rank: from 1; None outside BM25's top `fetch_k`.
+        rerank_score: from the `reranker`, which then decides the order; None without one.
+        fused_rank: from 1, before the `reranker`; None without one.
     """
 
     _SIDES = (
@@ -23,6 +25,8 @@ class Hit:
         "bm25_rank",
         "bm25_score",
         "bm25_share",
+        "rerank_score",
+        "fused_rank",
     )
     __slots__ = ("_copy", "_shared", "id", "score", *_SIDES)
 
@@ -36,6 +40,8 @@ class Hit:
         bm25_rank: int | None = None,
         bm25_score: float = 0.0,
         bm25_share: float = 0.0,
+        rerank_score: float | None = None,
+        fused_rank: int | None = None,
     ) -> None:
         self._shared = passage
         self._copy: Passage | None = None
@@ -47,6 +53,13 @@ class Hit:
         self.bm25_rank = bm25_rank
         self.bm25_score = bm25_score
         self.bm25_share = bm25_share
+        self.rerank_score = rerank_score
+        self.fused_rank = fused_rank
+
+    @property
+    def final_score(self) -> float:
+        """The score that the hits are ordered by."""
+        return self.score if self.rerank_score is None else self.rerank_score
 
     @property
     def passage(self) -> Passage:

@@ -54,6 +54,9 @@ class HitExplanation:
     boost: float
     """The factor from `metadata_boosts`, which the words' scores include."""
     words: list[WordScore]
+    rerank_score: float | None = None
+    fused_rank: int | None = None
+    """Its place before the reranker, if that saw it."""
 
     @property
     def spans(self) -> list[Span]:

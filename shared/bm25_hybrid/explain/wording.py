@@ -41,6 +41,9 @@ def verdict(report: "Explanation") -> list[str]:
     if (expected := report.expected) is None:
         return []
     lines = [f"Expected {expected.id}: {expected.reason}. {expected.message}"]
+    if (hit := expected.hit) and hit.fused_rank:
+        did = "left it out" if hit.rerank_score is None else f"put it at {expected.rank}"
+        lines.append(f"Fusion ranked it {hit.fused_rank}, and the reranker {did}.")
     if expected.passage_words is not None:
         lines.append(f"Query:   {' | '.join(report.query_words)}")
         lines.append(f"Passage: {' | '.join(expected.passage_words)}")
@@ -48,6 +51,12 @@ def verdict(report: "Explanation") -> list[str]:
 
 
 def sides(hit: "HitExplanation", report: "Explanation") -> str:
+    if hit.rerank_score is None:
+        return _fused(hit, report)
+    return f"reranker {hit.rerank_score:.3f}; fused rank {hit.fused_rank}, {_fused(hit, report)}"
+
+
+def _fused(hit: "HitExplanation", report: "Explanation") -> str:
     boost = f", boosted ×{hit.boost:g}" if hit.boost != 1 else ""
     if report.status.vector == "unused":
         return f"BM25 {hit.bm25_score:.3f}{boost}"

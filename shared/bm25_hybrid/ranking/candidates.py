@@ -12,6 +12,7 @@ from ..results import Hit, SearchResult, Status
 from ..vector.fetch import Fetched
 from ..vector.source import VectorHit
 from .fusion import KeywordSide, fuse, ranks
+from .reranking import Scores
 from .twins import twins_of
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 class Candidates:
     hits: list[Hit]
     """Best first."""
+    keyword: KeywordSide
+    """What was fused with the vector hits."""
 
     def __init__(
         self, pipeline: "Pipeline", text: str, watch: Stopwatch, expected: str | None = None
@@ -38,6 +41,7 @@ class Candidates:
         self._stored: dict[str, Passage] = {}
         """The passages that the store has shown, as it holds them."""
         self._hidden: set[str] = set()
+        self._most = pipeline.options.k
 
     @property
     def matches(self) -> Matches:
@@ -100,10 +104,26 @@ class Candidates:
         if len(kept) < len(ids) or self.matches.stale(kept.values()):
             self.rank()
 
+    @property
+    def is_refused(self) -> bool:
+        return self._strength < self._pipeline.options.min_strength
+
+    def finalists(self) -> list[Passage]:
+        """Copies for the reranker, as the store holds them."""
+        hits = [] if self.is_refused else self.hits[: self._pipeline.options.finalists]
+        return [(self._stored.get(hit.id) or hit.passage).copy() for hit in hits]
+
+    def rerank(self, scores: Scores) -> None:
+        finalists = self.hits[: len(scores)]
+        for rank, (hit, score) in enumerate(zip(finalists, scores, strict=True), start=1):
+            hit.fused_rank, hit.rerank_score = rank, score
+        finalists.sort(key=lambda hit: (hit.rerank_score is None, -hit.final_score))
+        self.hits[: len(scores)] = finalists
+        self._most = min(self._most, sum(score is not None for score in scores))
+
     def result(self) -> SearchResult:
-        pipeline = self._pipeline
-        refused = self._strength < pipeline.options.min_strength
-        top = [] if refused else self.hits[: pipeline.options.k]
+        pipeline, refused = self._pipeline, self.is_refused
+        top = [] if refused else self.hits[: self._most]
         has_vectors = pipeline.source is not None and not self.failure
         status = Status(
             vector=self.failure or ("answered" if self.fetched else "unused"),
@@ -137,12 +157,12 @@ class Candidates:
     def _fuse(self) -> None:
         source, options = self._pipeline.source, self._pipeline.options
         if source is None:
-            # Twice k, so that there are runners-up to confirm.
-            self.hits = keyword_hits(self.matches, 2 * options.k)
+            # Twice as many, so that there are runners-up to confirm.
+            self.hits = keyword_hits(self.matches, 2 * options.finalists)
             self._strength = self.matches.strength(hit.id for hit in self.hits[:1])
             self._is_matched = bool(self.hits)
             return
-        keyword = self._keyword_side()
+        self.keyword = keyword = self._keyword_side()
         self._strength, self._is_matched = keyword.strength, bool(keyword.scores)
         self.hits = fuse(self._vector, source.is_distance, keyword, options)
         if not options.vector_weight and not self._vector_only:

@@ -5,6 +5,9 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ..passage import Passage
 from ..results import Hit
 from ..vector.source import VectorHit
@@ -46,10 +49,10 @@ def ranks(ordered: Sequence[tuple[str, float]]) -> dict[str, int]:
     return {id: first.setdefault(score, rank) for rank, (id, score) in enumerate(ordered, start=1)}
 
 
-def fuse(
+def side_values(
     vector: Sequence[VectorHit], is_distance: bool | None, keyword: KeywordSide, options: Options
-) -> list[Hit]:
-    """Every candidate, best first."""
+) -> tuple[list[float], dict[str, float]]:
+    """Before weighing: each vector hit's value, in order, and each keyword match's, by id."""
     if options.fusion == "rrf":
         # Cormack, Clarke and Büttcher's reciprocal rank fusion, with a weight for each side.
         v = [1 / (options.rrf_k + rank) for rank in range(1, len(vector) + 1)]
@@ -59,10 +62,25 @@ def fuse(
         best = max(keyword.scores.values(), default=0.0)
         trust = min(1.0, keyword.strength) if options.fusion == "strength" else 1.0
         b = {id: trust * min_max(each, keyword.floor, best) for id, each in keyword.scores.items()}
+    return v, b
+
+
+def keyword_only(vector: Sequence[VectorHit], keyword: KeywordSide) -> list[Passage]:
+    """The candidates that follow the vector hits, and so lose ties to them."""
+    seen = {each.passage.id for each in vector}
+    return [passage for passage in keyword.passages if passage.id not in seen]
+
+
+def fuse(
+    vector: Sequence[VectorHit], is_distance: bool | None, keyword: KeywordSide, options: Options
+) -> list[Hit]:
+    """Every candidate, best first."""
+    v, b = side_values(vector, is_distance, keyword, options)
+    vector_weight, bm25_weight = options.weights
 
     def hit(passage: Passage, rank: int | None, score: float | None, value: float) -> Hit:
-        vector_share = options.vector_weight * value
-        bm25_share = options.bm25_weight * b.get(passage.id, 0.0)
+        vector_share = vector_weight * value
+        bm25_share = bm25_weight * b.get(passage.id, 0.0)
         return Hit(
             passage,
             min(vector_share + bm25_share, 1.0),
@@ -75,11 +93,36 @@ def fuse(
         )
 
     hits = [hit(each.passage, at + 1, each.score, v[at]) for at, each in enumerate(vector)]
-    seen = {each.passage.id for each in vector}
-    hits += [
-        hit(passage, None, None, 0.0) for passage in keyword.passages if passage.id not in seen
-    ]
-    if not options.vector_weight:
+    hits += [hit(passage, None, None, 0.0) for passage in keyword_only(vector, keyword)]
+    if not vector_weight:
         hits.sort(key=lambda each: -each.bm25_score)
     # The sort is stable, so ties go to the vector side's order and then to BM25's.
     return sorted(hits, key=lambda each: -each.score)
+
+
+def fused_orders(
+    vector: Sequence[VectorHit],
+    is_distance: bool | None,
+    keyword: KeywordSide,
+    fusions: Sequence[Options],
+    weights: NDArray[np.float64],
+    is_union: bool,
+) -> tuple[list[Passage], NDArray[np.intp]]:
+    """The order of a search under each fusion and each pair of weights, all at once.
+
+    Returns the candidates, and their positions by fusion, weights and rank; -1 for no hit.
+    """
+    passages = [hit.passage for hit in vector] + keyword_only(vector, keyword)
+    ids = [passage.id for passage in passages]
+    v, b = np.zeros((2, len(fusions), 1, len(ids)))
+    for at, options in enumerate(fusions):
+        values, by_id = side_values(vector, is_distance, keyword, options)
+        v[at, 0, : len(vector)] = values
+        b[at, 0] = [by_id.get(id, 0.0) for id in ids]
+    scores = np.minimum(weights[:, :1] * v + weights[:, 1:] * b, 1.0)
+    # A side with weight 0 adds no candidates to a union.
+    absent = -np.inf if is_union else 0.0
+    scores[:, weights[:, 0] == 0] = [keyword.scores.get(id, absent) for id in ids]
+    scores[:, weights[:, 1] == 0, len(vector) :] = -np.inf
+    order = np.argsort(-scores, kind="stable")[..., : fusions[0].k]
+    return passages, np.where(np.take_along_axis(scores, order, -1) > -np.inf, order, -1)

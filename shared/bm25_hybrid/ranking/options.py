@@ -3,18 +3,20 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from .. import checks
 from ..observing import Observer
+from .reranking import as_reranker
+from .routing import ByIdentifier, Complement, Weight
 
 
 @dataclass(frozen=True, slots=True)
 class Options:
     k: int = 5
     fetch_k: int = 50
-    vector_weight: float = 0.3
-    bm25_weight: float = 0.7
+    vector_weight: Weight = 0.3
+    bm25_weight: Weight = 0.7
     candidates: Literal["union", "vector"] = "union"
     fusion: Literal["strength", "minmax", "rrf"] = "strength"
     rrf_k: float = 60
@@ -23,10 +25,16 @@ class Options:
     vector_timeout: float | None = 8.0
     on_vector_error: Literal["fallback", "raise"] = "fallback"
     observer: Observer | None = None
+    reranker: Any = None
+    """As the user gave it; see `as_reranker`."""
+    rerank_k: int = 10
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "k", checks.count("k", self.k))
         object.__setattr__(self, "fetch_k", checks.count("fetch_k", self.fetch_k))
+        object.__setattr__(self, "rerank_k", checks.count("rerank_k", self.rerank_k))
+        if self.reranker is not None:
+            as_reranker(self.reranker)
         checks.choice("candidates", self.candidates, ("union", "vector"))
         checks.choice("fusion", self.fusion, ("strength", "minmax", "rrf"))
         checks.number("rrf_k", self.rrf_k)
@@ -41,7 +49,24 @@ class Options:
     @property
     def width(self) -> int:
         """How many candidates each side puts forward."""
-        return max(self.k, self.fetch_k)
+        return max(self.finalists, self.fetch_k)
+
+    @property
+    def finalists(self) -> int:
+        """How many of the fused candidates may be shown, to the caller or to the reranker."""
+        return self.k if self.reranker is None else max(self.k, self.rerank_k)
+
+    @property
+    def weights(self) -> tuple[float, float]:
+        """The vector side's and BM25's, once `for_query` has turned any rule into numbers."""
+        return cast("tuple[float, float]", (self.vector_weight, self.bm25_weight))
+
+    def for_query(self, query: str) -> "Options":
+        if not callable(self.vector_weight):
+            return self
+        name = "bm25_weight" if isinstance(self.vector_weight, Complement) else "vector_weight"
+        weight = getattr(self, name)(query)
+        return self.updated(**{name: checks.number(f"What {name} returns", weight, most=1)})
 
     def updated(self, **changes: Any) -> "Options":
         vector, bm25 = changes.pop("vector_weight", None), changes.pop("bm25_weight", None)
@@ -51,7 +76,15 @@ class Options:
 
 
 SEARCH_OPTIONS = tuple(each.name for each in fields(Options))
-KEYWORD_OPTIONS = ("k", "min_strength", "observer", "allow_unconfirmed", "vector_timeout")
+KEYWORD_OPTIONS = (
+    "k",
+    "min_strength",
+    "observer",
+    "allow_unconfirmed",
+    "vector_timeout",
+    "reranker",
+    "rerank_k",
+)
 RERANK_OPTIONS = (
     "k",
     "min_strength",
@@ -76,8 +109,23 @@ def renamed(options: Mapping[str, Any], **aliases: str) -> dict[str, Any]:
     return result
 
 
-def _weights(vector: object, bm25: object) -> tuple[float, float]:
+def _rules(vector: Any, bm25: Any) -> tuple[Weight, Weight]:
+    if isinstance(bm25, ByIdentifier):
+        raise ValueError("ByIdentifier gives the vector side's weight. Pass it as vector_weight.")
+    if bm25 is None or bm25 == Complement(vector):
+        return vector, vector.rule if isinstance(vector, Complement) else Complement(vector)
+    if vector is None or vector == Complement(bm25):
+        return bm25.rule if isinstance(bm25, Complement) else Complement(bm25), bm25
+    raise ValueError(
+        "A weight that is a function of the query sets both. Give only vector_weight or only "
+        "bm25_weight."
+    )
+
+
+def _weights(vector: object, bm25: object) -> tuple[Weight, Weight]:
     """One weight makes the other its complement; two are scaled to add up to 1."""
+    if callable(vector) or callable(bm25):
+        return _rules(vector, bm25)
     if bm25 is None:
         given = checks.number("vector_weight", vector, most=1)
         return given, round(1 - given, 15)

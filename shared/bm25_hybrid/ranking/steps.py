@@ -1,6 +1,7 @@
 """One hybrid search, written once for sync and async."""
 
 import logging
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import ConfirmationError
@@ -10,11 +11,14 @@ from ..explain.report import Explanation
 from ..observing import Stopwatch, report
 from ..passage import Passage
 from ..results import SearchResult
-from ..vector.fetch import afetch, fetch
+from ..vector.deadline import Threads
+from ..vector.fetch import Fetched, afetch, fetch
 from ..vector.outage import is_outage
 from ..vector.source import GivenHits, VectorQuery, VectorSource
 from .candidates import Candidates
 from .driver import Call, Steps
+from .recording import Recording
+from .reranking import as_reranker
 
 if TYPE_CHECKING:
     from .pipeline import Pipeline
@@ -28,10 +32,13 @@ class Question(NamedTuple):
     """The framework's own state for this call, which goes to the vector source."""
     has_vector: bool = False
     """The source can answer even if the text is blank."""
+    recording: Recording | None = None
+    """Stands in for the stores."""
 
 
 def search(pipeline: "Pipeline", question: Question) -> Steps[SearchResult]:
     watch, result = Stopwatch(), None
+    pipeline = _routed(pipeline, question)
     candidates = Candidates(pipeline, question.text, watch)
     try:
         yield from _gather(pipeline, question, candidates, watch)
@@ -44,7 +51,7 @@ def search(pipeline: "Pipeline", question: Question) -> Steps[SearchResult]:
 
 
 def explain(pipeline: "Pipeline", question: Question, expected: str | None) -> Steps[Explanation]:
-    watch = Stopwatch()
+    watch, pipeline = Stopwatch(), _routed(pipeline, question)
     candidates = Candidates(pipeline, question.text, watch, expected)
     yield from _gather(pipeline, question, candidates, watch)
     passage = None if expected is None else (yield from _expected(pipeline, candidates, expected))
@@ -54,49 +61,104 @@ def explain(pipeline: "Pipeline", question: Question, expected: str | None) -> S
     return build.explain(question.text, searched, expected, passage, pipeline.has_index)
 
 
+def record(pipeline: "Pipeline", question: Question) -> Steps[Fetched]:
+    """Only the vector side's answer, for a `Recording`."""
+    assert pipeline.source is not None
+    return (yield _vector_call(pipeline, pipeline.source, question))  # type: ignore[no-any-return]
+
+
+def gather(pipeline: "Pipeline", question: Question, confirm_all: bool) -> Steps[Candidates]:
+    """A search that keeps its candidates. With `confirm_all`, any of them could be returned."""
+    watch, pipeline = Stopwatch(), _routed(pipeline, question)
+    candidates = Candidates(pipeline, question.text, watch)
+    yield from _gather(pipeline, question, candidates, watch)
+    if confirm_all:
+        yield from _confirm(pipeline, question, candidates, watch, 2 * pipeline.options.width)
+    return candidates
+
+
+def _routed(pipeline: "Pipeline", question: Question) -> "Pipeline":
+    options = pipeline.options.for_query(question.text)
+    return pipeline if options is pipeline.options else replace(pipeline, options=options)
+
+
 def _gather(
     pipeline: "Pipeline", question: Question, candidates: Candidates, watch: Stopwatch
 ) -> Steps[None]:
+    options = pipeline.options
+    if pipeline.source is not None and question.recording:
+        candidates.fetched = question.recording.cut_to(options.width)
     # Embedding services reject a blank query.
-    if pipeline.source is not None and (question.has_vector or question.text.strip()):
+    elif pipeline.source is not None and (question.has_vector or question.text.strip()):
         with watch.stage("vector"):
             yield from _ask_vectors(pipeline, pipeline.source, question, candidates)
     candidates.rank()
+    yield from _confirm(pipeline, question, candidates, watch, options.finalists)
+    if options.reranker is not None and question.text.strip():
+        with watch.stage("rerank"):
+            yield from _rerank(pipeline, _encodable(question.text), candidates)
+
+
+def _confirm(
+    pipeline: "Pipeline", question: Question, candidates: Candidates, watch: Stopwatch, count: int
+) -> Steps[None]:
     # The store is the truth: look up each finalist that only BM25 found. Runners-up go along, so
     # that losing a finalist seldom costs a second call.
-    reach = pipeline.options.k
-    while candidates.unconfirmed(pipeline.options.k):
+    reach = count
+    while candidates.unconfirmed(count):
         reach *= 2
         ids = candidates.unconfirmed(reach)
         with watch.stage("confirm"):
-            found = yield from look_up(pipeline, ids)
+            if question.recording:
+                found = yield from recall(pipeline, ids, question.recording.looked_up)
+            else:
+                found = yield from look_up(pipeline, ids)
         if found is None:
             break
         candidates.correct(ids, found)
 
 
-def _ask_vectors(
-    pipeline: "Pipeline", source: VectorSource, question: Question, candidates: Candidates
-) -> Steps[None]:
+def _rerank(pipeline: "Pipeline", text: str, candidates: Candidates) -> Steps[None]:
+    if passages := candidates.finalists():
+        reranker, threads = as_reranker(pipeline.options.reranker), Threads()
+        scores = yield Call(
+            lambda: reranker.scores(text, passages),
+            lambda: reranker.ascores(text, passages, threads),
+            threads,
+            None,
+        )
+        candidates.rerank(scores)
+
+
+def _encodable(text: str) -> str:
+    """Models' tokenizers reject a lone surrogate."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _vector_call(pipeline: "Pipeline", source: VectorSource, question: Question) -> Call:
     options, threads = pipeline.options, pipeline.searches
-    # Embedding tokenizers reject a lone surrogate.
-    text = question.text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     query = VectorQuery(
-        text,
+        _encodable(question.text),
         options.width,
         question.context,
         threads,
         pipeline.scope,
         inline=options.vector_timeout is None,
     )
+    return Call(
+        lambda: fetch(source, query, pipeline.filter),
+        lambda: afetch(source, query, pipeline.filter),
+        threads,
+        None if isinstance(source, GivenHits) else options.vector_timeout,
+    )
+
+
+def _ask_vectors(
+    pipeline: "Pipeline", source: VectorSource, question: Question, candidates: Candidates
+) -> Steps[None]:
+    options, call = pipeline.options, _vector_call(pipeline, source, question)
     try:
-        candidates.fetched = yield Call(
-            lambda: fetch(source, query, pipeline.filter),
-            lambda: afetch(source, query, pipeline.filter),
-            threads,
-            None if isinstance(source, GivenHits) else options.vector_timeout,
-            candidates.prepare,
-        )
+        candidates.fetched = yield call._replace(meanwhile=candidates.prepare)
     except Exception as error:
         if "same thread" in str(error):
             error.add_note("A store that is bound to one thread needs vector_timeout=None.")
@@ -132,6 +194,17 @@ def _is_valid(pipeline: "Pipeline", id: str) -> bool:
         return bool(pipeline.mirror.store and pipeline.mirror.store.canonical(id))
     except ValueError:
         return False
+
+
+def recall(
+    pipeline: "Pipeline", ids: list[str], known: dict[str, Passage | None]
+) -> Steps[dict[str, Passage] | None]:
+    """`look_up`, asking the store only for what is not yet `known`, and adding to that."""
+    if new := [id for id in ids if id not in known]:
+        if (found := (yield from look_up(pipeline, new))) is None:
+            return None
+        known.update((id, found.get(id)) for id in new)
+    return {id: passage for id in ids if (passage := known[id])}
 
 
 def look_up(pipeline: "Pipeline", ids: list[str]) -> Steps[dict[str, Passage] | None]:

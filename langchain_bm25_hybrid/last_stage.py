@@ -1,0 +1,30 @@
+"""LangChain's document compressors as `reranker=`."""
+
+from collections.abc import Sequence
+
+from langchain_core.documents import BaseDocumentCompressor
+
+from bm25_hybrid import Passage
+from bm25_hybrid.ranking.reranking import Ranked, Reranker, Scores, scores_from_order
+
+from .convert import to_document
+
+
+class CompressorStage(Reranker):
+    def __init__(self, compressor: BaseDocumentCompressor) -> None:
+        self._compressor = compressor
+
+    def scores(self, query: str, passages: Sequence[Passage]) -> Scores:
+        compressor = self._compressor
+        # Its default, often 3, would cut the result short of k.
+        if "top_n" in type(compressor).model_fields:
+            compressor = compressor.model_copy(update={"top_n": len(passages)})
+        documents = list(map(to_document, passages))
+        given = [Ranked(each.id, each.page_content) for each in documents]
+        return scores_from_order(
+            given,
+            (
+                Ranked(each.id, each.page_content, each.metadata.get("relevance_score"))
+                for each in compressor.compress_documents(documents, query)
+            ),
+        )

@@ -1,0 +1,30 @@
+"""LlamaIndex's node postprocessors as `reranker=`."""
+
+from collections.abc import Sequence
+
+from llama_index.core.postprocessor.types import BaseNodePostprocessor
+from llama_index.core.schema import NodeWithScore, QueryBundle
+
+from bm25_hybrid import Passage
+from bm25_hybrid.ranking.reranking import Ranked, Reranker, Scores, scores_from_order
+
+from .convert import to_node
+
+
+class PostprocessorStage(Reranker):
+    def __init__(self, postprocessor: BaseNodePostprocessor) -> None:
+        self._postprocessor = postprocessor
+
+    def scores(self, query: str, passages: Sequence[Passage]) -> Scores:
+        postprocessor = self._postprocessor
+        # Its default, often 2, would cut the result short of k.
+        if "top_n" in type(postprocessor).model_fields:
+            postprocessor = postprocessor.model_copy(update={"top_n": len(passages)})
+        nodes = [NodeWithScore(node=to_node(each)) for each in passages]
+        given = list(map(_ranked, nodes))
+        returned = postprocessor.postprocess_nodes(nodes, QueryBundle(query))
+        return scores_from_order(given, map(_ranked, returned))
+
+
+def _ranked(hit: NodeWithScore) -> Ranked:
+    return Ranked(hit.node_id, hit.get_content(), hit.score)
