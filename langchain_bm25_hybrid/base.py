@@ -1,28 +1,35 @@
 """What both retrievers share."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, Self
 
 from langchain_core.callbacks import (
     AsyncCallbackManagerForRetrieverRun,
     CallbackManagerForRetrieverRun,
 )
-from langchain_core.documents import Document
+from langchain_core.documents import BaseDocumentCompressor, Document
 from langchain_core.indexing import DeleteResponse, DocumentIndex, UpsertResponse
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, SkipValidation
 
-from bm25_hybrid import Changes, Explanation, Index, SearchResult, checks
+from bm25_hybrid import Changes, Evaluation, Explanation, Index, SearchResult, Tuning, checks
+from bm25_hybrid.evaluation.evaluate import evaluate
+from bm25_hybrid.evaluation.tune import CONFIDENCE, tune
 from bm25_hybrid.filters import FilterSpec
 from bm25_hybrid.ranking.pipeline import Pipeline
+from bm25_hybrid.ranking.reranking import as_reranker
 from bm25_hybrid.ranking.steps import Question
 
 from .configured import Configured
 from .convert import to_document, to_documents, to_passage
+from .last_stage import CompressorStage
 
 Config = RunnableConfig | None
+
+as_reranker.register(BaseDocumentCompressor, CompressorStage)
 
 
 def split_fields(options: dict[str, Any]) -> dict[str, Any]:
@@ -40,6 +47,8 @@ class PipelineRetriever(Configured, DocumentIndex):
 
     configurable: dict[str, Any] = Field(default_factory=dict, repr=False)
     """What was bound when `scoped` or `with_options` made this retriever."""
+    reranker: Any = Field(default=None, repr=False)
+    rerank_k: SkipValidation[int] = 10
 
     @property
     def index(self) -> Index:
@@ -62,6 +71,41 @@ class PipelineRetriever(Configured, DocumentIndex):
         self, query: str, expected: str | None = None, *, config: Config = None, **options: Any
     ) -> Explanation:
         return await self._with(options).aexplain(self._question(query, config), expected)
+
+    def evaluate(
+        self,
+        questions: Any,
+        *,
+        source_key: str | None = None,
+        config: Config = None,
+        **options: Any,
+    ) -> Evaluation:
+        """Score vectors, BM25 and the hybrid on labelled questions; see docs/evaluation.md."""
+        return evaluate(
+            self._with(options), questions, partial(self._question, config=config), source_key
+        )
+
+    def tune(
+        self,
+        questions: Any,
+        *,
+        metric: str = "ndcg",
+        grid: Mapping[str, Iterable[Any]] | None = None,
+        confidence: float = CONFIDENCE,
+        source_key: str | None = None,
+        config: Config = None,
+        **options: Any,
+    ) -> Tuning:
+        """Look for better settings: `with_options(**result.settings)` applies them."""
+        return tune(
+            self._with(options),
+            questions,
+            partial(self._question, config=config),
+            source_key,
+            metric,
+            grid,
+            confidence,
+        )
 
     def scoped(self, filter: FilterSpec, *, config: Config = None) -> Self:
         """A read-only retriever that can never see past `filter`."""

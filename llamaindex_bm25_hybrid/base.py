@@ -2,20 +2,27 @@
 
 import asyncio
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
 from llama_index.core import Settings
 from llama_index.core.base.base_retriever import BaseRetriever
+from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.schema import BaseNode, NodeWithScore, QueryBundle, QueryType
 
-from bm25_hybrid import Changes, Explanation, Index, SearchResult, checks
+from bm25_hybrid import Changes, Evaluation, Explanation, Index, SearchResult, Tuning, checks
+from bm25_hybrid.evaluation.evaluate import evaluate
+from bm25_hybrid.evaluation.tune import CONFIDENCE, tune
 from bm25_hybrid.ranking.pipeline import Pipeline
+from bm25_hybrid.ranking.reranking import as_reranker
 from bm25_hybrid.ranking.steps import Question
 
 from .convert import core_options, filterable, to_nodes, to_passages
 from .filters import to_core_filter
+from .last_stage import PostprocessorStage
+
+as_reranker.register(BaseNodePostprocessor, PostprocessorStage)
 
 _FRAMEWORK_ARGUMENTS = ("callback_manager", "object_map", "objects", "verbose")
 
@@ -49,6 +56,8 @@ class PipelineRetriever(BaseRetriever):
     min_strength = Option()
     allow_unconfirmed = Option()
     vector_timeout = Option()
+    reranker = Option()
+    rerank_k = Option()
 
     def __init__(self, pipeline: Pipeline, **arguments: Any) -> None:
         if not isinstance(pipeline, Pipeline):
@@ -86,6 +95,25 @@ class PipelineRetriever(BaseRetriever):
         self, query: QueryType, expected: str | None = None, **options: Any
     ) -> Explanation:
         return await self._with(options).aexplain(_question(query), expected)
+
+    def evaluate(
+        self, questions: Any, *, source_key: str | None = None, **options: Any
+    ) -> Evaluation:
+        """Score vectors, BM25 and the hybrid on labelled questions; see docs/evaluation.md."""
+        return evaluate(self._with(options), questions, _question, source_key)
+
+    def tune(
+        self,
+        questions: Any,
+        *,
+        metric: str = "ndcg",
+        grid: Mapping[str, Iterable[Any]] | None = None,
+        confidence: float = CONFIDENCE,
+        source_key: str | None = None,
+        **options: Any,
+    ) -> Tuning:
+        """Look for better settings: `with_options(**result.settings)` applies them."""
+        return tune(self._with(options), questions, _question, source_key, metric, grid, confidence)
 
     def upsert(self, nodes: Iterable[BaseNode], replace_sources: bool = False) -> Changes:
         """Write to the store and the index. Unchanged nodes are not embedded again.

@@ -1,0 +1,1 @@
+"""Measure a retriever on labelled questions, and choose its settings from them."""

@@ -1,0 +1,119 @@
+"""Whether a change of model, corpus or settings made retrieval worse."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import checks
+from .metrics import METRICS, title
+from .report import Evaluation, QuestionResult
+from .saving import FilePath
+from .statistics import interval
+from .views import Block, Shown, Table, shortened
+
+_MOST_SHOWN = 5
+
+
+class Change(NamedTuple):
+    before: float
+    after: float
+    interval: tuple[float, float]
+    """Of the difference, at 95%."""
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Comparison(Shown):
+    """True if it passed, so `assert comparison, comparison` shows the table on a failure."""
+
+    k: int
+    changes: dict[str, Change]
+    failures: list[str]
+    worse: list[tuple[QuestionResult, QuestionResult]]
+    """Before and after, for each question whose nDCG fell; worst first."""
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def _blocks(self) -> list[Block]:
+        rows = [
+            [
+                title(m, self.k),
+                f"{old:.3f}",
+                f"{new:.3f}",
+                f"{new - old:+.3f}",
+                f"{low:+.3f} to {high:+.3f}",
+            ]
+            for m, (old, new, (low, high)) in self.changes.items()
+        ]
+        blocks: list[Block] = [
+            "PASS" if self.passed else f"FAIL: {' '.join(self.failures)}",
+            Table(["Hybrid", "Before", "After", "Change", "95% interval"], rows),
+        ]
+        if rows := [
+            [shortened(pair[0].text), *(f"{_figure(each, 'ndcg'):.3f}" for each in pair)]
+            for pair in self.worse[:_MOST_SHOWN]
+        ]:
+            blocks.append(
+                Table([f"nDCG@{self.k} fell on {len(self.worse)}", "Before", "After"], rows)
+            )
+        return blocks
+
+
+def compare(
+    before: Evaluation | FilePath,
+    after: Evaluation | FilePath,
+    *,
+    tolerance: float = 0.01,
+    metrics: Sequence[str] = ("ndcg", "recall"),
+) -> Comparison:
+    """Fail if one of `metrics` fell by more than `tolerance`, or questions or labels went missing.
+
+    Questions that only `after` has are left out.
+    """
+    checks.number("tolerance", tolerance, most=1)
+    metrics = [metrics] if isinstance(metrics, str) else list(metrics)
+    for metric in metrics or [""]:
+        checks.choice("Each of metrics", metric, METRICS)
+    old, new = (e if isinstance(e, Evaluation) else Evaluation.load(e) for e in (before, after))
+    if old.k != new.k:
+        raise ValueError(f"The reports have k={old.k} and k={new.k}. Evaluate both at one k.")
+    # An id only tells equal texts apart: a rebuilt dataset may have new ones.
+    by_id = {(each.text, each.id): each for each in new.questions}
+    by_text = {each.text: each for each in new.questions}
+    pairs = [
+        (each, by_id.get((each.text, each.id), by_text[each.text]))
+        for each in old.questions
+        if each.text in by_text
+    ]
+    if not pairs:
+        raise ValueError("The reports have no question in common. Evaluate the same questions.")
+
+    changes, failures = {}, []
+    for metric in METRICS:
+        was, now = np.array([[_figure(each, metric) for each in pair] for pair in pairs]).T
+        changes[metric] = Change(float(was.mean()), float(now.mean()), interval(now - was, 0.95))
+        if metric in metrics and (drop := was.mean() - now.mean()) > tolerance + 1e-12:
+            failures.append(f"{title(metric, old.k)} fell by {drop:.3f}, more than {tolerance:g}.")
+    # Deleting the answers to hard questions would otherwise raise the means.
+    if lost := [each.text for each in old.questions if each.text not in by_text]:
+        failures.append(f"Questions no longer scored: {len(lost)}, such as {lost[0]!r}.")
+    known = {label for each in old.questions for label in each.relevant}
+    if gone := [label for label in new.unknown if label in known]:
+        failures.append(f"Labels no longer found: {len(gone)}, such as {gone[0]!r}.")
+    return Comparison(
+        old.k, changes, failures, sorted((each for each in pairs if _gain(each) < -1e-9), key=_gain)
+    )
+
+
+def _figure(question: QuestionResult, metric: str) -> float:
+    return question.outcomes["hybrid"].metrics[metric]
+
+
+def _gain(pair: tuple[QuestionResult, QuestionResult]) -> float:
+    return _figure(pair[1], "ndcg") - _figure(pair[0], "ndcg")

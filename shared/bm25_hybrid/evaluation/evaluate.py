@@ -1,0 +1,92 @@
+"""Score each side and the hybrid on the same recorded questions."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ..passage import Passage
+from ..progress import progress
+from ..ranking.pipeline import Pipeline
+from ..ranking.routing import has_identifier
+from .labels import labels_met
+from .metrics import measure
+from .reading import read_questions
+from .replay import Ask, Case, Run, record, strict
+from .report import Evaluation, Outcome, QuestionResult
+from .settings import described, settings_of
+
+
+def evaluate(pipeline: Pipeline, questions: Any, ask: Ask, source_key: str | None) -> Evaluation:
+    pipeline = strict(pipeline)
+    return scored(pipeline, record(pipeline, read_questions(questions), ask, source_key), ask)
+
+
+def scored(pipeline: Pipeline, run: Run, ask: Ask) -> Evaluation:
+    systems, k = _systems(pipeline), pipeline.options.k
+    results, refusals = [], []
+    with progress("Scoring", len(run.answerable), " questions") as advance:
+        for case in run.answerable:
+            assert case.question.recording
+            nearest = case.question.recording.cut_to(pipeline.options.width).hits
+            passages = [hit.passage for hit in nearest]
+            outcomes = {"vectors": _outcome(case, run, passages, passages, k)}
+            for name, system in systems.items():
+                candidates = case.searched(system)
+                result = candidates.result()
+                among = [hit.passage for hit in candidates.hits]
+                outcomes[name] = _outcome(case, run, [hit.passage for hit in result], among, k)
+                if name == "hybrid":
+                    refusals.append(result.status.refused)
+            text = case.labelled.text
+            kind = case.labelled.kind or ("identifier" if has_identifier(text) else "no identifier")
+            explain = partial(_explain, pipeline, ask)
+            best = max(case.grades, key=case.grades.__getitem__)
+            example = run.examples.get(best, best)
+            results.append(
+                QuestionResult(
+                    text, case.labelled.id, kind, case.grades, example, outcomes, explain
+                )
+            )
+            advance(1)
+    unranked = pipeline.with_options(reranker=None)
+    return Evaluation(
+        k,
+        described(settings_of(pipeline)),
+        results,
+        unknown=run.unknown,
+        unseen=run.unseen,
+        skipped=run.skipped,
+        refused=sum(refusals),
+        unanswerable={
+            case.labelled.text: not case.searched(unranked).result() for case in run.unanswerable
+        },
+    )
+
+
+def _systems(pipeline: Pipeline) -> dict[str, Pipeline]:
+    plain = pipeline.with_options(reranker=None, min_strength=0.0)
+    systems = {}
+    if pipeline.has_index:
+        # Half of fetch_k, as BM25 alone keeps twice its k as candidates.
+        k = max(pipeline.options.k, pipeline.options.width // 2)
+        systems["bm25"] = replace(plain.with_options(k=k, vector_weight=0.0), source=None)
+    systems["rerank only"] = plain.with_options(candidates="vector")
+    if pipeline.options.reranker is not None:
+        systems["no reranker"] = pipeline.with_options(reranker=None)
+    return systems | {"hybrid": pipeline}
+
+
+def _outcome(case: Case, run: Run, hits: list[Passage], among: list[Passage], k: int) -> Outcome:
+    met = labels_met(hits[:k], case.grades, run.source_keys)
+    figures = {
+        name: float(value) for name, value in measure(met, list(case.grades.values()), k).items()
+    }
+    figures["found"] = float((labels_met(among, case.grades, run.source_keys) >= 0).any())
+    labels = list(case.grades)
+    return Outcome(
+        [hit.id for hit in hits[:k]], [labels[at] if at >= 0 else None for at in met], figures
+    )
+
+
+def _explain(pipeline: Pipeline, ask: Ask, text: str, expected: str | None) -> Any:
+    return pipeline.explain(ask(text), expected)

@@ -1,0 +1,133 @@
+"""Score many settings on recorded questions."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from .. import checks
+from ..progress import progress
+from ..ranking.fusion import fused_orders
+from ..ranking.pipeline import Pipeline
+from ..ranking.routing import ByIdentifier
+from .labels import labels_met
+from .metrics import Floats, measure
+from .replay import Run
+from .settings import settings_of
+
+GRID: dict[str, tuple[Any, ...]] = {
+    "vector_weight": (*(n / 10 for n in range(11)), ByIdentifier(), ByIdentifier(absent=0.7)),
+    "fusion": ("strength", "minmax", "rrf"),
+    "rrf_k": (10, 60),
+    "fetch_k": (20, 50, 100),
+    "k1": (0.9, 1.5, 2.0),
+    "b": (0.4, 0.75, 0.9),
+    "field_weight": (1.0, 2.0, 4.0),
+}
+Settings = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """Every search is fused in every way, at every weight. What is in force comes first."""
+
+    searches: list[Settings]
+    """Each of these costs a BM25 search for every question; the others are arithmetic."""
+    fusions: list[Settings]
+    weights: list[Any]
+
+    def settings(self) -> list[Settings]:
+        return [
+            {"vector_weight": weight} | fusion | search
+            for search, fusion, weight in product(self.searches, self.fusions, self.weights)
+        ]
+
+
+def plan(pipeline: Pipeline, grid: Mapping[str, Iterable[Any]] | None) -> Plan:
+    values, now = _values(pipeline, grid or {}), settings_of(pipeline)
+    base = {name: now[name] for name in ("fetch_k", "k1", "b", "fields")}
+    changes: list[Settings] = [{}]
+    changes += [{"k1": k1, "b": b} for k1, b in product(values["k1"], values["b"])]
+    if pipeline.source and pipeline.source.depth is not None:
+        changes += [{"fetch_k": each} for each in values["fetch_k"]]
+    changes += [{"fields": dict.fromkeys(now["fields"], each)} for each in values["field_weight"]]
+    fusions = [{"fusion": now["fusion"], "rrf_k": now["rrf_k"]}] + [
+        {"fusion": fusion, "rrf_k": rrf_k}
+        for fusion in values["fusion"]
+        for rrf_k in (values["rrf_k"] if fusion == "rrf" else [now["rrf_k"]])
+    ]
+    return Plan(
+        _distinct(base | each for each in changes),
+        _distinct(fusions),
+        _distinct([now["vector_weight"], *values["vector_weight"]]),
+    )
+
+
+def without_idle_fields(plan: Plan, run: Run) -> Plan:
+    """Field weights are not worth a search where no passage in sight has a field."""
+    fields = plan.searches[0]["fields"]
+    recordings = (case.question.recording for case in run.answerable)
+    hits = (hit for each in recordings if each for hit in each.fetched.hits)
+    if any(hit.passage.metadata.get(name) for hit in hits for name in fields):
+        return plan
+    searches = [each for each in plan.searches if each["fields"] == fields]
+    return Plan(searches, plan.fusions, plan.weights)
+
+
+def sweep(pipeline: Pipeline, run: Run, plan: Plan, metric: str) -> Floats:
+    """The metric by question and setting, in the order of `plan.settings()`."""
+    assert pipeline.source is not None
+    cases, k, is_distance = run.answerable, pipeline.options.k, pipeline.source.is_distance
+    # Between 0 and 1, so that both sides put candidates forward.
+    plain = pipeline.with_options(reranker=None, min_strength=0.0, vector_weight=0.5)
+    is_union = plain.has_index and plain.options.candidates == "union"
+    fusions = [plain.options.updated(**each) for each in plan.fusions]
+    weighted = [plain.options.updated(vector_weight=each) for each in plan.weights]
+    weights = np.array(
+        [[each.for_query(case.labelled.text).weights for each in weighted] for case in cases]
+    )
+    table = np.zeros((len(cases), len(plan.searches), len(fusions), len(weighted)))
+    with progress("Tuning", len(cases) * len(plan.searches), " searches") as advance:
+        # Settings outside, so that each view's cache of postings serves all the questions.
+        for column, settings in enumerate(plan.searches):
+            view = plain.with_options(**settings)
+            for row, case in enumerate(cases):
+                found = case.searched(view, confirm_all=True)
+                assert found.fetched is not None
+                passages, orders = fused_orders(
+                    found.fetched.hits, is_distance, found.keyword, fusions, weights[row], is_union
+                )
+                met = np.append(labels_met(passages, case.grades, run.source_keys), -1)
+                table[row, column] = measure(met[orders], list(case.grades.values()), k)[metric]
+                advance(1)
+    return table.reshape(len(cases), -1)
+
+
+def _values(pipeline: Pipeline, grid: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
+    """Checked before any question is embedded."""
+    if not isinstance(grid, Mapping):
+        raise TypeError(f'grid must be a dict such as {{"k1": [1.2, 1.5]}}, not {grid!r}.')
+    checks.known(grid, GRID)
+    values, now = {}, settings_of(pipeline)
+    for name, given in (GRID | dict(grid)).items():
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            raise TypeError(f"grid[{name!r}] must be a list of values to try: [{given!r}].")
+        values[name] = [each.item() if isinstance(each, np.generic) else each for each in given]
+        for each in values[name]:
+            if name == "field_weight" or each is None:
+                checks.number(name, each)
+            else:
+                pipeline.with_options(**{name: each})
+        if not values[name] and name in now:
+            values[name] = [now[name]]
+    return values
+
+
+def _distinct(values: Iterable[Any]) -> list[Any]:
+    kept: list[Any] = []
+    for each in values:
+        if each not in kept:
+            kept.append(each)
+    return kept

@@ -1,0 +1,110 @@
+"""Sweep the settings, and change them only for a gain that holds on held-out questions."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from .. import checks
+from ..ranking.pipeline import Pipeline
+from . import statistics, sweep
+from .evaluate import scored
+from .metrics import METRICS, Floats
+from .reading import read_questions
+from .replay import Ask, Case, Run, record, strict
+from .sweep import Settings
+from .threshold import Threshold, suggest
+from .tuning import Tuning
+
+CONFIDENCE = 0.9
+"""Only the lower end decides, so this is a one-sided test at 5%."""
+_FEWEST = 2 * statistics.FOLDS
+
+
+def tune(
+    pipeline: Pipeline,
+    questions: Any,
+    ask: Ask,
+    source_key: str | None,
+    metric: str,
+    grid: Mapping[str, Iterable[Any]] | None,
+    confidence: float,
+) -> Tuning:
+    pipeline = strict(pipeline)
+    checks.choice("metric", metric, METRICS)
+    if not 0 < checks.number("confidence", confidence, most=1) < 1:
+        raise ValueError(f"confidence must be between 0 and 1, such as 0.9, not {confidence!r}.")
+    labelled, plan = read_questions(questions), sweep.plan(pipeline, grid)
+    _require_enough({each.text for each in labelled if each.relevant})
+    widest = pipeline.with_options(fetch_k=max(each["fetch_k"] for each in plan.searches))
+    run = record(widest, labelled, ask, source_key)
+    texts = [case.labelled.text for case in run.answerable]
+    _require_enough(set(texts))
+
+    plan = sweep.without_idle_fields(plan, run)
+    table, tried = sweep.sweep(pipeline, run, plan, metric), plan.settings()
+    best, gain, (low, high) = decide(table, tried, texts, confidence)
+    chosen = tried[best if low > 0 else 0]
+    settings = _changes(chosen, tried[0])
+    tuned = pipeline.with_options(**settings)
+    before = scored(pipeline, run, ask)
+    return Tuning(
+        settings=settings,
+        metric=metric,
+        gain=gain,
+        interval=(low, high),
+        confidence=confidence,
+        switch_off=_idle_side(chosen["vector_weight"], pipeline),
+        threshold=_threshold(tuned, run),
+        before=before,
+        after=scored(tuned, run, ask) if settings else before,
+        sweep=[
+            each | {metric: mean} for each, mean in zip(tried, table.mean(0).tolist(), strict=True)
+        ],
+    )
+
+
+def decide(
+    table: Floats, tried: Sequence[Settings], texts: Sequence[str], confidence: float
+) -> tuple[int, float, tuple[float, float]]:
+    """The best column, and what choosing in that way gains on held-out folds, with its interval."""
+    # Of equals, the one that changes least.
+    distances = np.array([len(_changes(each, tried[0])) for each in tried])
+    order = np.argsort(distances, kind="stable")
+    gains = table[:, order] - table[:, :1]
+    one_sided = [at for at, column in enumerate(order) if tried[column]["vector_weight"] in (0, 1)]
+    held_out = statistics.held_out(gains, statistics.folds_of(texts), one_sided)
+    best = int(order[statistics.choose(gains, one_sided)])
+    return best, float(held_out.mean()), statistics.interval(held_out, confidence)
+
+
+def _changes(settings: Settings, now: Settings) -> Settings:
+    return {name: value for name, value in settings.items() if value != now[name]}
+
+
+def _require_enough(texts: set[str]) -> None:
+    if len(texts) < _FEWEST:
+        raise ValueError(
+            f"tune needs at least {_FEWEST} different answerable questions with known ids, and has "
+            f"{len(texts)}. Label more (50 or so), or use evaluate."
+        )
+
+
+def _idle_side(vector_weight: object, pipeline: Pipeline) -> Literal["vectors", "bm25"] | None:
+    if vector_weight == 1:
+        return "bm25"
+    # In re-ranking, the vectors still find the candidates.
+    is_union = pipeline.has_index and pipeline.options.candidates == "union"
+    return "vectors" if vector_weight == 0 and is_union else None
+
+
+def _threshold(pipeline: Pipeline, run: Run) -> Threshold | None:
+    plain = pipeline.with_options(reranker=None)
+
+    def strengths(cases: list[Case]) -> Floats:
+        ordered = sorted(cases, key=lambda case: case.labelled.text)
+        return np.array([case.searched(plain).result().strength for case in ordered])
+
+    if not run.unanswerable:
+        return None
+    return suggest(strengths(run.answerable), strengths(run.unanswerable))

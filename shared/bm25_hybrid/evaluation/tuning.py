@@ -1,0 +1,105 @@
+"""What `tune` returns."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from . import plots, saving
+from .metrics import METRICS, title
+from .report import Evaluation, Figures
+from .settings import described
+from .threshold import Threshold
+from .views import Block, Shown, Table, optional
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Tuning(Shown):
+    settings: dict[str, Any]
+    """For `retriever.with_options(**settings)`. Empty where the settings in force should stay."""
+    metric: str
+    gain: float
+    """In `metric`, on questions that had no say in the choice."""
+    interval: tuple[float, float]
+    confidence: float
+    switch_off: Literal["vectors", "bm25"] | None
+    threshold: Threshold | None
+    """A suggestion, and not among `settings`, as refusing is the application's decision."""
+    before: Evaluation
+    after: Evaluation
+    """With `settings`, on the questions that chose them, so it flatters them."""
+    sweep: list[dict[str, Any]]
+    """Each setting tried, with its mean `metric`. Those in force come first."""
+
+    @property
+    def min_strength(self) -> float | None:
+        return self.threshold.min_strength if self.threshold else None
+
+    @property
+    def advice(self) -> str:
+        if not self.settings:
+            return "Keep the current settings: no other beat them by more than chance."
+        arguments = ", ".join(f"{name}={value!r}" for name, value in self.settings.items())
+        lead = {
+            "bm25": "Switch BM25 off: the vectors do as well or better alone. ",
+            "vectors": "Switch the vectors off: BM25 does as well or better alone, and a "
+            "BM25Retriever would save the embedding calls too. ",
+            None: "",
+        }
+        return f"{lead[self.switch_off]}Use retriever.with_options({arguments})."
+
+    def to_pandas(self) -> Any:
+        """The sweep, best first."""
+        frame = optional("pandas").DataFrame(self.sweep)
+        return frame.sort_values(self.metric, ascending=False, kind="stable")
+
+    def plot(self) -> Any:
+        """A Matplotlib figure of the sweep."""
+        name = title(self.metric, self.before.k)
+        return plots.sweep_figure(self.sweep, self.settings, self.metric, name)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "advice": self.advice,
+            "settings": described(self.settings),
+            "metric": self.metric,
+            "gain": self.gain,
+            "interval": list(self.interval),
+            "confidence": self.confidence,
+            "switch_off": self.switch_off,
+            "threshold": self.threshold and asdict(self.threshold),
+            "before": self.before.to_dict(),
+            "after": self.after.to_dict(),
+            "sweep": list(map(described, self.sweep)),
+        }
+
+    def save(self, path: saving.FilePath) -> None:
+        saving.write(path, self.to_dict())
+
+    def _blocks(self) -> list[Block]:
+        before, k, (low, high) = self.before.metrics, self.before.k, self.interval
+        shown: Figures = {name: before[name] for name in ("vectors", "bm25") if name in before}
+        shown["current"] = before["hybrid"]
+        if self.settings:
+            shown["tuned"] = self.after.metrics["hybrid"]
+        blocks: list[Block] = [
+            self.advice,
+            f"Tried {len(self.sweep)} settings. On held-out questions, tuning changed "
+            f"{title(self.metric, k)} by {self.gain:+.3f} "
+            f"({self.confidence:.0%} interval {low:+.3f} to {high:+.3f}).",
+            Table(
+                [f"All {len(self.before.questions)} questions", *(title(m, k) for m in METRICS)],
+                [[name, *(f"{of[m]:.3f}" for m in METRICS)] for name, of in shown.items()],
+            ),
+        ]
+        if threshold := self.threshold:
+            blocks.append(
+                f"min_strength={threshold.min_strength:g} would refuse about "
+                f"{threshold.unanswerable_refused:.0%} of unanswerable questions and "
+                f"{threshold.answerable_refused:.0%} of answerable ones."
+            )
+        elif self.before.unanswerable:
+            blocks.append("No min_strength tells these unanswerable questions from the others.")
+        if "reranker" in self.before.settings:
+            blocks.append("The sweep ran without the reranker; the table includes it.")
+        if self.before.settings["min_strength"]:
+            blocks.append("The sweep ran without min_strength; the table includes it.")
+        return [*blocks, *self.after.notes()]
