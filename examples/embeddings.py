@@ -1,4 +1,4 @@
-"""Sentence embeddings on the CPU, with no torch and no API key."""
+"""Sentence embeddings and a cross-encoder on the CPU, with no torch and no API key."""
 
 import os
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from .bert import Bert
 
 ENGLISH = "Xenova/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
 # The lengths that sentence-transformers uses. The English tokenizer.json says 128 instead.
 MAX_TOKENS = {ENGLISH: 256, MULTILINGUAL: 128}
@@ -65,6 +66,26 @@ class OnnxEmbeddings(Embeddings):
         return vectors
 
 
+class CrossEncoder:
+    """A BERT cross-encoder as a function (query, texts) -> scores, for `reranker=`."""
+
+    def __init__(self, model_name: str = CROSS_ENCODER, max_tokens: int = 512) -> None:
+        tokenizer = Tokenizer.from_file(_download(model_name, "tokenizer.json"))
+        tokenizer.truncation = Truncation(max_tokens)
+        tokenizer.padding = None
+        self._tokenizer = tokenizer.compile()
+        self._model = _numpy_encoder(model_name)
+
+    def __call__(self, query: str, texts: list[str]) -> list[float]:
+        pairs = self._tokenizer.encode_batch(
+            [(query, text.encode(errors="replace").decode()) for text in texts]
+        )
+        return [
+            self._model.classify(np.array([pair.ids]), np.array([pair.type_ids])).item()
+            for pair in pairs
+        ]
+
+
 def _download(model_name: str, filename: str) -> str:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
@@ -92,6 +113,6 @@ def _onnx_encoder(model_name: str) -> Encoder:
     return encode
 
 
-def _numpy_encoder(model_name: str) -> Encoder:
+def _numpy_encoder(model_name: str) -> Bert:
     """From the model's original weights, since not every hub mirror carries its ONNX export."""
     return Bert(_download(model_name, "config.json"), _download(model_name, "model.safetensors"))
