@@ -14,10 +14,12 @@ from ..backends import DELETING, backend, document, passage, uid
 from .helpers import CORPUS, STEPS, cite, client, step, texts
 
 ACME = {"tenant": "acme"}
+RIVAL = ["merger", "BLUEFIN", "margin"]
 
 
-def everything(tools):
-    return str(
+def seen(tools, *words):
+    """Those of the words that any tool shows."""
+    replies = str(
         [
             tools.every("search", query="E42 recall margin refunds"),
             tools("list"),
@@ -27,13 +29,14 @@ def everything(tools):
             tools("neighbors", id=tools.best("取出")["id"]),
         ]
     )
+    return [each for each in words if each in replies]
 
 
 @pytest.mark.parametrize("where", ["constructor", "scoped", "as_tools", "run"])
 def test_a_filter_binds_every_tool(store, index, where):
     open_tools = client(store.hybrid())
     secret = open_tools.best("BLUEFIN")
-    assert all(each in everything(open_tools) for each in ("merger", "BLUEFIN", "margin"))
+    assert seen(open_tools, *RIVAL) == RIVAL
 
     def given(at):
         return {"filter": ACME} if where == at else {}
@@ -41,7 +44,7 @@ def test_a_filter_binds_every_tool(store, index, where):
     retriever = store.hybrid(index=index, **given("constructor"))
     tools = client(retriever.scoped(ACME) if given("scoped") else retriever, **given("as_tools"))
     with tools.run(**given("run")) as run:
-        assert not any(each in everything(tools) for each in ("merger", "BLUEFIN", "margin"))
+        assert not seen(tools, *RIVAL)
         unknown = tools("neighbors", id="0123456789-abcdef")
         assert "not found" in unknown["error"]
         assert tools("neighbors", id=secret["id"]) == unknown
@@ -103,11 +106,11 @@ def test_what_left_the_store_is_never_read_back(name, tmp_path):
     store = backend(name, CORPUS)
     tools = client(store.hybrid(index=tmp_path / "kb.db"), filter=ACME)
     hit = tools.best("E42")
-    assert all(each in everything(tools) for each in ("faq", *STEPS))
+    assert seen(tools, "faq", *STEPS) == ["faq", *STEPS]
     # Behind the index's back: two deleted, one given to another tenant, one edited.
     store.delete([uid("faq"), uid("step2"), uid("step3"), uid("step0")])
     store.add([step(3, tenant="rival"), step(0, "关闭电源")])
-    assert not any(each in everything(tools) for each in ("faq", STEPS[0], STEPS[2], STEPS[3]))
+    assert not seen(tools, "faq", STEPS[0], STEPS[2], STEPS[3])
     assert texts(tools("neighbors", id=tools.best("取出")["id"])) == [
         "关闭电源",
         STEPS[1],
