@@ -79,6 +79,24 @@ def test_a_run_keeps_its_place_through_writes(name, kind):
     assert sorted(rest[39:]) == sorted(before[50:])
 
 
+@pytest.mark.parametrize("kind", ["hybrid", "reranking"])
+def test_a_reranker_orders_the_first_results_and_reads_no_more(kind):
+    read = []
+
+    def last_first(query, texts):
+        read.extend(texts)
+        return range(len(texts))
+
+    store = backend("langchain/memory", MANY[:70])
+    retriever = getattr(store, kind)(k=7, reranker=last_first, rerank_k=10)
+    tools = client(retriever)
+    with tools.run():
+        found = texts(tools.every("search", query="valve"))
+    assert found[:10] == read[::-1]
+    assert found[:7] == [each.text for each in store.retrieve(retriever, "valve")]
+    assert sorted(found) == sorted(each.text for each in MANY[:70])
+
+
 def test_the_depth_is_limited_and_says_so(monkeypatch):
     monkeypatch.setattr("bm25_hybrid.tools.tiers.DEEPEST", 100)
     tools = client(backend("langchain/memory", MANY).hybrid(), k=50)

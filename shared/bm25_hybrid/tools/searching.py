@@ -72,7 +72,8 @@ def _still_held(
     if all(map(call.view.pipeline.mirror.can_confirm, passages)):
         return (yield from call.view.current(passages))
     # Without a look-up by id, only a search can tell. It is wider, as new hits push old ones down.
-    return {hit.id: hit.passage for hit in (yield from tiers.search(call, query, 2 * width))}
+    width = 2 * max(width, call.view.pipeline.options.width)
+    return {hit.id: hit.passage for hit in (yield from tiers.search(call, query, width))}
 
 
 def _entry(call: ToolCall, query: str, passage: Passage) -> Entry:

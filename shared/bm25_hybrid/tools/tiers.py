@@ -20,6 +20,7 @@ _GROWTH = 4
 class Ranking(NamedTuple):
     hits: tuple[Hit, ...]
     width: int
+    """0 while it holds only the reranker's finalists."""
     latest: SearchResult
     """The search for the last tier."""
 
@@ -33,19 +34,27 @@ class Ranking(NamedTuple):
 
 
 def first_tier(call: ToolCall, query: str) -> Steps[Ranking]:
-    width = call.view.pipeline.options.width
-    result = yield from search(call, query, width)
-    return Ranking(tuple(result), width, result)
+    options = call.view.pipeline.options
+    if options.reranker is not None:
+        # It reads no more than in any other search. The rest follow in the fused order.
+        result = yield from _search(call, query, k=options.finalists)
+        return Ranking(tuple(result), 0, result)
+    result = yield from search(call, query, options.width)
+    return Ranking(tuple(result), options.width, result)
 
 
 def next_tier(call: ToolCall, query: str, ranking: Ranking) -> Steps[Ranking]:
-    width = min(_GROWTH * ranking.width, DEEPEST)
+    width = min(_GROWTH * ranking.width, DEEPEST) or call.view.pipeline.options.width
     result = yield from search(call, query, width)
     known = {hit.id for hit in ranking.hits}
     return Ranking((*ranking.hits, *(hit for hit in result if hit.id not in known)), width, result)
 
 
 def search(call: ToolCall, query: str, width: int) -> Steps[SearchResult]:
+    return _search(call, query, k=width, fetch_k=width, reranker=None)
+
+
+def _search(call: ToolCall, query: str, **options: object) -> Steps[SearchResult]:
     pipeline = call.view.pipeline
-    widened = replace(pipeline, options=pipeline.options.updated(k=width, fetch_k=width))
+    widened = replace(pipeline, options=pipeline.options.updated(**options))
     return (yield from steps.search(widened, call.question(query)))
