@@ -55,7 +55,7 @@ def test_files(tmp_path, name, text):
 
 
 def test_kinds_and_grades(tmp_path):
-    path = saved(tmp_path, "a.csv", "question,relevant,grade,kind\nq,a,2,faq\nq,b,0,\nq,c,,\n")
+    path = saved(tmp_path, "a.csv", "question,relevant,grade,kind\nq,a,2,faq\nq,b,0,\nq,c,1,\n")
     (question,) = read_questions(path)
     assert (question.relevant, question.kind) == ({"a": 2, "c": 1}, "faq")
 
@@ -87,6 +87,7 @@ def test_another_encoding_must_be_named(tmp_path):
         ("a.csv", 'question,relevant\nq,"a\nr,b\n', "quotation marks"),
         ("a.csv", "question,source,doc_id\nq,a,b\n", "'source' and 'doc_id' could each be"),
         ("a.csv", "question,relevant,grade\nq,a,high\n", "line 2: The grade 'high'"),
+        ("a.csv", "question,relevant,grade\nq,a,\n", "line 2: The grade ''"),
         ("a.csv", "question,relevant\n", "no questions"),
         ("a.jsonl", '{"question": "q", "relevant": null}', "line 1: 'q' has the label None"),
         ("a.jsonl", '\n{"question": "q"}', "line 2: A question must look like"),

@@ -106,6 +106,15 @@ def test_unanswerable_questions_give_a_threshold_that_refuses_them():
     assert (list(report.unanswerable.values()), report.refused) == ([True] * 5, 0)
 
 
+def test_no_threshold_is_suggested_that_would_refuse_many_paraphrases():
+    retriever, labelled = lopsided("bm25")
+    labelled |= {f"zebra{'!' * n}": str(n) for n in range(10)}
+    labelled |= {f"fault of the {word} engine": [] for word in ("red", "old", "big", "wet", "hot")}
+    result = retriever.tune(labelled, grid=FUSION_ONLY)
+    assert result.min_strength is None
+    assert "No min_strength" in str(result)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -58,11 +58,15 @@ def sweep_figure(rows: Sequence[Row], changes: Row, metric: str, name: str) -> A
 
 def _difference(row: Row, chosen: Row) -> str:
     changed = described({key: row[key] for key in chosen if row[key] != chosen[key]})
-    if "fields" in changed:
-        return f"field weight {max(changed['fields'].values()):g}"
-    if "vector_weight" in changed:
-        return str(changed["vector_weight"]).replace("present=", "").replace("absent=", "")
-    return ", ".join(f"{key}={value:g}" for key, value in changed.items()) or "no change"
+    if fields := changed.pop("fields", None):
+        changed["field_weight"] = max(fields.values())
+    parts = [
+        value.replace("present=", "").replace("absent=", "")
+        if isinstance(value, str)
+        else f"{key}={value:g}"
+        for key, value in changed.items()
+    ]
+    return ", ".join(parts) or "no change"
 
 
 def _png(figure: Any) -> bytes:

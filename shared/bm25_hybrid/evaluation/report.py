@@ -150,11 +150,15 @@ class Evaluation(Shown):
         except (KeyError, TypeError, AttributeError):
             raise saving.not_a_report(path) from None
 
-    def notes(self) -> list[str]:
-        """What the figures do not show."""
+    def label_notes(self) -> list[str]:
         notes = [label_note(self.unknown, self.unseen)] if self.unknown or self.unseen else []
         if self.skipped:
             notes.append(f"Questions left out, having no known id: {len(self.skipped)}.")
+        return notes
+
+    def _notes(self) -> list[str]:
+        """What the figures do not show."""
+        notes = self.label_notes()
         if "bm25" not in self.questions[0].outcomes:
             notes.append("This retriever has no index, so BM25 only re-ranks and cannot run alone.")
         if self.unanswerable or self.refused:
@@ -191,7 +195,7 @@ class Evaluation(Shown):
                 f"Worse than with vectors alone: {len(worse)}. To see why: .worse[0].explain()",
                 Table(["Rank of the first answer", *metrics], rows),
             ]
-        return [*blocks, *self.notes()]
+        return [*blocks, *self._notes()]
 
 
 def _means(questions: Sequence[QuestionResult]) -> Figures:

@@ -66,7 +66,7 @@ def _question(row: list[str], header: list[str]) -> LabelledQuestion:
             f"{text!r} has no id. Give one, write 'none' if nothing answers it, or remove the row."
         )
     try:
-        grade = float(cells.get("grade") or 1)
+        grade = float(cells.get("grade", 1))
     except ValueError:
         raise ValueError(f"The grade {cells['grade']!r} must be a number like 2 or 0.5.") from None
     return LabelledQuestion(text, dict.fromkeys(ids, grade), kind)

@@ -7,6 +7,9 @@ import numpy as np
 from .metrics import Floats
 from .statistics import FOLDS
 
+# Strength measures shared words, so a higher threshold would turn away every paraphrase.
+MOST_WRONGLY_REFUSED = 0.1
+
 
 @dataclass(frozen=True, slots=True)
 class Threshold:
@@ -40,4 +43,5 @@ def _best(answerable: Floats, unanswerable: Floats) -> float:
     rightly, wrongly = (
         np.searchsorted(np.sort(each), cuts) / len(each) for each in (unanswerable, answerable)
     )
-    return float(cuts[np.round(rightly - wrongly, 12).argmax()])
+    merit = np.where(wrongly <= MOST_WRONGLY_REFUSED, np.round(rightly - wrongly, 12), -1)
+    return float(cuts[merit.argmax()])

@@ -97,9 +97,12 @@ class Tuning(Shown):
                 f"{threshold.answerable_refused:.0%} of answerable ones."
             )
         elif self.before.unanswerable:
-            blocks.append("No min_strength tells these unanswerable questions from the others.")
+            blocks.append(
+                "No min_strength refuses these unanswerable questions without also "
+                "refusing many answerable ones."
+            )
         if "reranker" in self.before.settings:
             blocks.append("The sweep ran without the reranker; the table includes it.")
         if self.before.settings["min_strength"]:
             blocks.append("The sweep ran without min_strength; the table includes it.")
-        return [*blocks, *self.after.notes()]
+        return [*blocks, *self.after.label_notes()]
