@@ -12,9 +12,9 @@ from ..tables import markdown_table
 from . import workloads
 
 
-def serve(path: Path, questions: list[str]) -> list[float]:
+def serve(path: Path, questions: list[str], cache_mb: float | None = None) -> list[float]:
     """The ms to the first answer, the mean ms of the others, and the peak MB."""
-    command = [sys.executable, "-m", f"{__package__}.serve", str(path)]
+    command = [sys.executable, "-m", f"{__package__}.serve", str(path), json.dumps(cache_mb)]
     done = subprocess.run(
         command, input=json.dumps(questions), capture_output=True, text=True, check=True
     )
@@ -27,15 +27,26 @@ def run(folder: Path) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         with Index(path := Path(scratch, "kb.db")) as index:
             index.upsert(Passage(str(at), text) for at, text in enumerate(workload.texts))
-        first, mean, peak = serve(path, questions)
-        row = [
-            "8,200",
-            f"{path.stat().st_size / 2**20:.0f}",
-            f"{first:.0f}",
-            f"{mean:.2f}",
-            f"{peak:.0f}",
-        ]
+        rows = []
+        for cache_mb in (None, 1):
+            first, mean, peak = serve(path, questions, cache_mb)
+            size = path.stat().st_size / 2**20
+            rows.append(
+                [
+                    f"cache_mb={cache_mb}",
+                    f"{size:.0f}",
+                    f"{first:.0f}",
+                    f"{mean:.2f}",
+                    f"{peak:.0f}",
+                ]
+            )
     return markdown_table(
-        ["Passages", "File MB", "First answer ms", f"Mean of {len(questions):,} ms", "Peak MB"],
-        [row],
+        [
+            "8,200 passages",
+            "File MB",
+            "First answer ms",
+            f"Mean of {len(questions):,}, ms",
+            "Peak MB",
+        ],
+        rows,
     )

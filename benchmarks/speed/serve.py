@@ -16,7 +16,7 @@ def peak_megabytes() -> float:
 if __name__ == "__main__":
     first, *others = json.load(sys.stdin)
     started = perf_counter()
-    index = Index(sys.argv[1])
+    index = Index(sys.argv[1], cache_mb=json.loads(sys.argv[2]))
     index.search(first)
     answered = perf_counter()
     for question in others:

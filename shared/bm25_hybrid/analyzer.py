@@ -101,8 +101,9 @@ class Analyzer:
     def occurrences(self, texts: Sequence[str]) -> Occurrences:
         return self._lexer.occurrences(texts)
 
-    def trim(self) -> None:
-        self._lexer.trim()
+    def trim(self, most: int) -> None:
+        """Forget the analysed words, if there are more than `most`."""
+        self._lexer.trim(most)
 
     def locate(self, text: str) -> Iterator[tuple[int, int, int]]:
         return self._lexer.locate(text)

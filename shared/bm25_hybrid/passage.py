@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from hashlib import sha256
 from typing import Any
 
 from . import limits
@@ -60,6 +59,9 @@ def fingerprint(text: str, metadata: Mapping[str, Any]) -> str:
 
 def digest(passage: Passage, ignoring: Collection[str] = ()) -> bytes:
     """The SHA-256 of the text and metadata, unchanged by a trip through a store's JSON."""
+    # It loads OpenSSL, 4 MB that a process which only searches can do without.
+    from hashlib import sha256
+
     present = {k: v for k, v in passage.metadata.items() if v is not None and k not in ignoring}
     return sha256(
         f"{_canonical(present)!r}{passage.text}".encode("utf-8", "surrogatepass")

@@ -58,7 +58,7 @@ ALL = set(STORED)
         ({"$or": [{"x": 5}], "y": 1}, set()),
         ({}, ALL),
     ],
-    ids=str,
+    ids=lambda each: "" if isinstance(each, set) else str(each),
 )
 def test_truth_table(filter, admitted):
     index = Index()
@@ -95,7 +95,7 @@ def nested(depth):
         (lambda each: True, "from_retriever"),
         (nested(100), "64 levels"),
     ],
-    ids=lambda each: str(each)[:30],
+    ids=lambda each: each if isinstance(each, str) else "",
 )
 def test_an_unclear_filter_is_refused_even_on_an_empty_index(filter, named):
     with pytest.raises((TypeError, ValueError), match=named):

@@ -49,5 +49,5 @@ class CustomLexer:
         keys = np.fromiter(map(self.keys.__getitem__, chain.from_iterable(tokens)), np.uint64)
         return Occurrences(keys, np.arange(len(texts)).repeat(lengths), lengths)
 
-    def trim(self) -> None:
-        self.keys.trim()
+    def trim(self, most: int) -> None:
+        self.keys.trim(most)

@@ -102,6 +102,6 @@ class Lexer:
     def occurrences(self, texts: Sequence[str]) -> Occurrences:
         return batch.occurrences(texts, self._packed.__getitem__, self.keys.__getitem__)
 
-    def trim(self) -> None:
+    def trim(self, most: int) -> None:
         for memo in (self._packed, self._token_keys, self._term_keys, self._stemming.memo):
-            memo.trim()
+            memo.trim(most)

@@ -19,7 +19,6 @@ class Memo(dict[str, T]):
             self[text] = value
         return value
 
-    def trim(self) -> None:
-        """Let go of what a large build left behind."""
-        if len(self) > 20_000:
+    def trim(self, most: int) -> None:
+        if len(self) > most:
             self.clear()

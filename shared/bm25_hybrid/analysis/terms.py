@@ -1,7 +1,7 @@
 """Term keys. Every term is one integer, so an index is built by sorting arrays."""
 
-from hashlib import blake2b
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,8 +26,9 @@ class Occurrences(NamedTuple):
 
 
 def word_key(term: str) -> int:
-    digest = blake2b(term.encode("utf-8", "surrogatepass"), digest_size=8).digest()
-    return int.from_bytes(digest) >> 15 | _WORD
+    data = term.encode("utf-8", "surrogatepass")
+    # Forwards and backwards, CRC-32 gives two independent values, and is faster than any digest.
+    return crc32(data) << 17 | crc32(data[::-1]) >> 15 | _WORD
 
 
 def pair_key(left: int, right: int) -> int:

@@ -46,6 +46,7 @@ class Index(Versions):
         metadata_boosts: pairs of a filter and a factor for the passages it admits.
         reindex: analyse a file's passages again with these settings, where they conflict with it.
         read_only: never write to the file.
+        cache_mb: the memory for decoded postings. By default 4 KB a passage, from 8 to 384 MB.
     """
 
     def __init__(
@@ -61,6 +62,7 @@ class Index(Versions):
         metadata_boosts: Iterable[tuple[FilterSpec, float]] | None = None,
         reindex: bool = False,
         read_only: bool = False,
+        cache_mb: float | None = None,
     ) -> None:
         options = {
             "analyzer": analyzer,
@@ -71,6 +73,7 @@ class Index(Versions):
             "fields": fields,
             "metadata_boosts": None if metadata_boosts is None else list(metadata_boosts),
         }
+        self._cache_mb = None if cache_mb is None else checks.number("cache_mb", cache_mb)
         self._storage: Storage
         if path is None:
             if read_only:
@@ -225,7 +228,7 @@ class Index(Versions):
                 settings = (
                     reader.settings if reader and is_same else self._viewed(snapshot.settings)
                 )
-                reader = self._reader = Reader(snapshot, settings)
+                reader = self._reader = Reader(snapshot, settings, cache_mb=self._cache_mb)
             yield reader
 
     def _viewed(self, stored: Settings) -> Settings:

@@ -17,6 +17,7 @@ from .settings import Settings
 from .snapshot import Snapshot
 
 _ENTRY_BYTES = 600
+_BYTES_A_PASSAGE = 4096
 _LONGEST_READ = 10_000
 
 
@@ -63,7 +64,11 @@ class Weighted:
 
 class Reader:
     def __init__(
-        self, snapshot: Snapshot, settings: Settings, average: float | None = None
+        self,
+        snapshot: Snapshot,
+        settings: Settings,
+        average: float | None = None,
+        cache_mb: float | None = None,
     ) -> None:
         """`average` is another corpus's length, to score passages as if it held them."""
         self.snapshot = snapshot
@@ -82,7 +87,8 @@ class Reader:
         self._dense_from = snapshot.size // 4 if is_dense else snapshot.width
         self._cache: dict[Term, Weighted] = {}
         self._cached: deque[tuple[Term, int]] = deque()
-        self._room = snapshot.cache_bytes
+        default = min(max(_BYTES_A_PASSAGE * snapshot.size, 8 << 20), 384 << 20)
+        self._room = default if cache_mb is None else cache_mb * 2**20
 
     def weigh(
         self, terms: Sequence[Term], like: Sequence[Weighted] | None = None

@@ -95,7 +95,8 @@ class Segment:
             segments.append(cls._build(batch, settings))
             if advance:
                 advance(len(batch))
-        settings.analyzer.trim()
+        # A few passages at a time, as in re-ranking, gain from what earlier ones left.
+        settings.analyzer.trim(0 if len(passages) > 1000 else 100_000)
         return cls.merge(segments)
 
     @classmethod

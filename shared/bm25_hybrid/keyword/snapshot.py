@@ -44,11 +44,6 @@ class Snapshot(ABC):
         *self.bases, self.width = [0, *accumulate(len(part.segment) for part in parts)]
         self.size = sum(part.size for part in parts)
 
-    @property
-    def cache_bytes(self) -> int:
-        """The room for weighted postings."""
-        return min(max(4096 * self.size, 8 << 20), 384 << 20)
-
     @abstractmethod
     def rows(self, ids: Sequence[str]) -> list[int | None]: ...
 

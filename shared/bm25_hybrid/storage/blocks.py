@@ -15,6 +15,7 @@ from ..keyword.postings import Found, Postings
 from .schema import sealed
 
 _BLOCK_BYTES = 1500
+_FEW_BLOCKS = 128
 _ROW = np.dtype("<u2")
 _COUNT = struct.Struct("<Q")
 _STRETCH = struct.Struct("<II")
@@ -55,8 +56,13 @@ class BlockPostings:
         self._firsts = firsts
         self._freq = np.dtype(f"<u{freq_bytes}")
         self._read = read
+        self._loaded: Postings | None = None
 
     def find(self, keys: Keys) -> Found:
+        # Each recent write leaves a tiny segment, which is quicker to keep than to ask.
+        if len(self.blocks) <= _FEW_BLOCKS:
+            self._loaded = self._loaded or self.load()
+            return self._loaded.find(keys)
         numbers = (self._firsts.searchsorted(keys, side="right") + (self.blocks.start - 1)).tolist()
         blocks = self._read([number for number in set(numbers) if number >= self.blocks.start])
         found = []

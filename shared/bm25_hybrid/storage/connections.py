@@ -20,6 +20,14 @@ _WRITER_WAIT_SECONDS = 600
 _MOST_IDLE = 8
 _LONG_LOG_PAGES = 2000
 
+# A small page cache: the system keeps the file's pages, and a reader keeps what it has decoded.
+_SETTINGS = (
+    "synchronous=FULL",
+    "journal_size_limit=4194304",
+    "trusted_schema=OFF",
+    "cache_size=-512",
+)
+
 WRITE = "BEGIN IMMEDIATE"
 
 
@@ -176,7 +184,7 @@ class Connections:
         )
         db.stamp = stamp
         try:
-            for setting in ("synchronous=FULL", "journal_size_limit=4194304", "trusted_schema=OFF"):
+            for setting in _SETTINGS:
                 patiently(lambda: db.execute(f"PRAGMA {setting}"))  # noqa: B023
         except BaseException:
             db.close()

@@ -1,8 +1,6 @@
 """An index in one SQLite file, shared by any number of threads and processes."""
 
 import os
-import secrets
-import shutil
 import sqlite3
 import stat
 from collections.abc import Iterator
@@ -210,10 +208,10 @@ class FileStorage(Storage):
     def _copy(self, name: str) -> Iterator[Path]:
         """A draft of the last committed state, which becomes a version if the block succeeds."""
         self._folder.mkdir(exist_ok=True)
-        draft = self._folder / f"{secrets.token_hex(8)}.draft"
+        draft = self._folder / f"{os.urandom(8).hex()}.draft"
         try:
             with self._connections.lend() as db, closing(sqlite3.connect(draft)) as target:
-                shutil.copymode(self.path, draft)
+                draft.chmod(stat.S_IMODE(self.path.stat().st_mode))
                 draft.chmod(draft.stat().st_mode | stat.S_IWUSR)
                 db.backup(target)
             yield draft

@@ -1,7 +1,6 @@
 """A segment in the file. Its lengths are held in memory; its postings are read on demand."""
 
 import json
-import secrets
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from ..keyword.columns import Columns
 from ..keyword.segment import Segment
 from . import blocks, codec
-from .schema import checked, sealed
+from .schema import checked, random_id, sealed
 from .tables import Tables
 
 
@@ -61,7 +60,7 @@ class FileSegment:
             fields.append([name, first_block, len(firsts), postings.freqs.itemsize])
         header = json.dumps({"rows": len(segment), "fields": fields}).encode() + b"\n"
         # Random, so that an id names the same content in every process and every version.
-        id = secrets.randbits(62)
+        id = random_id()
         tables.insert(
             "segments", [(id, sealed(b"".join([header, *(each.tobytes() for each in arrays)])))], 2
         )

@@ -1,11 +1,11 @@
 """An index's settings as the file keeps them. Of a function, it keeps a fingerprint."""
 
 from collections.abc import Callable, Iterable
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 from ..analysis.custom import Tokenizer, call_tokenizer
+from ..analysis.terms import word_key
 from ..analyzer import Analyzer
 from ..errors import IndexFileError
 from ..filters.dialect import to_spec
@@ -24,7 +24,7 @@ _PROBE = (
 
 
 def _fingerprint(values: Iterable[object]) -> str:
-    return sha256(ascii(list(values)).encode()).hexdigest()[:16]
+    return f"{word_key(ascii(list(values))):x}"
 
 
 def _function_json(function: Tokenizer) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """One state of the file: reading it, and editing it into the next."""
 
-import secrets
 from base64 import b64decode, b64encode
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
@@ -19,7 +18,7 @@ from . import codec
 from .base import Editor
 from .connections import damaged
 from .file_segment import FileSegment
-from .schema import checked, sealed
+from .schema import checked, random_id, sealed
 from .tables import Tables
 
 
@@ -103,7 +102,7 @@ def _document(tables: Tables, sql: str) -> Any:
 def write_state(snapshot: FileSnapshot, settings: dict[str, Any] | None) -> None:
     """`settings` is the snapshot's own as JSON, where they have changed."""
     tables = snapshot.tables
-    snapshot.token = secrets.randbits(62)
+    snapshot.token = random_id()
     if settings is not None:
         snapshot.settings_token = snapshot.token
         tables.execute("DELETE FROM settings")

@@ -1,5 +1,6 @@
 """The file's tables and format version, and the checks made before a file is trusted."""
 
+import os
 import sqlite3
 from functools import partial
 from pathlib import Path
@@ -64,6 +65,10 @@ def check(db: sqlite3.Connection, path: Path) -> None:
     log = Path(f"{path}-wal")
     if path.stat().st_size % page_size and not (log.exists() and log.stat().st_size):
         raise damaged(path, "its last page is cut short")
+
+
+def random_id() -> int:
+    return int.from_bytes(os.urandom(8)) >> 2
 
 
 def sealed(data: bytes) -> bytes:

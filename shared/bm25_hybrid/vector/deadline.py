@@ -3,11 +3,12 @@
 import asyncio
 import contextvars
 import os
-import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from time import monotonic
 from typing import Any, TypeVar
+
+from . import workers
 
 T = TypeVar("T")
 
@@ -86,7 +87,7 @@ class Threads:
                 future.set_result(value)
 
         context = contextvars.copy_context()
-        threading.Thread(target=context.run, args=[work], name="bm25-hybrid", daemon=True).start()
+        workers.submit(lambda: context.run(work))
         return future
 
     def _abandon(self, future: Future[Any]) -> None:
