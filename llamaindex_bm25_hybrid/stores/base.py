@@ -34,6 +34,7 @@ class StoreReader(PassageStore):
 
     def __init__(self, index: VectorStoreIndex) -> None:
         self.index = index
+        self._keys: dict[str, str] = {}
         self.store: Any = index.vector_store
         self.name = type(self.store).__name__
         self.has_get_nodes = overrides(self.store, BasePydanticVectorStore, "get_nodes")
@@ -53,8 +54,9 @@ class StoreReader(PassageStore):
             return list(dict.fromkeys(nodes.values()))
         ids = list(ids)
         # Most stores key a node by its own id; FAISS, by its position.
-        own = nodes if all(id in nodes and nodes[id] == id for id in ids) else set(nodes.values())
-        return [id for id in ids if id in own]
+        if any(nodes.get(self._keys.get(id, id)) != id for id in ids):
+            self._keys = {id: key for key, id in list(nodes.items()) if id != key}
+        return [id for id in ids if nodes.get(self._keys.get(id, id)) == id]
 
     def passages(self) -> Iterable[Passage]:
         if self.store.stores_text:

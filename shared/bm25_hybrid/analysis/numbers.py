@@ -31,6 +31,7 @@ _NUMERIC_DATE = re.compile(
     r"([12](?<![0-9.].)[0-9]{3})(?:([-/.])([0-9]{1,2})\2([0-9]{1,2})|[-/]([01][0-9]))(?!\.?[0-9])"
 )
 _PERCENTAGE = re.compile(rf"百分之({_NUMBER})(?:[点.]([0-9]{{1,6}}|{_NUMERAL}{{1,6}}))?")
+_WIDE_GROUP = re.compile("，(?<=[0-9]，)[0-9]{3}")
 _WIDE_GROUPED = re.compile(r"[1-9](?<![0-9.].)[0-9]{0,2}(?:，[0-9]{3}){1,6}(?![0-9])(?:\.[0-9]+)?")
 _HINT = re.compile("[0-9]{3}|[第月条]|百分之")
 
@@ -109,7 +110,7 @@ def find_numbers(text: str) -> Iterator[Number]:
         decimals = "".join(str(_DIGITS.get(char, "")) for char in match[2] or "")
         term = f"{_value(match[1])}.{decimals}".rstrip(".") + "%"
         yield Number(*match.span(), Kind.PERCENTAGE, (term,))
-    for match in _WIDE_GROUPED.finditer(text):
+    for match in _WIDE_GROUPED.finditer(text) if _WIDE_GROUP.search(text) else ():
         yield Number(*match.span(), Kind.GUESS, (match[0].replace("，", ""),))
 
 

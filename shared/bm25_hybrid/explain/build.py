@@ -97,7 +97,7 @@ def _explain_expected(
     else:
         reason, message = (
             "outranked",
-            f"{sides}{f'; together they rank it {rank}' if rank else ''}.",
+            f"{sides}{f'; together they rank it {hit.fused_rank or rank}' if rank else ''}.",
         )
     return Expected(
         id, reason, message, rank, hit.vector_rank, bm25_rank, words, _explain_hit(hit, searched)

@@ -84,7 +84,7 @@ class Reader:
         # For a term so common that adding whole arrays is faster. By live rows, so that sums are
         # made in the same order as in a fresh build.
         is_dense = snapshot.size > 1000 and self.scoring.idf == "lucene"
-        self._dense_from = snapshot.size // 4 if is_dense else snapshot.width
+        self._dense_from = snapshot.size // 7 if is_dense else snapshot.width
         self._cache: dict[Term, Weighted] = {}
         self._cached: deque[tuple[Term, int]] = deque()
         default = min(max(_BYTES_A_PASSAGE * snapshot.size, 8 << 20), 384 << 20)

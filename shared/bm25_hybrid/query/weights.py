@@ -16,9 +16,10 @@ ARTICLE = 6.0
 DATE = 4.0
 CHINESE_FUNCTION = 0.2
 STOP_WORD = 0.1
-# For each character of a word held whole, divided by the query's content words up to LONG_QUERY.
+# For each character of a word held whole. A short query divides it among its content words.
 WHOLE = 0.5
 LONG_QUERY = 4
+WHOLE_IN_LONG_QUERY = WHOLE / 6
 STRETCH = 0.5
 
 _NONE, _WEAK, _STRONG = Evidence
@@ -35,7 +36,7 @@ def characters(spelling: str, use: Use) -> Word:
     terms = [Term(key, PAIR * scale, double) for key in pairs]
     terms += [Term(key, CHARACTER * scale, single) for key in keys]
     if pairs and is_content:
-        bonus = WHOLE * len(keys) / LONG_QUERY
+        bonus = WHOLE_IN_LONG_QUERY * len(keys)
         if len(pairs) == 1:
             terms[0] = Term(pairs[0], PAIR + bonus, _STRONG)
         else:
