@@ -1,13 +1,10 @@
 """BM25 and rank fusion for Chinese and English: the core under both framework adapters."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from .analyzer import Analyzer
 from .errors import ConfirmationError, IndexFileError, SyncError, WriteError
-from .evaluation.comparison import Comparison, compare
-from .evaluation.questions import LabelledQuestion
-from .evaluation.reading import read_questions
-from .evaluation.replay import UnknownIdWarning
-from .evaluation.report import Evaluation
-from .evaluation.tuning import Tuning
 from .explain.report import Explanation
 from .keyword.index import Index
 from .mirror.changes import Changes
@@ -15,6 +12,25 @@ from .observing import SearchEvent
 from .passage import Passage
 from .ranking.routing import ByIdentifier, has_identifier
 from .results import Hit, SearchResult, Status
+
+if TYPE_CHECKING:
+    from .evaluation.comparison import Comparison, compare
+    from .evaluation.questions import LabelledQuestion
+    from .evaluation.reading import read_questions
+    from .evaluation.replay import UnknownIdWarning
+    from .evaluation.report import Evaluation
+    from .evaluation.tuning import Tuning
+
+# These bring in the whole hybrid pipeline, which a process that only searches a file never needs.
+_ON_DEMAND = {
+    "Comparison": ".evaluation.comparison",
+    "compare": ".evaluation.comparison",
+    "LabelledQuestion": ".evaluation.questions",
+    "read_questions": ".evaluation.reading",
+    "UnknownIdWarning": ".evaluation.replay",
+    "Evaluation": ".evaluation.report",
+    "Tuning": ".evaluation.tuning",
+}
 
 __all__ = [
     "Analyzer",
@@ -40,3 +56,9 @@ __all__ = [
     "has_identifier",
     "read_questions",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_DEMAND:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_ON_DEMAND[name], __name__), name)

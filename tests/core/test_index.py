@@ -2,6 +2,8 @@ import copy
 import math
 import pickle
 import random
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -188,3 +190,66 @@ def test_tiny_corpora_score_above_zero(texts):
 def test_bad_arguments_are_named(call, named):
     with pytest.raises((TypeError, ValueError), match=named):
         call()
+
+
+def test_the_core_loads_no_framework_and_nothing_for_the_network():
+    code = "import sys, bm25_hybrid; print(*sys.modules); print(bm25_hybrid.Evaluation)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert not {
+        "langchain_core",
+        "llama_index",
+        "pydantic",
+        "asyncio",
+        "ssl",
+        "opensearchpy",
+    } & set(loaded)
+
+
+@pytest.mark.parametrize("in_file", [False, True])
+def test_common_terms_and_a_small_cache_change_no_result(tmp_path, in_file):
+    rng = random.Random(0)
+    passages = [
+        Passage(str(n), f"{sentence(rng)} rare{n % 400}", {"half": n % 2}) for n in range(2400)
+    ]
+    edited = Index(tmp_path / "kb.db" if in_file else None, cache_mb=0.01)
+    for start in range(0, 2400, 300):
+        edited.upsert(passages[start : start + 300])
+    edited.delete(each.id for each in passages[::3])
+    fresh = Index()
+    fresh.upsert(each for at, each in enumerate(passages) if at % 3)
+    for _ in range(40):
+        query, filter = (
+            f"{sentence(rng, 6)} rare{rng.randrange(400)}",
+            rng.choice([None, {"half": 1}]),
+        )
+        everything = fresh.search(query, 5000, filter=filter)
+        assert edited.search(query, 20, filter=filter) == everything[:20]
+        report = fresh.explain(query, k=2, filter=filter)
+        assert [sum(word.score for word in hit.words) for hit in report.hits] == pytest.approx(
+            [hit.score for hit in everything[:2]]
+        )
+
+
+def test_dense_scoring_is_the_bm25_formula():
+    rng = random.Random(1)
+    texts = [sentence(rng).split() or ["alpha"] for _ in range(1500)]
+    index = index_of(map(" ".join, texts), analyzer=split())
+    average, query = sum(map(len, texts)) / len(texts), ["alpha", "的", "报销"]
+    idf = {
+        word: math.log(1 + (1500 - (n := sum(word in text for text in texts)) + 0.5) / (n + 0.5))
+        for word in query
+    }
+    expected = {
+        str(at): sum(
+            idf[w]
+            * 2.5
+            * text.count(w)
+            / (text.count(w) + 1.5 * (0.25 + 0.75 * len(text) / average))
+            for w in query
+        )
+        for at, text in enumerate(texts)
+        if set(query) & set(text)
+    }
+    assert scores(index, " ".join(query)) == pytest.approx(expected, rel=1e-5)

@@ -20,7 +20,7 @@ _BESIDE_UNSPACED = re.compile(rf"[{UNSPACED}]\s?[Aa]|[Aa]\s?[{UNSPACED}]")
 _AFTER_WORD = re.compile(r"\w\sA")
 # People write these in capitals as if they were operators.
 _OPERATORS = ("AND", "OR", "NOT")
-_MOST_KEPT = 2500
+_MOST_KEPT = 2000
 
 Places = list[tuple[int, int]]
 
