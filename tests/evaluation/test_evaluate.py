@@ -5,6 +5,7 @@ import sys
 import ir_measures
 import pytest
 from ir_measures import RR, P, R, nDCG
+from langchain_core.documents import Document
 
 from bm25_hybrid import Evaluation, LabelledQuestion, UnknownIdWarning, compare
 from bm25_hybrid.evaluation.__main__ import main
@@ -186,3 +187,11 @@ def test_deleting_an_answer_fails_the_comparison_though_no_mean_falls():
 def test_the_core_imports_neither_pandas_nor_matplotlib():
     code = "import sys, bm25_hybrid; assert not {'pandas', 'matplotlib'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("page", [7, 7.0, "7"])
+def test_with_source_key_an_id_does_not_pass_for_a_source(page):
+    retriever, _ = lopsided("bm25")
+    retriever.upsert([Document("appendix", id="last", metadata={"page": page})])
+    report = retriever.evaluate({"E007": 7, "appendix": 7}, source_key="page")
+    assert [each.outcomes["bm25"].rank for each in report.questions] == [None, 1]

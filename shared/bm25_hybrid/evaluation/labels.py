@@ -9,20 +9,26 @@ from ..passage import Passage
 from ..ranking import driver, steps
 from ..ranking.pipeline import Pipeline
 
-SOURCE_KEYS = ("source", "ref_doc_id")
+Keys = Sequence[str | None]
+"""The metadata keys that labels refer to, the most specific first. None is the passage's id."""
+
+DEFAULT_KEYS: Keys = (None, "source", "ref_doc_id")
 _LOOK_UP_AT_ONCE = 200
 
 
-def names_of(passage: Passage, source_keys: Sequence[str]) -> Iterator[str]:
+def names_of(passage: Passage, source_keys: Keys) -> Iterator[str]:
     """The labels that a passage would meet, the most specific first."""
-    yield passage.id
     for key in source_keys:
-        if isinstance(value := passage.metadata.get(key), str | int):
+        value = passage.id if key is None else passage.metadata.get(key)
+        # Some stores return every number as a float.
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        if isinstance(value, str | int):
             yield str(value)
 
 
 def labels_met(
-    passages: Iterable[Passage], labels: Iterable[str], source_keys: Sequence[str]
+    passages: Iterable[Passage], labels: Iterable[str], source_keys: Keys
 ) -> NDArray[np.intp]:
     """For each passage, the position of the label that it meets, or -1."""
     places = {label: at for at, label in enumerate(labels)}
@@ -36,14 +42,16 @@ def labels_met(
 def known_labels(
     pipeline: Pipeline,
     labels: Collection[str],
-    source_keys: Sequence[str],
+    source_keys: Keys,
     looked_up: dict[str, Passage | None],
 ) -> dict[str, str]:
     """A passage's id for each that is indexed, admitted by the filter and still in the store."""
-    known = _held(pipeline, pipeline.index.get(labels), source_keys, looked_up)
+    by_id = pipeline.index.get(labels) if None in source_keys else []
+    known = _held(pipeline, by_id, source_keys, looked_up)
     if rest := [label for label in labels if label not in known]:
         values = [*rest, *(int(each) for each in rest if each.isdecimal() and len(each) < 19)]
-        chunks = pipeline.index.where({"$or": [{key: {"$in": values}} for key in source_keys]})
+        named = [{key: {"$in": values}} for key in source_keys if key]
+        chunks = pipeline.index.where({"$or": named})
         known = _held(pipeline, chunks, source_keys, looked_up) | known
     return known
 
@@ -51,7 +59,7 @@ def known_labels(
 def _held(
     pipeline: Pipeline,
     indexed: list[Passage],
-    source_keys: Sequence[str],
+    source_keys: Keys,
     looked_up: dict[str, Passage | None],
 ) -> dict[str, str]:
     can_confirm, filter = pipeline.mirror.can_confirm, pipeline.filter

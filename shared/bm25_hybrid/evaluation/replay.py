@@ -12,7 +12,7 @@ from ..ranking.candidates import Candidates
 from ..ranking.pipeline import Pipeline
 from ..ranking.recording import Recording
 from ..ranking.steps import Question
-from .labels import SOURCE_KEYS, known_labels, names_of
+from .labels import DEFAULT_KEYS, Keys, known_labels, names_of
 from .questions import LabelledQuestion
 
 Ask = Callable[[str], Question]
@@ -38,7 +38,7 @@ class Case(NamedTuple):
 class Run:
     answerable: list[Case]
     unanswerable: list[Case]
-    source_keys: Sequence[str]
+    source_keys: Keys
     examples: dict[str, str]
     """For each known label, the id of a passage that meets it."""
     unknown: list[str]
@@ -64,7 +64,8 @@ def record(
 ) -> Run:
     if source_key is not None and not (isinstance(source_key, str) and source_key):
         raise TypeError(f"source_key must be a metadata key, not {source_key!r}.")
-    keys = (source_key,) if source_key else SOURCE_KEYS
+    # That key alone, or the passage with the id "7" would pass for page 7.
+    keys = (source_key,) if source_key else DEFAULT_KEYS
     labels = dict.fromkeys(label for each in questions for label in each.relevant)
     if not labels:
         raise ValueError(
@@ -129,10 +130,10 @@ def label_note(unknown: Sequence[str], unseen: Sequence[str]) -> str:
     )
 
 
-def _none_known(label: str, example: str | None, keys: Sequence[str]) -> str:
+def _none_known(label: str, example: str | None, keys: Keys) -> str:
     ids = f"Passages have ids like {example!r}." if example else "The vector side found nothing."
     return (
-        f"No label, such as {label!r}, names a passage that this retriever can see, or the "
-        f"{' or '.join(keys)} of one. {ids} Check the filter, or name the metadata key that the "
-        "labels refer to with source_key=."
+        f"No label, such as {label!r}, is the {' or '.join(key or 'id' for key in keys)} of a "
+        f"passage that this retriever can see. {ids} Check the filter, or name the metadata key "
+        "that the labels refer to with source_key=."
     )
