@@ -98,3 +98,24 @@ def test_another_encoding_must_be_named(tmp_path):
 def test_errors_name_the_line_and_the_remedy(tmp_path, name, text, message):
     with pytest.raises(ValueError, match=message):
         read(saved(tmp_path, name, text))
+
+
+def test_a_sheet_means_the_same_when_pandas_has_read_it(tmp_path):
+    text = 'question,relevant\n华东区退货率,"007; a, b.md"\nE03; why?,12\n天气,none'
+    assert read(pd.read_csv(saved(tmp_path, "a.csv", text))) == EXPECTED
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
+def test_a_byte_order_mark_is_dropped_in_any_encoding(tmp_path, encoding):
+    path = saved(tmp_path, "a.csv", "\ufeff问题,相关文档\n退货率,a\n", encoding)
+    assert read(path, encoding=encoding) == [("退货率", {"a": 1})]
+
+
+def test_what_would_be_misread_is_refused(tmp_path):
+    for given in (RECORDS[0], {"question": ["a", "b"], "relevant": ["1", "2"]}):
+        with pytest.raises(ValueError, match="one record, or like columns"):
+            read(given)
+    with pytest.raises(ValueError, match="Only a BEIR folder has splits"):
+        read(saved(tmp_path, "a.json", json.dumps(DATASET)), split="dev")
+    with pytest.raises(FileNotFoundError, match="no file or folder"):
+        read(tmp_path / "scifact")

@@ -7,23 +7,27 @@ from pathlib import Path
 from typing import Any
 
 from . import sheets
-from .questions import LabelledQuestion, from_record, merged
+from .questions import LabelledQuestion, columns_of, from_record, merged, role_of
 
 
 def read_questions(
-    given: Any, *, split: str = "test", encoding: str = "utf-8-sig"
+    given: Any, *, split: str | None = None, encoding: str = "utf-8"
 ) -> list[LabelledQuestion]:
     """Read a dict, a list of records, a DataFrame, LlamaIndex's dataset, a file or a BEIR folder.
 
     Args:
-        split: which of a BEIR folder's qrels to read.
+        split: which of a BEIR folder's qrels to read; by default "test".
         encoding: of the files, such as "gb18030" for Excel's plain CSV on Chinese Windows.
     """
-    if isinstance(given, str | os.PathLike):
-        path = Path(given)
-        found = _beir(path, split, encoding) if path.is_dir() else _file(path, encoding)
+    path = Path(given) if isinstance(given, str | os.PathLike) else None
+    if path and not path.exists():
+        raise FileNotFoundError(f"There is no file or folder {path}.")
+    if path and path.is_dir():
+        found: Iterable[LabelledQuestion] = _beir(path, split or "test", encoding)
+    elif split is not None:
+        raise ValueError("Only a BEIR folder has splits. Give the folder, or leave out split=.")
     else:
-        found = _objects(given)
+        found = _file(path, encoding) if path else _objects(given)
     if not (questions := merged(found)):
         raise ValueError('There are no questions. Give some, such as {"退货率": ["a1"]}.')
     return questions
@@ -33,9 +37,13 @@ def _objects(given: Any) -> Iterable[LabelledQuestion]:
     if hasattr(given, "queries") and hasattr(given, "relevant_docs"):
         return _joined(given.queries, given.relevant_docs)
     if hasattr(given, "columns") and hasattr(given, "to_dict"):
-        # Empty cells are NaN, which would become a kind.
-        given = given.astype(object).where(given.notna(), None).to_dict("records")
+        given = _rows(given)
     if isinstance(given, Mapping):
+        if {"question", "relevant"} <= set(map(role_of, given)):
+            raise ValueError(
+                "This dict looks like one record, or like columns. Give a list of records, a "
+                'DataFrame, or a dict from each question to its ids: {"退货率": ["a1"]}.'
+            )
         if all(isinstance(given.get(key), Mapping) for key in ("queries", "relevant_docs")):
             return _joined(given["queries"], given["relevant_docs"])
         return [LabelledQuestion(text, relevant) for text, relevant in given.items()]
@@ -45,6 +53,16 @@ def _objects(given: Any) -> Iterable[LabelledQuestion]:
         "Give questions as a dict from each question to its ids, a list of records, a file, "
         f"a BEIR folder or LlamaIndex's retrieval dataset, not {type(given).__name__}."
     )
+
+
+def _rows(frame: Any) -> Iterator[dict[Any, Any]]:
+    """A frame is most often a sheet that pandas read, so its cells mean what a sheet's do."""
+    names = {role: frame.columns[at] for role, at in columns_of(frame.columns).items()}
+    # Empty cells are NaN, which would become a kind.
+    for row in frame.astype(object).where(frame.notna(), None).to_dict("records"):
+        if isinstance(cell := row.get(names.get("relevant")), str):
+            row[names["relevant"]] = sheets.ids_in(cell, row.get(names.get("question")))
+        yield row
 
 
 def _joined(texts: Mapping[str, str], labels: Mapping[str, Any]) -> list[LabelledQuestion]:
@@ -117,9 +135,9 @@ def _lines(path: Path, encoding: str, convert: Any) -> Iterator[Any]:
 
 def _text(path: Path, encoding: str) -> str:
     try:
-        return path.read_text(encoding)
+        return path.read_text(encoding).removeprefix("\ufeff")
     except UnicodeError:
         raise ValueError(
-            f"{path} is not in {encoding.removesuffix('-sig')}. Save it as UTF-8, or name its "
+            f"{path} is not in {encoding}. Save it as UTF-8, or name its "
             'encoding: read_questions(path, encoding="gb18030").'
         ) from None

@@ -43,6 +43,18 @@ def read(text: str, path: Path) -> Iterator[LabelledQuestion]:
         raise ValueError(f"{path}, line {above + rows.line_num}: {error}") from None
 
 
+def ids_in(cell: str, question: object) -> list[str]:
+    if cell.strip().casefold() in _UNANSWERABLE:
+        return []
+    # A blank may only mean that nobody has labelled it yet.
+    if not (ids := [id for id in _cells(_BETWEEN_IDS.split(cell)) if id]):
+        raise ValueError(
+            f"{question!r} has no id. Give one, write 'none' if nothing answers it, or remove the "
+            "row."
+        )
+    return ids
+
+
 def _is_header(row: list[str]) -> bool:
     return {"question", "relevant"} <= columns_of(row).keys()
 
@@ -58,13 +70,8 @@ def _question(row: list[str], header: list[str]) -> LabelledQuestion:
     text, kind = cells["question"], cells.get("kind")
     if not text:
         raise ValueError("The question is blank. Repeat it on each of its rows, or remove the row.")
-    if cells["relevant"].casefold() in _UNANSWERABLE:
+    if not (ids := ids_in(cells["relevant"], text)):
         return LabelledQuestion(text, [], kind)
-    # A blank may only mean that nobody has labelled it yet.
-    if not (ids := [id for id in _cells(_BETWEEN_IDS.split(cells["relevant"])) if id]):
-        raise ValueError(
-            f"{text!r} has no id. Give one, write 'none' if nothing answers it, or remove the row."
-        )
     try:
         grade = float(cells.get("grade", 1))
     except ValueError:
