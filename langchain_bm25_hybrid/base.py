@@ -12,12 +12,13 @@ from langchain_core.callbacks import (
 from langchain_core.documents import BaseDocumentCompressor, Document
 from langchain_core.indexing import DeleteResponse, DocumentIndex, UpsertResponse
 from langchain_core.retrievers import BaseRetriever
-from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableSerializable, ensure_config
+from langchain_core.runnables.utils import AnyConfigurableField
 from pydantic import ConfigDict, Field, SkipValidation
 
 from bm25_hybrid import Changes, Evaluation, Explanation, Index, SearchResult, Tuning, checks
 from bm25_hybrid.evaluation.evaluate import evaluate
-from bm25_hybrid.evaluation.tune import CONFIDENCE, tune
+from bm25_hybrid.evaluation.tune import CONFIDENCE, tune, unswept
 from bm25_hybrid.filters import FilterSpec
 from bm25_hybrid.ranking.pipeline import Pipeline
 from bm25_hybrid.ranking.reranking import as_reranker
@@ -49,6 +50,19 @@ class PipelineRetriever(Configured, DocumentIndex):
     """What was bound when `scoped` or `with_options` made this retriever."""
     reranker: Any = Field(default=None, repr=False)
     rerank_k: SkipValidation[int] = 10
+    awaits_filter: bool = Field(default=False, repr=False, exclude=True)
+    """Its filter is a configurable field that no config has set yet."""
+
+    def model_post_init(self, context: Any, /) -> None:
+        if self.filter is not None:
+            self.awaits_filter = False
+        super().model_post_init(context)
+
+    def configurable_fields(
+        self, **fields: AnyConfigurableField
+    ) -> RunnableSerializable[str, list[Document]]:
+        marked = self.model_copy(update={"awaits_filter": True}) if "filter" in fields else self
+        return super(PipelineRetriever, marked).configurable_fields(**fields)
 
     @property
     def index(self) -> Index:
@@ -98,7 +112,7 @@ class PipelineRetriever(Configured, DocumentIndex):
     ) -> Tuning:
         """Look for better settings: `with_options(**result.settings)` applies them."""
         return tune(
-            self._with(options),
+            self._with(unswept(options)),
             questions,
             partial(self._question, config=config),
             source_key,
@@ -189,6 +203,12 @@ class PipelineRetriever(Configured, DocumentIndex):
         return self.pipeline.with_options(**options)
 
     def _around(self, pipeline: Pipeline, fields: dict[str, Any], config: Config) -> Self:
+        # LangChain calls this on the plain retriever, so the result has no configurable fields.
+        if self.awaits_filter:
+            raise TypeError(
+                "The result would ignore the configurable filter. Set that first with with_config, "
+                "or call configurable_fields last. Tools take theirs from tools.run(filter=...)."
+            )
         bound = self.configurable | (config or {}).get("configurable", {})
         retriever = self.model_copy(update=fields | {"configurable": bound})
         retriever._settle(pipeline)

@@ -13,7 +13,9 @@ from llama_index.core.schema import BaseNode, NodeWithScore, QueryBundle, QueryT
 
 from bm25_hybrid import Changes, Evaluation, Explanation, Index, SearchResult, Tuning, checks
 from bm25_hybrid.evaluation.evaluate import evaluate
-from bm25_hybrid.evaluation.tune import CONFIDENCE, tune
+from bm25_hybrid.evaluation.tune import CONFIDENCE, tune, unswept
+from bm25_hybrid.keyword.settings import INDEX_OPTIONS
+from bm25_hybrid.ranking.options import SEARCH_OPTIONS
 from bm25_hybrid.ranking.pipeline import Pipeline
 from bm25_hybrid.ranking.reranking import as_reranker
 from bm25_hybrid.ranking.steps import Question
@@ -25,6 +27,7 @@ from .last_stage import PostprocessorStage
 as_reranker.register(BaseNodePostprocessor, PostprocessorStage)
 
 _FRAMEWORK_ARGUMENTS = ("callback_manager", "object_map", "objects", "verbose")
+_OPTIONS = (*SEARCH_OPTIONS, *INDEX_OPTIONS, "version")
 
 
 def split_arguments(options: dict[str, Any]) -> dict[str, Any]:
@@ -78,6 +81,9 @@ class PipelineRetriever(BaseRetriever):
             raise AttributeError(
                 "A filter cannot be replaced. Narrow it with scoped() or with_options()."
             )
+        # Any other name is a plain attribute, which no search would read.
+        if name in _OPTIONS and not hasattr(type(self), name):
+            raise AttributeError(f"{name} cannot be assigned. Use with_options({name}=...).")
         super().__setattr__(name, value)
 
     def search(self, query: QueryType, **options: Any) -> SearchResult:
@@ -113,7 +119,8 @@ class PipelineRetriever(BaseRetriever):
         **options: Any,
     ) -> Tuning:
         """Look for better settings: `with_options(**result.settings)` applies them."""
-        return tune(self._with(options), questions, _question, source_key, metric, grid, confidence)
+        pipeline = self._with(unswept(options))
+        return tune(pipeline, questions, _question, source_key, metric, grid, confidence)
 
     def upsert(self, nodes: Iterable[BaseNode], replace_sources: bool = False) -> Changes:
         """Write to the store and the index. Unchanged nodes are not embedded again.

@@ -3,8 +3,10 @@ import random
 
 import numpy as np
 import pytest
+from langchain_core.runnables import RunnableLambda
 
-from bm25_hybrid import ByIdentifier, Evaluation
+from bm25_hybrid import ByIdentifier, Evaluation, compare
+from bm25_hybrid.evaluation import statistics
 from bm25_hybrid.evaluation.tune import CONFIDENCE, decide
 from langchain_bm25_hybrid import HybridRetriever
 
@@ -57,6 +59,7 @@ def test_misleading_keywords_are_switched_off(tmp_path):
     result.save(tmp_path / "tuning.json")
     assert json.loads((tmp_path / "tuning.json").read_bytes())["settings"] == result.settings
     assert Evaluation.load(tmp_path / "tuning.json") == result.after
+    assert not compare(result, result.before)
     assert result.to_pandas().iloc[0]["ndcg"] == 1
     curves = {line.get_label(): line for line in result.plot().axes[0].lines}
     assert curves["strength"].get_xydata()[-1].tolist() == [1, 1]
@@ -94,6 +97,34 @@ def test_the_luckiest_of_many_equal_settings_is_seldom_believed():
     tables = np.random.default_rng(0).random((20, 50, 200))
     assert sum(table.mean(0).max() - table[:, 0].mean() > 0.05 for table in tables) > 15
     assert sum(decide(table, tried, texts, CONFIDENCE)[2][0] > 0 for table in tables) <= 3
+
+
+@pytest.mark.parametrize("repeats", [1, 4])
+def test_where_no_setting_is_better_one_run_in_twenty_claims_a_gain(repeats, monkeypatch):
+    monkeypatch.setattr(statistics, "_RESAMPLES", 100)
+    tried = [{"vector_weight": n / 5} for n in range(1, 5)]
+    texts = [str(n) for n in range(50) for _ in range(repeats)]
+    tables = np.random.default_rng(0).random((400, 50, 4)).repeat(repeats, axis=1)
+    assert np.mean([decide(each, tried, texts, CONFIDENCE)[2][0] > 0 for each in tables]) <= 0.05
+
+
+@pytest.mark.parametrize("name", ["langchain/memory", "llamaindex/memory"])
+@pytest.mark.parametrize("option", ["vector_weight", "bm25_weight", "k1"])
+def test_a_swept_option_is_refused_as_the_settings_would_not_carry_it(name, option):
+    with pytest.raises(TypeError, match=f"tune chooses {option} itself"):
+        backend(name, PASSAGES[:3]).hybrid().tune(QUESTIONS, **{option: 0.5})
+
+
+def test_a_grid_that_could_have_no_effect_is_refused():
+    retriever, labelled = lopsided("bm25", fields={})
+    opaque = HybridRetriever.from_retriever(RunnableLambda(lambda query: []))
+    for each, grid in [
+        (retriever, {"fusion": [], "rrf_k": [1, 2]}),
+        (retriever, {"field_weight": [2]}),
+        (opaque, {"fetch_k": [20]}),
+    ]:
+        with pytest.raises(ValueError, match="would have no effect"):
+            each.tune(labelled, grid=grid)
 
 
 def test_unanswerable_questions_give_a_threshold_that_refuses_them():

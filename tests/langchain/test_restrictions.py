@@ -1,5 +1,7 @@
 """The user's own restrictions, and stores that we know nothing about."""
 
+import json
+
 import pytest
 from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
@@ -178,3 +180,21 @@ def test_qdrant_integer_ids():
     store = backend("langchain/qdrant", filler(55))
     store.store.add_texts(["unrelated refund"], ids=[7])
     assert store.hybrid().invoke("refund")[0].id == "7"
+
+
+def test_nothing_made_from_a_retriever_drops_its_configurable_filter():
+    plain = backend("langchain/memory", CORPUS).hybrid()
+    retriever = plain.configurable_fields(filter=ConfigurableField("filter"))
+    config = {"configurable": {"filter": {"tenant": "acme"}}}
+    for make in (
+        lambda each: each.with_options(k=3),
+        lambda each: each.scoped({"even": True}),
+        lambda each: each.as_tools()[0],
+    ):
+        with pytest.raises(TypeError, match="would ignore the configurable filter"):
+            make(retriever)
+        for each, is_shown in [(plain, True), (retriever.with_config(config), False)]:
+            found = make(each).invoke("ECONNRESET")
+            is_tool = isinstance(found, str)
+            first = json.loads(found)["passages"][0]["text"] if is_tool else found[0].page_content
+            assert (first == "ECONNRESET") == is_shown

@@ -11,6 +11,7 @@ from .metrics import METRICS, title
 from .report import Evaluation, QuestionResult
 from .saving import FilePath
 from .statistics import interval
+from .tuning import Tuning
 from .views import Block, Shown, Table, shortened
 
 _MOST_SHOWN = 5
@@ -66,8 +67,8 @@ class Comparison(Shown):
 
 
 def compare(
-    before: Evaluation | FilePath,
-    after: Evaluation | FilePath,
+    before: Evaluation | Tuning | FilePath,
+    after: Evaluation | Tuning | FilePath,
     *,
     tolerance: float = 0.01,
     metrics: Sequence[str] = ("ndcg", "recall"),
@@ -80,7 +81,7 @@ def compare(
     metrics = [metrics] if isinstance(metrics, str) else list(metrics)
     for metric in metrics or [""]:
         checks.choice("Each of metrics", metric, METRICS)
-    old, new = (e if isinstance(e, Evaluation) else Evaluation.load(e) for e in (before, after))
+    old, new = _report(before), _report(after)
     if old.k != new.k:
         raise ValueError(f"The reports have k={old.k} and k={new.k}. Evaluate both at one k.")
     # An id only tells equal texts apart: a rebuilt dataset may have new ones.
@@ -109,6 +110,12 @@ def compare(
     return Comparison(
         old.k, changes, failures, sorted((each for each in pairs if _gain(each) < -1e-9), key=_gain)
     )
+
+
+def _report(given: Evaluation | Tuning | FilePath) -> Evaluation:
+    if isinstance(given, Tuning):
+        return given.after  # As for a saved one.
+    return given if isinstance(given, Evaluation) else Evaluation.load(given)
 
 
 def _figure(question: QuestionResult, metric: str) -> float:

@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .metrics import Floats
 
@@ -28,16 +27,18 @@ def choose(gains: Floats, simpler: Sequence[int] = ()) -> int:
     return max(close, key=lambda at: bounds[at], default=best)
 
 
-def folds_of(texts: Sequence[str]) -> NDArray[np.intp]:
-    """Equal texts share a fold, and the order of the questions does not matter."""
-    order = sorted(set(texts), key=lambda t: (zlib.crc32(t.encode("utf-8", "replace")), t))
-    fold = {text: at % FOLDS for at, text in enumerate(order)}
-    return np.array([fold[text] for text in texts], dtype=np.intp)
+def by_text(gains: Floats, texts: Sequence[str]) -> Floats:
+    """A row for each text, as a repeat is no new evidence, in an order that says nothing."""
+    rows: dict[str, list[int]] = {}
+    for at, text in enumerate(texts):
+        rows.setdefault(text, []).append(at)
+    order = sorted(rows, key=lambda t: (zlib.crc32(t.encode("utf-8", "replace")), t))
+    return np.array([gains[rows[text]].mean(axis=0) for text in order])
 
 
-def held_out(gains: Floats, folds: NDArray[np.intp], simpler: Sequence[int] = ()) -> Floats:
+def held_out(gains: Floats, simpler: Sequence[int] = ()) -> Floats:
     """Each question's gain under the setting that was chosen without its fold."""
-    result = np.zeros(len(gains))
+    result, folds = np.zeros(len(gains)), np.arange(len(gains)) % FOLDS
     for fold in np.unique(folds):
         result[folds == fold] = gains[folds == fold, choose(gains[folds != fold], simpler)]
     return result
@@ -51,3 +52,15 @@ def interval(differences: Floats, confidence: float) -> tuple[float, float]:
     ]
     low, high = np.quantile(means, [(1 - confidence) / 2, (1 + confidence) / 2])
     return float(low), float(high)
+
+
+def held_out_interval(held_out: Floats, confidence: float) -> tuple[float, float]:
+    """Wider than the bootstrap's, which takes the folds to be independent.
+
+    Luck that two folds share counts twice, as each chooses the setting that the other is scored
+    with. That doubles the variance where no setting is really better.
+    """
+    mean = held_out.mean()
+    ends = mean + np.sqrt(2) * (np.array(interval(held_out, confidence)) - mean)
+    low, high = ends.clip(-1, 1).round(12).tolist()
+    return low, high

@@ -46,11 +46,20 @@ class Plan:
 
 
 def plan(pipeline: Pipeline, grid: Mapping[str, Iterable[Any]] | None) -> Plan:
-    values, now = _values(pipeline, grid or {}), settings_of(pipeline)
+    grid = {} if grid is None else grid
+    values, now = _values(pipeline, grid), settings_of(pipeline)
+    can_widen = pipeline.source and pipeline.source.depth is not None
+    for name, is_idle, reason in [
+        ("rrf_k", "rrf" not in values["fusion"], 'grid["fusion"] has no "rrf"'),
+        ("fetch_k", not can_widen, "the wrapped retriever decides how many it returns"),
+        ("field_weight", not now["fields"], "this retriever searches no fields"),
+    ]:
+        if is_idle and name in grid and values[name] not in ([], [now.get(name)]):
+            raise ValueError(f"grid[{name!r}] would have no effect: {reason}.")
     base = {name: now[name] for name in ("fetch_k", "k1", "b", "fields")}
     changes: list[Settings] = [{}]
     changes += [{"k1": k1, "b": b} for k1, b in product(values["k1"], values["b"])]
-    if pipeline.source and pipeline.source.depth is not None:
+    if can_widen:
         changes += [{"fetch_k": each} for each in values["fetch_k"]]
     changes += [{"fields": dict.fromkeys(now["fields"], each)} for each in values["field_weight"]]
     fusions = [{"fusion": now["fusion"], "rrf_k": now["rrf_k"]}] + [

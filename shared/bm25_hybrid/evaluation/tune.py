@@ -19,6 +19,7 @@ from .tuning import Tuning
 CONFIDENCE = 0.9
 """Only the lower end decides, so this is a one-sided test at 5%."""
 _FEWEST = 2 * statistics.FOLDS
+_SWEPT = (*sweep.GRID, "bm25_weight", "fields")
 
 
 def tune(
@@ -64,6 +65,16 @@ def tune(
     )
 
 
+def unswept(options: dict[str, Any]) -> dict[str, Any]:
+    """`settings` holds only changes, so it would not carry a start that one call had moved."""
+    if name := next((each for each in options if each in _SWEPT), None):
+        raise TypeError(
+            f"tune chooses {name} itself. Give the values to try in grid=, or start from another "
+            f"with retriever.with_options({name}=...).tune(questions)."
+        )
+    return options
+
+
 def decide(
     table: Floats, tried: Sequence[Settings], texts: Sequence[str], confidence: float
 ) -> tuple[int, float, tuple[float, float]]:
@@ -71,11 +82,12 @@ def decide(
     # Of equals, the one that changes least.
     distances = np.array([len(_changes(each, tried[0])) for each in tried])
     order = np.argsort(distances, kind="stable")
-    gains = table[:, order] - table[:, :1]
+    gains = statistics.by_text(table[:, order] - table[:, :1], texts)
     one_sided = [at for at, column in enumerate(order) if tried[column]["vector_weight"] in (0, 1)]
-    held_out = statistics.held_out(gains, statistics.folds_of(texts), one_sided)
+    held_out = statistics.held_out(gains, one_sided)
     best = int(order[statistics.choose(gains, one_sided)])
-    return best, float(held_out.mean()), statistics.interval(held_out, confidence)
+    gain = float(held_out.mean().round(12))
+    return best, gain, statistics.held_out_interval(held_out, confidence)
 
 
 def _changes(settings: Settings, now: Settings) -> Settings:
