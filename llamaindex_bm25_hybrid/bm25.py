@@ -46,7 +46,7 @@ class BM25Retriever(PipelineRetriever):
             raise ValueError("Pass exactly one of nodes=, index= and docstore=.")
         arguments = split_arguments(options)
         analysis: dict[str, Any] = {"tokenizer": tokenizer} if tokenizer else {}
-        if not tokenizer and (language or stemmer or skip_stemming):
+        if language or stemmer or (skip_stemming and not tokenizer):
             analysis["language"] = (
                 None if skip_stemming else language_of(stemmer) if stemmer else language
             )

@@ -29,10 +29,11 @@ def explain(
     has_index: bool = True,
 ) -> Explanation:
     """`passage` is the expected one, or None if it is absent or must seem so."""
-    result = searched.result
+    result, parsed = searched.result, searched.matches.query
     return Explanation(
         query,
-        [word.form for word in searched.matches.query.words],
+        parsed.typed(range(len(parsed.words))),
+        [word.form for word in parsed.words],
         [_explain_hit(hit, searched) for hit in result],
         result.strength,
         list(result.missing),

@@ -84,6 +84,7 @@ class Explanation:
     """Print it in a terminal, display it in a notebook, or log `to_dict()`."""
 
     query: str
+    typed_words: list[str]
     query_words: list[str]
     """As analysed: folded and stemmed."""
     hits: list[HitExplanation]

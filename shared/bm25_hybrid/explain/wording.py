@@ -18,7 +18,7 @@ def printable(text: str) -> str:
 def summary(report: "Explanation") -> list[str]:
     status = report.status
     lines = [
-        f"Read as: {' | '.join(report.query_words)}",
+        f"Read as: {' | '.join(report.typed_words)}",
         f"Match strength {report.strength:.2f}; candidates: {status.candidates}"
         + (f" ({status.reason})" if status.reason else ""),
     ]

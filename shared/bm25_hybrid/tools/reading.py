@@ -125,7 +125,9 @@ def _ordered(call: ToolCall, source: str) -> tuple[str, list[list[Passage]]]:
 
 
 def _no_source(call: ToolCall) -> Mistake:
-    return Mistake(f"Source not found. Copy its whole name from {call.prefix}list's results.")
+    return Mistake(
+        f"Source not found, or ambiguous. Copy its whole name from {call.prefix}list's results."
+    )
 
 
 def _first_held(

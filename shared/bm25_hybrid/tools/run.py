@@ -3,6 +3,7 @@
 from contextvars import ContextVar
 from typing import Self
 
+from ..filters import both
 from ..ranking import driver
 from ..ranking.pipeline import Pipeline
 from .citations import Citations, check
@@ -52,8 +53,16 @@ class Run:
     async def acheck(self, answer: str) -> Citations:
         return await driver.arun(check(self.view(), self.memory, answer))
 
+    def is_within(self, other: "Run") -> bool:
+        own = self.pipeline.filter
+        return both(own, other.pipeline.filter) in (own, both(own, own))
+
     def view(self) -> View:
         return View(self.pipeline, self._labeller)
+
+
+def all_entered() -> tuple[Run, ...]:
+    return _ENTERED.get()
 
 
 def entered(owner: object) -> Run | None:

@@ -16,7 +16,7 @@ from ..ranking.steps import Question
 from .call import ToolCall
 from .labels import SOURCE_KEYS, Extras, Labeller, no_extras
 from .output import LEAST_CHARACTERS, Budget, Mistake, dumps
-from .run import Run, entered
+from .run import Run, all_entered, entered
 from .specs import BROWSING, INSTRUCTIONS, SEARCH, Spec
 
 T = TypeVar("T")
@@ -93,8 +93,23 @@ class Toolkit:
         return await driver.arun(self._steps(spec, request, self._run_of(request)))
 
     def _run_of(self, request: Request) -> Run:
-        if run := next((each for each in request.runs if each.owner is self), entered(self)):
-            return run
+        present = [*request.runs, *reversed(all_entered())]
+        if own := [run for run in present if run.owner is self]:
+            if not all(map(own[0].is_within, own)):
+                raise PermissionError(
+                    "This run was made outside the run around it, so it lacks that one's filter. "
+                    "Make it inside the outer `with` block."
+                )
+            return own[0]
+        # Most likely as_tools() was called twice, and the filter was meant for these tools too.
+        mirror = self._pipeline.mirror
+        if request.runs or any(
+            run.pipeline.mirror is mirror and run.pipeline.scope for run in present
+        ):
+            raise PermissionError(
+                "This run belongs to another set of tools. Make it with the `run` of the very list "
+                "that the agent has, as each call of as_tools() makes a new set."
+            )
         if self._requires_run:
             raise PermissionError(
                 "These tools take their filter from a run, and this call is outside one. Run the "
@@ -130,9 +145,11 @@ class Tools(list[T]):
         self._toolkit = toolkit
         self._to_filter = to_filter
 
-    def run(self, filter: Any = None) -> Run:
+    def run(self, filter: Any = ...) -> Run:
         """Start a run. `filter` narrows every tool for it, and the model cannot see or set it."""
-        return self._toolkit.run(self._to_filter(filter))
+        if filter is None:  # A failed look-up of the user's tenant must not show everything.
+            raise ValueError("filter is None. Give a filter, or leave the argument out.")
+        return self._toolkit.run(None if filter is ... else self._to_filter(filter))
 
 
 def split_tool_options(options: dict[str, Any], *aliases: str) -> dict[str, Any]:
