@@ -16,7 +16,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableSerializa
 from langchain_core.runnables.utils import AnyConfigurableField
 from pydantic import ConfigDict, Field, SkipValidation
 
-from bm25_hybrid import Changes, Evaluation, Explanation, Index, SearchResult, Tuning, checks
+from bm25_hybrid import Changes, Evaluation, Explanation, KeywordIndex, SearchResult, Tuning, checks
 from bm25_hybrid.evaluation.evaluate import evaluate
 from bm25_hybrid.evaluation.tune import CONFIDENCE, tune, unswept
 from bm25_hybrid.filters import FilterSpec
@@ -65,7 +65,7 @@ class PipelineRetriever(Configured, DocumentIndex):
         return super(PipelineRetriever, marked).configurable_fields(**fields)
 
     @property
-    def index(self) -> Index:
+    def index(self) -> KeywordIndex:
         return self.pipeline.own_index()
 
     def search(self, query: str, *, config: Config = None, **options: Any) -> SearchResult:

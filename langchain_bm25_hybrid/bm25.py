@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from langchain_core.documents import Document
 
-from bm25_hybrid import Analyzer, Index, checks
+from bm25_hybrid import Analyzer, KeywordIndex, checks
 from bm25_hybrid.analysis.custom import Tokenizer
 from bm25_hybrid.ranking.pipeline import Pipeline
 
@@ -72,7 +72,7 @@ class BM25Retriever(PipelineRetriever):
         )
 
     @classmethod
-    def from_index(cls, index: Index | str | PathLike[str], **options: Any) -> Self:
+    def from_index(cls, index: KeywordIndex | str | PathLike[str], **options: Any) -> Self:
         """Search an index, or an index file, as it is."""
         fields = split_fields(options)
         return cls(pipeline=Pipeline.build(None, index=index, **options), **fields)

@@ -11,7 +11,7 @@ from llama_index.core.base.base_retriever import BaseRetriever
 from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.schema import BaseNode, NodeWithScore, QueryBundle, QueryType
 
-from bm25_hybrid import Changes, Evaluation, Explanation, Index, SearchResult, Tuning, checks
+from bm25_hybrid import Changes, Evaluation, Explanation, KeywordIndex, SearchResult, Tuning, checks
 from bm25_hybrid.evaluation.evaluate import evaluate
 from bm25_hybrid.evaluation.tune import CONFIDENCE, tune, unswept
 from bm25_hybrid.keyword.settings import INDEX_OPTIONS
@@ -72,7 +72,7 @@ class PipelineRetriever(BaseRetriever):
         super().__init__(**arguments)
 
     @property
-    def index(self) -> Index:
+    def index(self) -> KeywordIndex:
         """The keyword index."""
         return self._pipeline.own_index()
 

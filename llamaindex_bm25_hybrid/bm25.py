@@ -10,7 +10,7 @@ from llama_index.core.indices.base import BaseIndex
 from llama_index.core.schema import BaseNode
 from llama_index.core.storage.docstore import BaseDocumentStore
 
-from bm25_hybrid import Analyzer, Index
+from bm25_hybrid import Analyzer, KeywordIndex
 from bm25_hybrid.analysis.custom import Tokenizer
 from bm25_hybrid.analysis.stemming import language_of
 from bm25_hybrid.mirror.store import PassageStore
@@ -30,7 +30,7 @@ class BM25Retriever(PipelineRetriever):
         self,
         nodes: Iterable[BaseNode] | None = None,
         *,
-        index: BaseIndex[Any] | Index | str | PathLike[str] | None = None,
+        index: BaseIndex[Any] | KeywordIndex | str | PathLike[str] | None = None,
         docstore: BaseDocumentStore | None = None,
         language: str | None = None,
         stemmer: Any = None,
@@ -55,7 +55,7 @@ class BM25Retriever(PipelineRetriever):
         options = {"k": 2} | core_options(options)
 
         store: PassageStore | None = None
-        if isinstance(index, Index | str | PathLike):
+        if isinstance(index, KeywordIndex | str | PathLike):
             options["index"] = index
         elif isinstance(index, VectorStoreIndex):
             store = store_reader(index)
@@ -73,7 +73,7 @@ class BM25Retriever(PipelineRetriever):
     @classmethod
     def from_defaults(
         cls,
-        index: BaseIndex[Any] | Index | str | PathLike[str] | None = None,
+        index: BaseIndex[Any] | KeywordIndex | str | PathLike[str] | None = None,
         nodes: Iterable[BaseNode] | None = None,
         docstore: BaseDocumentStore | None = None,
         **options: Any,

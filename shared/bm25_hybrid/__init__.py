@@ -4,8 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .analyzer import Analyzer
-from .errors import ConfirmationError, IndexFileError, SyncError, WriteError
+from .errors import (
+    ClusterError,
+    ClusterUnavailableError,
+    ConfirmationError,
+    IndexFileError,
+    PartialWriteError,
+    SyncError,
+    WriteError,
+)
 from .explain.report import Explanation
+from .keyword.base import KeywordIndex
 from .keyword.index import Index
 from .mirror.changes import Changes
 from .observing import SearchEvent
@@ -36,6 +45,8 @@ __all__ = [
     "Analyzer",
     "ByIdentifier",
     "Changes",
+    "ClusterError",
+    "ClusterUnavailableError",
     "Comparison",
     "ConfirmationError",
     "Evaluation",
@@ -43,7 +54,9 @@ __all__ = [
     "Hit",
     "Index",
     "IndexFileError",
+    "KeywordIndex",
     "LabelledQuestion",
+    "PartialWriteError",
     "Passage",
     "SearchEvent",
     "SearchResult",

@@ -15,3 +15,18 @@ class WriteError(RuntimeError):
 
 class SyncError(RuntimeError):
     """The store's listing could not be trusted, so nothing was removed from the index."""
+
+
+class ClusterError(RuntimeError):
+    """An OpenSearch cluster did not do what was asked."""
+
+
+class ClusterUnavailableError(ClusterError):
+    """The cluster is down, slow or overloaded, or only some of its shards answered."""
+
+
+class PartialWriteError(ClusterError):
+    """A cluster did not take some passages of a write. Repeating the write repairs it."""
+
+    failed: dict[str, str]
+    """The reason for each, by id."""

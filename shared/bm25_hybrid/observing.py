@@ -55,7 +55,7 @@ def report(
     outcome: Literal["ok", "fallback", "unconfirmed", "refused", "failed"] = "ok"
     if status is None:
         outcome = "failed"
-    elif status.is_fallback:
+    elif status.is_fallback or status.bm25 == "unavailable":
         outcome = "fallback"
     elif status.refused:
         outcome = "refused"

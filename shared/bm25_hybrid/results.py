@@ -91,7 +91,8 @@ class Hit:
 class Status:
     vector: Literal["answered", "unused", "timeout", "error"]
     """After "timeout" or "error", the hits come from BM25 alone."""
-    bm25: Literal["matched", "no match"]
+    bm25: Literal["matched", "no match", "unavailable"]
+    """After "unavailable", a cluster failed, and BM25 only re-ranked the vector side's hits."""
     candidates: Literal["union", "vector", "bm25"]
     """Which sides could put a passage forward."""
     reason: str | None = None

@@ -24,6 +24,8 @@ def summary(report: "Explanation") -> list[str]:
     ]
     if status.is_fallback:
         lines.append(f"The vector side failed ({status.vector}), so BM25 answered alone.")
+    if status.bm25 == "unavailable":
+        lines.append("The keyword index failed, so BM25 only re-ranked the vector side's hits.")
     if report.missing:
         lines.append(f"Found nowhere: {', '.join(report.missing)}")
     if not status.confirmed:

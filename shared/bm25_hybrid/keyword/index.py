@@ -1,36 +1,30 @@
 """The keyword index, in memory or in a file."""
 
-import copy
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 
 from .. import checks
 from ..analyzer import Analyzer
-from ..explain.build import Searched, explain
-from ..explain.report import Explanation
-from ..filters import FilterSpec, parse_filter, parse_scope
-from ..passage import Passage, copy_value
+from ..filters import Filter, FilterSpec, parse_scope
+from ..passage import Passage
 from ..progress import progress
-from ..results import SearchResult
 from ..storage.base import Storage
-from ..storage.codec import encode_metadata
 from ..storage.memory import MemoryStorage
 from ..storage.opening import open_file
+from .base import KeywordIndex, copies
 from .matches import Matches
 from .reader import Reader
-from .search import keyword_result
 from .segment import MOST_SEGMENT_ROWS, MOST_SEGMENT_UNITS, Segment, batches, checksum
 from .settings import Settings
-from .versions import Versions
 
 
-class Index(Versions):
+class Index(KeywordIndex):
     """A BM25 index. A write is all or nothing, and a search sees one state.
 
     Args:
@@ -85,14 +79,6 @@ class Index(Versions):
         self._reader: Reader | None = None
 
     @property
-    def analyzer(self) -> Analyzer:
-        return self.settings.analyzer
-
-    @property
-    def is_read_only(self) -> bool:
-        return self._storage.read_only
-
-    @property
     def settings(self) -> Settings:
         with self.reading() as reader:
             return reader.settings
@@ -115,12 +101,6 @@ class Index(Versions):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_reader": None}
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
-
     def close(self) -> None:
         """Let go of the file. Nothing is lost without this, and a later call opens it again."""
         self._storage.close()
@@ -129,21 +109,13 @@ class Index(Versions):
         """Read the whole file, and raise IndexFileError if any of it is damaged."""
         self._storage.verify()
 
-    def upsert(self, passages: Iterable[Passage]) -> None:
-        """Add passages, replacing those with the same ids. Of two with one id, the last holds."""
-        self.edit(passages)
-
-    def delete(self, ids: Iterable[str]) -> int:
-        """Remove passages, and return how many there were. Unknown ids are skipped."""
-        return self.edit((), ids)
-
     def edit(self, passages: Iterable[Passage], removed: Iterable[str] = ()) -> int:
         """Delete and upsert in one write, and return how many were deleted."""
         ids = set(checks.ids(removed))
         total = len(passages) if isinstance(passages, Sized) else None
         with progress("Indexing", total) as advance:
             chunks = map(
-                self.checked, batches(_copies(passages), MOST_SEGMENT_ROWS, MOST_SEGMENT_UNITS)
+                self.checked, batches(copies(passages), MOST_SEGMENT_ROWS, MOST_SEGMENT_UNITS)
             )
             first = next(chunks, None)
             if first is None and not ids:
@@ -193,30 +165,10 @@ class Index(Versions):
         with self._storage.reading() as snapshot:
             return snapshot.digests()
 
-    def search(
-        self, query: str, k: int = 5, *, filter: FilterSpec | None = None, min_strength: float = 0.0
-    ) -> SearchResult:
-        """The best `k` passages that match; none if the best is weaker than `min_strength`."""
-        parsed = parse_filter(filter)
+    @contextmanager
+    def matching(self, query: str, filter: Filter | None, count: int) -> Iterator[Matches]:
         with self.reading() as reader:
-            return keyword_result(Matches(query, reader, parsed), k, min_strength)
-
-    def explain(
-        self,
-        query: str,
-        expected: str | None = None,
-        *,
-        k: int = 5,
-        filter: FilterSpec | None = None,
-        min_strength: float = 0.0,
-    ) -> Explanation:
-        """Search, and say what each word gave each hit and why `expected` (an id) was missed."""
-        parsed = parse_filter(filter)
-        with self.reading() as reader:
-            matches = Matches(query, reader, parsed)
-            result = keyword_result(matches, k, min_strength)
-            passage = None if expected is None else matches.indexed(*checks.ids([expected]))
-            return explain(query, Searched(result, matches, result, parsed), expected, passage)
+            yield Matches(query, reader, filter)
 
     @contextmanager
     def reading(self) -> Iterator[Reader]:
@@ -230,32 +182,6 @@ class Index(Versions):
                 )
                 reader = self._reader = Reader(snapshot, settings, cache_mb=self._cache_mb)
             yield reader
-
-    def _viewed(self, stored: Settings) -> Settings:
-        if not self._overrides:
-            return stored
-        settings = stored.updated(self._overrides)
-        # The terms may have changed under this view, through `reindex` or `switch`.
-        fields = tuple(each for each in settings.scoring.fields if each[0] in stored.indexed)
-        return replace(
-            settings,
-            analyzer=settings.analyzer.with_terms_of(stored.analyzer),
-            scoring=replace(settings.scoring, fields=fields),
-        )
-
-    def with_options(self, **options: Any) -> Self:
-        """A view of the same passages with other settings. Nothing is indexed again or saved."""
-        if options.get("metadata_boosts") is not None:
-            options["metadata_boosts"] = list(options["metadata_boosts"])
-        settings = self.settings
-        settings.updated(options).require_terms_of(settings)
-        view = copy.copy(self)
-        view._overrides = self._overrides | copy_value(
-            {name: each for name, each in options.items() if name != "analyzer"}
-        )
-        if options.get("analyzer"):
-            view._overrides["analyzer"] = options["analyzer"]
-        return view
 
     def configure(self, **options: Any) -> None:
         """Change settings that need no re-index, for everyone who uses this index or its file."""
@@ -273,26 +199,16 @@ class Index(Versions):
         with self._storage.writing() as editor:
             editor.configure(replace(editor.snapshot.settings, mirror=mirror))
 
-    def emptied(self, **options: Any) -> "Index":
-        """A new, empty index in memory, with these settings."""
-        settings = replace(self.settings, mirror=None).updated(options).for_new_terms()
-        return self._over(MemoryStorage.empty(settings))
+    @property
+    def is_pinned(self) -> bool:
+        with self._storage.reading() as snapshot:
+            return snapshot.pinned is not None
 
-    def _over(self, storage: Storage) -> Self:
-        index = copy.copy(self)
-        index._storage, index._overrides = storage, {}
-        return index
+    def pin_statistics(self) -> None:
+        """Keep today's idf and average length, whatever is written, until they are released."""
+        with self._storage.writing() as editor:
+            editor.pin(True)
 
-
-def _copies(passages: Iterable[Passage]) -> Iterator[Passage]:
-    if isinstance(passages, Passage):
-        raise TypeError("upsert takes a list of passages: upsert([passage]).")
-    for passage in passages:
-        if not isinstance(passage, Passage):
-            raise TypeError(f"upsert takes Passage(id, text), not {type(passage).__name__}.")
-        try:
-            own = passage.copy()
-        except RecursionError:
-            encode_metadata(passage.id, passage.metadata)  # Its error names the key.
-            raise
-        yield own
+    def release_statistics(self) -> None:
+        with self._storage.writing() as editor:
+            editor.pin(False)

@@ -26,6 +26,8 @@ class Matches:
         self.analyzer = reader.settings.analyzer
         self.query = self.analyzer.parse(text)
         self.plan = Plan(self.query, reader)
+        self.size = reader.snapshot.size
+        """How many passages the index has."""
         visible = None if filter is None else reader.snapshot.mask(filter)
         self._layers = [Layer(reader, self.plan, self.plan.weighted, visible)]
 

@@ -1,25 +1,39 @@
-"""The part of an index that saves, restores and freezes its keyword side."""
+"""The part of an index that saves and restores its keyword side."""
 
 import re
 from abc import ABC, abstractmethod
-from typing import Self
+from typing import Protocol, Self
 
-from ..storage.base import PREVIOUS, Storage
+from ..storage.base import PREVIOUS
+from .settings import Settings
 
 _NAME = re.compile(r"\w[\w.-]{0,59}")  # At four bytes each, it still fits in a file's name.
 
 
+class Versioned(Protocol):
+    read_only: bool
+
+    def versions(self) -> list[str]: ...
+    def backup(self, name: str) -> None: ...
+    def version(self, name: str) -> "Versioned": ...
+    def switch(self, name: str) -> None: ...
+    def delete_version(self, name: str) -> None: ...
+
+
 class Versions(ABC):
-    _storage: Storage
+    _storage: Versioned
+
+    @property
+    @abstractmethod
+    def settings(self) -> Settings: ...
 
     @abstractmethod
-    def _over(self, storage: Storage) -> Self: ...
+    def _over(self, storage: Versioned) -> Self: ...
 
     @property
     def version(self) -> str | None:
         """The name of the version that this is, or was last switched to."""
-        with self._storage.reading() as snapshot:
-            return snapshot.settings.version
+        return self.settings.version
 
     def versions(self) -> list[str]:
         return self._storage.versions()
@@ -47,20 +61,6 @@ class Versions(ABC):
 
     def delete_version(self, name: str) -> None:
         self._storage.delete_version(self._existing(name))
-
-    @property
-    def is_pinned(self) -> bool:
-        with self._storage.reading() as snapshot:
-            return snapshot.pinned is not None
-
-    def pin_statistics(self) -> None:
-        """Keep today's idf and average length, whatever is written, until they are released."""
-        with self._storage.writing() as editor:
-            editor.pin(True)
-
-    def release_statistics(self) -> None:
-        with self._storage.writing() as editor:
-            editor.pin(False)
 
     def _existing(self, name: str) -> str:
         if name not in (names := self.versions()):

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..errors import SyncError
 from ..filters.dialect import to_spec
-from ..keyword.index import Index
+from ..keyword.base import KeywordIndex
 from ..passage import Passage
 from .mirror import Mirror
 from .resolve import resolve_by_lookup, resolve_in_listing
@@ -90,7 +90,7 @@ def _fill(
         _logger.warning("%s", error)
 
 
-def _check_overlap(index: Index, store: PassageStore, listed: list[Passage]) -> None:
+def _check_overlap(index: KeywordIndex, store: PassageStore, listed: list[Passage]) -> None:
     """A store may have no name, or the same one as a collection on another server."""
     if not listed or not len(index):
         return

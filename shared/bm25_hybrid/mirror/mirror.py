@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..filters import Filter
-from ..keyword.index import Index
+from ..keyword.base import KeywordIndex
 from ..passage import Passage, has_store_id
 from .store import PassageStore
 
 
 @dataclass(slots=True)
 class Mirror:
-    index: Index
+    index: KeywordIndex
     store: PassageStore | None = None
     """None where the index is all there is."""
     subset: Filter | None = None

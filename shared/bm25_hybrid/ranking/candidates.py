@@ -1,8 +1,11 @@
 """The candidates of one search, joined and fused, and redone when the store corrects the index."""
 
+import logging
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal
 
+from ..errors import ClusterUnavailableError
+from ..keyword.index import Index
 from ..keyword.matches import Matches, reader_of
 from ..keyword.reader import Reader
 from ..keyword.search import keyword_hits
@@ -17,6 +20,8 @@ from .twins import twins_of
 
 if TYPE_CHECKING:
     from .pipeline import Pipeline
+
+_logger = logging.getLogger("bm25_hybrid")
 
 
 class Candidates:
@@ -42,6 +47,7 @@ class Candidates:
         """The passages that the store has shown, as it holds them."""
         self._hidden: set[str] = set()
         self._most = pipeline.options.k
+        self._is_index_down = False
 
     @property
     def matches(self) -> Matches:
@@ -54,12 +60,14 @@ class Candidates:
 
     @property
     def _vector_only(self) -> str | None:
+        if self._is_index_down:
+            return "the keyword index did not answer"
         return None if self.failure else _why_vector_only(self._pipeline)
 
     def prepare(self) -> None:
         """The part of the keyword side that need not wait for the vector side."""
-        if self._pipeline.has_index:
-            with self._pipeline.index.reading() as reader:
+        if self._pipeline.has_index and isinstance(index := self._pipeline.index, Index):
+            with index.reading() as reader:
                 self._match(reader)
 
     def rank(self) -> None:
@@ -67,21 +75,40 @@ class Candidates:
         self._stored = {hit.passage.id: hit.passage for hit in self._vector} | self._stored
         rejected = [hit.passage for hit in self.fetched.rejected] if self.fetched else []
         self._hidden.update(passage.id for passage in rejected)
-        with self._pipeline.index.reading() as reader:
-            self.index_size, self.version = reader.snapshot.size, reader.settings.version
-            if self.index_size:
-                self._match(reader)
-                with self._watch.stage("fuse"):
-                    self._join(rejected)
-                    self._fuse()
-                return
+        index = self._pipeline.index
+        if isinstance(index, Index):
+            with index.reading() as reader:
+                settings = reader.settings
+                self.index_size, self.version = reader.snapshot.size, settings.version
+                if self.index_size:
+                    self._match(reader)
+                    return self._rank_with_index(rejected)
+        else:
+            settings = index.known_settings
+            if self.index_size and not self._is_index_down:
+                try:
+                    return self._rank_with_index(rejected)
+                except ClusterUnavailableError as error:
+                    self.do_without_index(error)
         # Statistics from the candidates re-rank about as well as a corpus's.
         with self._watch.stage("bm25"):
             self._matches = Matches(
-                self._text, reader_of(list(self._stored.values()), reader.settings), None
+                self._text, reader_of(list(self._stored.values()), settings), None
             )
         with self._watch.stage("fuse"):
-            self._fuse()
+            return self._fuse()
+
+    def use(self, matches: Matches) -> None:
+        """Take a remote index's answer."""
+        self._matches = matches
+        self.index_size, self.version = matches.size, matches.corpus.reader.settings.version
+
+    def do_without_index(self, error: ClusterUnavailableError) -> None:
+        """Go on with the vector side's hits alone, if there are any and the user accepts that."""
+        if self.fetched is None or self._pipeline.options.on_index_error == "raise":
+            raise error
+        self._is_index_down = True
+        _logger.warning("The keyword index failed; answering from the vector side. %s", error)
 
     def unconfirmed(self, count: int) -> list[str]:
         """Those of the best `count` that the store could vouch for and has not."""
@@ -125,9 +152,10 @@ class Candidates:
         pipeline, refused = self._pipeline, self.is_refused
         top = [] if refused else self.hits[: self._most]
         has_vectors = pipeline.source is not None and not self.failure
+        matched: Literal["matched", "no match"] = "matched" if self._is_matched else "no match"
         status = Status(
             vector=self.failure or ("answered" if self.fetched else "unused"),
-            bm25="matched" if self._is_matched else "no match",
+            bm25="unavailable" if self._is_index_down else matched,
             candidates="vector" if self._vector_only else "union" if has_vectors else "bm25",
             reason=self._vector_only,
             confirmed=pipeline.mirror.store is None or all(hit.id in self._stored for hit in top),
@@ -143,6 +171,11 @@ class Candidates:
         if self._matches is None or self._matches.corpus.reader.snapshot is not reader.snapshot:
             with self._watch.stage("bm25"):
                 self._matches = Matches(self._text, reader, self._pipeline.filter)
+
+    def _rank_with_index(self, rejected: list[Passage]) -> None:
+        with self._watch.stage("fuse"):
+            self._join(rejected)
+            self._fuse()
 
     def _join(self, rejected: list[Passage]) -> None:
         pipeline, matches = self._pipeline, self.matches

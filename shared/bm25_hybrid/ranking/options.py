@@ -24,6 +24,7 @@ class Options:
     allow_unconfirmed: bool = False
     vector_timeout: float | None = 8.0
     on_vector_error: Literal["fallback", "raise"] = "fallback"
+    on_index_error: Literal["fallback", "raise"] = "fallback"
     observer: Observer | None = None
     reranker: Any = None
     """As the user gave it; see `as_reranker`."""
@@ -41,6 +42,7 @@ class Options:
         checks.number("min_strength", self.min_strength)
         checks.choice("allow_unconfirmed", self.allow_unconfirmed, (True, False))
         checks.choice("on_vector_error", self.on_vector_error, ("fallback", "raise"))
+        checks.choice("on_index_error", self.on_index_error, ("fallback", "raise"))
         if self.observer is not None and not callable(self.observer):
             raise TypeError(f"observer must be a function of a SearchEvent, not {self.observer!r}.")
         if self.vector_timeout is not None:

@@ -8,6 +8,7 @@ from typing import Any
 from .. import checks
 from ..explain.report import Explanation
 from ..filters import Filter, FilterSpec, both, parse_filter, parse_scope
+from ..keyword.base import KeywordIndex
 from ..keyword.index import Index
 from ..keyword.settings import INDEX_OPTIONS
 from ..mirror import writes
@@ -30,7 +31,7 @@ class Pipeline:
     source: VectorSource | None
     """None for BM25 alone."""
     mirror: Mirror
-    index: Index
+    index: KeywordIndex
     """What searches read: the mirror's index, or a view or version of it.
 
     It stays empty for a restricted source, and then only carries the settings.
@@ -50,7 +51,7 @@ class Pipeline:
         store: PassageStore | None = None,
         passages: Iterable[Passage] | None = None,
         /,
-        index: Index | str | os.PathLike[str] | None = None,
+        index: KeywordIndex | str | os.PathLike[str] | None = None,
         reconcile: bool = True,
         **options: Any,
     ) -> "Pipeline":
@@ -70,7 +71,7 @@ class Pipeline:
                 )
             return pipeline
 
-        if isinstance(index, Index):
+        if isinstance(index, KeywordIndex):
             index = index.with_options(**settings) if settings else index
         else:
             index = blank if index is None else Index(index, **settings)
@@ -138,7 +139,7 @@ class Pipeline:
         widened = replace(self, options=self.options.updated(fetch_k=max(len(hits), 1)))
         return widened.search(Question(query, hits, has_vector=True))
 
-    def own_index(self) -> Index:
+    def own_index(self) -> KeywordIndex:
         if self.scope:
             raise AttributeError("A scoped retriever is read-only and does not show its index.")
         return self.mirror.index

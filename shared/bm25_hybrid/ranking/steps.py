@@ -1,13 +1,15 @@
 """One hybrid search, written once for sync and async."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..errors import ConfirmationError
+from ..errors import ClusterUnavailableError, ConfirmationError
 from ..explain import build
 from ..explain.build import Searched
 from ..explain.report import Explanation
+from ..keyword.matches import Matches
 from ..observing import Stopwatch, report
 from ..passage import Passage
 from ..results import SearchResult
@@ -57,8 +59,10 @@ def explain(pipeline: "Pipeline", question: Question, expected: str | None) -> S
     passage = None if expected is None else (yield from _expected(pipeline, candidates, expected))
     if passage and pipeline.scope and not pipeline.scope.admits(passage.metadata):
         passage = None
-    searched = Searched(candidates.result(), candidates.matches, candidates.hits, pipeline.filter)
-    return build.explain(question.text, searched, expected, passage, pipeline.has_index)
+    result = candidates.result()
+    searched = Searched(result, candidates.matches, candidates.hits, pipeline.filter)
+    has_index = pipeline.has_index and result.status.bm25 != "unavailable"
+    return build.explain(question.text, searched, expected, passage, has_index)
 
 
 def record(pipeline: "Pipeline", question: Question) -> Steps[Fetched]:
@@ -70,6 +74,8 @@ def record(pipeline: "Pipeline", question: Question) -> Steps[Fetched]:
 def gather(pipeline: "Pipeline", question: Question, confirm_all: bool) -> Steps[Candidates]:
     """A search that keeps its candidates. With `confirm_all`, any of them could be returned."""
     watch, pipeline = Stopwatch(), _routed(pipeline, question)
+    if pipeline.index.is_remote:  # An evaluation must not measure an outage.
+        pipeline = replace(pipeline, options=pipeline.options.updated(on_index_error="raise"))
     candidates = Candidates(pipeline, question.text, watch)
     yield from _gather(pipeline, question, candidates, watch)
     if confirm_all:
@@ -85,18 +91,41 @@ def _routed(pipeline: "Pipeline", question: Question) -> "Pipeline":
 def _gather(
     pipeline: "Pipeline", question: Question, candidates: Candidates, watch: Stopwatch
 ) -> Steps[None]:
-    options = pipeline.options
+    options, index = pipeline.options, pipeline.index
+    # A cluster works while the vector side does.
+    wait = (
+        index.start_matching(question.text, pipeline.filter, _depth(pipeline))
+        if index.is_remote
+        else None
+    )
     if pipeline.source is not None and question.recording:
         candidates.fetched = question.recording.cut_to(options.width)
     # Embedding services reject a blank query.
     elif pipeline.source is not None and (question.has_vector or question.text.strip()):
         with watch.stage("vector"):
             yield from _ask_vectors(pipeline, pipeline.source, question, candidates)
+    if wait:
+        with watch.stage("bm25"):
+            yield from _await_index(wait, candidates)
     candidates.rank()
     yield from _confirm(pipeline, question, candidates, watch, options.finalists)
     if options.reranker is not None and question.text.strip():
         with watch.stage("rerank"):
             yield from _rerank(pipeline, _encodable(question.text), candidates)
+
+
+def _depth(pipeline: "Pipeline") -> int:
+    """How many of BM25's best the candidates take."""
+    options = pipeline.options
+    return 2 * options.finalists if pipeline.source is None else options.width
+
+
+def _await_index(wait: Callable[[], Matches], candidates: Candidates) -> Steps[None]:
+    threads = Threads()
+    try:
+        candidates.use((yield Call(wait, lambda: threads.run(wait), threads, None)))
+    except ClusterUnavailableError as error:
+        candidates.do_without_index(error)
 
 
 def _confirm(

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ..keyword.index import Index
+from ..keyword.base import KeywordIndex
 from ..mirror.mirror import Mirror
 from ..passage import Passage, describes
 
 
-def twins_of(hits: Sequence[Passage], index: Index, mirror: Mirror) -> list[str]:
+def twins_of(hits: Sequence[Passage], index: KeywordIndex, mirror: Mirror) -> list[str]:
     """The indexed passages that these hits are, under other ids."""
     taken = {hit.id for hit in hits}
     by_text = defaultdict(list)

@@ -8,15 +8,20 @@ import threading
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..filters import Filter
+from ..keyword.base import KeywordIndex
 from ..keyword.index import Index
 from ..keyword.postings import Mask
 from ..keyword.snapshot import Part, Snapshot
 from ..passage import Passage
 from .labels import NO_SOURCE, Labeller, locator
+
+if TYPE_CHECKING:
+    from ..opensearch.catalog import ClusterCatalog
 
 _BATCH = 2000
 
@@ -118,3 +123,16 @@ class Catalog:
             shelf = _shelf(part, self._labeller)
             shelf.fill(snapshot, base, visible, self._labeller)
             yield shelf, base, visible
+
+
+def catalog_of(
+    index: KeywordIndex, filter: Filter | None, labeller: Labeller
+) -> "Catalog | ClusterCatalog":
+    if isinstance(index, Index):
+        return Catalog(index, filter, labeller)
+    # Only here, as they need the opensearch extra.
+    from ..opensearch import OpenSearchIndex
+    from ..opensearch.catalog import ClusterCatalog
+
+    assert isinstance(index, OpenSearchIndex)
+    return ClusterCatalog(index, filter, labeller)

@@ -87,6 +87,7 @@ def _entry(call: ToolCall, query: str, passage: Passage) -> Entry:
 
 def _coverage(call: ToolCall, ranking: Ranking, returned: int) -> dict[str, Any]:
     result, has_index = ranking.latest, call.view.pipeline.has_index
+    has_index = has_index and result.status.bm25 != "unavailable"
     sources, passages = call.view.catalog.size() if has_index else (None, None)
     # Without an index, nothing is known of the passages that the vector side did not return.
     missing = "words_found_nowhere" if has_index else "words_in_no_candidate"
@@ -105,6 +106,8 @@ def _advise(
     status, note = ranking.latest.status, call.notes.append
     if status.is_fallback:
         note("The vector search did not answer, so only passages with your words were found.")
+    if status.bm25 == "unavailable":
+        note("The keyword search did not answer, so a passage with your exact words may be missed.")
     if not status.confirmed:
         call.view.unconfirmed.update(hit.id for hit in ranking.latest)
     if not ranking.hits:

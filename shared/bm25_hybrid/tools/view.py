@@ -6,7 +6,7 @@ from ..passage import Passage
 from ..ranking.driver import Steps
 from ..ranking.pipeline import Pipeline
 from ..ranking.steps import look_up
-from .catalog import Catalog
+from .catalog import catalog_of
 from .labels import Labeller
 
 _BATCH = 500
@@ -16,7 +16,7 @@ class View:
     def __init__(self, pipeline: Pipeline, labeller: Labeller) -> None:
         self.pipeline = pipeline
         self.labeller = labeller
-        self.catalog = Catalog(pipeline.index, pipeline.filter, labeller)
+        self.catalog = catalog_of(pipeline.index, pipeline.filter, labeller)
         self.unconfirmed: set[str] = set()
         """The passages for which the store could not be asked."""
 

@@ -1,0 +1,146 @@
+"""Requests through the user's client: whole answers or an error, and patience with a busy node."""
+
+import json
+import random
+from collections.abc import Iterator, Sequence
+from time import monotonic, sleep
+from typing import Any
+
+from opensearchpy import OpenSearch, exceptions
+
+from ..errors import ClusterError, ClusterUnavailableError
+
+Json = dict[str, Any]
+
+_SEARCHES_A_REQUEST = 100
+_PAGE = 1000
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
+
+
+class RefusedError(ClusterError):
+    """The cluster answered, with an error of this `kind`."""
+
+    kind = ""
+
+
+class _BusyError(ClusterUnavailableError):
+    pass
+
+
+class _PartialError(ClusterUnavailableError):
+    pass
+
+
+def attempts(seconds: float) -> Iterator[None]:
+    """Yields at once, then after ever longer pauses while there is time."""
+    deadline, pause = monotonic() + seconds, _FIRST_PAUSE
+    yield
+    while monotonic() + pause < deadline:
+        # Jitter, or workers that were refused together would come back together.
+        sleep(random.uniform(pause / 2, pause))
+        pause = min(2 * pause, _LONGEST_PAUSE)
+        yield
+
+
+class Connection:
+    def __init__(self, client: OpenSearch, timeout: float, write_timeout: float) -> None:
+        self.client = client
+        self.timeout = timeout
+        self.write_timeout = write_timeout
+
+    def read(self, method: str, path: str, body: Json | str | None = None, **params: str) -> Json:
+        return self._request(method, path, body, params, self.timeout)
+
+    def write(self, method: str, path: str, body: Json | str | None = None, **params: str) -> Json:
+        return self._request(method, path, body, params, self.write_timeout)
+
+    def search(self, index: str, body: Json, **params: str) -> Json:
+        # By default, OpenSearch answers 200 with whatever shards it could reach.
+        params["allow_partial_search_results"] = "false"
+        return self.read("POST", f"/{index}/_search", body, **params)
+
+    def searches(self, index: str, bodies: Sequence[Json]) -> Iterator[Json]:
+        for start in range(0, len(bodies), _SEARCHES_A_REQUEST):
+            batch = bodies[start : start + _SEARCHES_A_REQUEST]
+            lines = "".join(f"{{}}\n{json.dumps(body)}\n" for body in batch)
+            yield from self.read("POST", f"/{index}/_msearch", lines)["responses"]
+
+    def scan(self, index: str, query: Json, fields: list[str]) -> Iterator[Json]:
+        """Every match's fields. `from` would stop at 10,000, and a scroll dies with its node."""
+        body = {"query": query, "size": _PAGE, "sort": ["key"], "_source": fields}
+        while True:
+            hits = self.search(index, body | {"track_total_hits": False})["hits"]["hits"]
+            yield from (hit["_source"] for hit in hits)
+            if len(hits) < _PAGE:
+                return
+            body["search_after"] = hits[-1]["sort"]
+
+    def _request(
+        self, method: str, path: str, body: Json | str | None, params: Json, seconds: float
+    ) -> Json:
+        last: ClusterError
+        for number, _ in enumerate(attempts(seconds)):
+            try:
+                return self._once(method, path, body, params | {"request_timeout": seconds})
+            except _BusyError as error:
+                last = error
+            except _PartialError as error:
+                last = error
+                if number >= 2:  # A replica takes over from a lost node at once, or there is none.
+                    break
+        raise last
+
+    def _once(self, method: str, path: str, body: Json | str | None, params: Json) -> Json:
+        headers = {"content-type": "application/x-ndjson"} if isinstance(body, str) else None
+        try:
+            answer: Json = self.client.transport.perform_request(
+                method, path, params=params, body=body, headers=headers
+            )
+        except exceptions.ConnectionError as error:
+            if isinstance(error, exceptions.SSLError) and "CERTIFICATE" in str(error).upper():
+                raise ClusterError(
+                    f"OpenSearch's TLS certificate was not accepted ({error.error}). Give the "
+                    "client ca_certs=, and the host name that the certificate has."
+                ) from error
+            raise ClusterUnavailableError(
+                f"OpenSearch did not answer ({type(error).__name__}). Check that it is running, "
+                "and the client's hosts."
+            ) from error
+        except exceptions.TransportError as error:
+            info = error.info.get("error") if isinstance(error.info, dict) else None
+            raise _failure(int(error.status_code), info) from error
+        except exceptions.SerializationError as error:
+            raise ClusterUnavailableError(
+                "The answer is not OpenSearch's. Check the client's hosts, and any proxy."
+            ) from error
+        for each in answer.get("responses", [answer]):
+            _require_whole(each)
+        return answer
+
+
+def _require_whole(answer: Json) -> None:
+    if "error" in answer and "status" in answer:
+        raise _failure(answer["status"], answer["error"])
+    shards = answer.get("_shards", {})
+    # A shard without any copy is not counted as failed, only as not successful.
+    is_short = "hits" in answer and shards["successful"] < shards["total"]
+    if is_short or shards.get("failed") or answer.get("timed_out") is True:
+        raise _PartialError(
+            f"Only part of OpenSearch answered ({shards.get('successful')} of "
+            f"{shards.get('total')} shards{', timed out' if answer.get('timed_out') else ''}). "
+            "Check the cluster's health, and try again."
+        )
+
+
+def _failure(status: int, error: object) -> ClusterError:
+    detail = error if isinstance(error, dict) else {}
+    cause = (detail.get("root_cause") or [detail])[0]
+    what = " ".join(filter(None, [str(status), cause.get("type"), cause.get("reason")]))
+    if status == 429:
+        return _BusyError(f"OpenSearch is overloaded ({what}). Try again later, or add nodes.")
+    if status >= 500 or status == 408:
+        return _PartialError(f"OpenSearch could not answer ({what}). Check the cluster's health.")
+    remedy = " Check the client's http_auth, and that user's permissions." * (status in (401, 403))
+    refused = RefusedError(f"OpenSearch refused the request ({what}).{remedy}")
+    refused.kind = detail.get("type", "")
+    return refused

@@ -1,0 +1,135 @@
+"""A passage as an OpenSearch document, and the mapping that holds it."""
+
+import os
+import string
+from base64 import b64decode, b64encode
+from collections.abc import Iterable, Iterator, Sequence
+from hashlib import sha256
+
+import numpy as np
+
+from ..analysis.terms import Keys
+from ..keyword.segment import checksum, field_texts
+from ..keyword.settings import Settings
+from ..passage import Passage, digest
+from ..storage import codec
+from ..storage.tables import encoded
+from ..tools.labels import locator
+from .connection import Json
+from .facts import facts_of
+
+FORMAT = 1
+SHELVES = 1024
+
+_DIGITS = np.frombuffer(f"{string.digits}{string.ascii_letters}-_".encode(), np.uint8)
+_SHIFTS = np.arange(48, -1, -6, dtype=np.uint64)
+_MOST_REPEATS = 10
+
+
+def tokens(keys: Keys | Sequence[int]) -> str:
+    """Term keys as words of nine characters, each followed by a space."""
+    words = np.full((len(keys), len(_SHIFTS) + 1), ord(" "), np.uint8)
+    words[:, :-1] = _DIGITS[np.asarray(keys, np.uint64)[:, None] >> _SHIFTS & np.uint64(63)]
+    return words.tobytes().decode()
+
+
+def key_of(id: str) -> str:
+    """An `_id` is limited to 512 bytes of valid Unicode, and ours are not."""
+    return sha256(codec.to_bytes(id)).hexdigest()[:32]
+
+
+def pack(data: bytes) -> str:
+    return b64encode(data).decode()
+
+
+def definition(settings: Settings, meta: Json) -> Json:
+    unindexed = {"type": "long", "index": False}
+    unsorted = {"type": "keyword", "doc_values": False}
+    properties = {
+        **dict.fromkeys(("id", "record", "origin", "digest"), {"type": "binary"}),  # noqa: RUF024
+        "key": {"type": "keyword"},
+        # The text's terms, and each field's as often as its weight says.
+        "terms": {
+            "type": "text",
+            "analyzer": "whitespace",
+            "index_options": "freqs",
+            "similarity": "ours",
+        },
+        # For the terms of fields only: which fields hold them. The text is number 0.
+        "places": unsorted,
+        "facts": unsorted,
+        **{name: {"type": "long"} for name in ("checksum", "locator", "shelf")},
+        **dict.fromkeys(("stamp", "order"), unindexed),
+        **{f"length{at}": unindexed for at in range(len(settings.indexed) + 1)},
+    }
+    similarity = {"type": "BM25", "k1": settings.scoring.k1, "b": settings.scoring.b}
+    return {
+        "settings": {"similarity": {"ours": similarity}},
+        "mappings": {
+            "dynamic": "strict",
+            "_meta": meta,
+            "_source": {"excludes": ["terms", "places", "facts"]},
+            "properties": properties,
+        },
+    }
+
+
+RECORD = ["id", "record", "origin"]
+
+
+def id_in(source: Json) -> str:
+    return codec.to_text(b64decode(source["id"]))
+
+
+def passage_in(source: Json) -> Passage:
+    # Compact JSON has no line break of its own.
+    metadata, text = b64decode(source["record"]).split(b"\n", 1)
+    origin = codec.decode(b64decode(source["origin"])) if "origin" in source else None
+    return Passage(id_in(source), codec.to_text(text), codec.decode(metadata), origin=origin)
+
+
+def documents(passages: list[Passage], settings: Settings, orders: Iterable[int]) -> Iterator[Json]:
+    fields = [_analysed(passages, name, settings) for name in (None, *settings.indexed)]
+    weights = dict(settings.scoring.fields)
+    repeats = [min(max(round(weights.get(each, 1)), 1), _MOST_REPEATS) for each in settings.indexed]
+    for row, (passage, order) in enumerate(zip(passages, orders, strict=False)):
+        metadata, origin = encoded(passage)
+        text, *others = (terms[row] for terms, _ in fields)
+        places = {f"{at} {word}" for at, each in enumerate(others, 1) for word in each.split()}
+        if places:
+            shared = set("".join(others).split()).intersection(text.split())
+            places.update(f"0 {word}" for word in shared)
+        yield {
+            "id": pack(codec.to_bytes(passage.id)),
+            "record": pack(metadata + b"\n" + codec.to_bytes(passage.text)),
+            **({} if origin is None else {"origin": pack(origin)}),
+            "digest": pack(digest(passage)),
+            "key": key_of(passage.id),
+            "terms": text + "".join(map(str.__mul__, others, repeats)),
+            "places": list(places),
+            # As they will be read back, which is what the real filter sees.
+            "facts": facts_of(codec.decode(metadata)),
+            "checksum": checksum(passage.text),
+            "locator": locator(passage.id),
+            "shelf": locator(passage.id) % SHELVES,
+            # Their sum tells that something was written. Small, as sums are made in floats.
+            "stamp": int.from_bytes(os.urandom(3)),
+            "order": order,
+            **{f"length{at}": lengths[row] for at, (_, lengths) in enumerate(fields)},
+        }
+
+
+def _analysed(
+    passages: list[Passage], name: str | None, settings: Settings
+) -> tuple[list[str], list[int]]:
+    """Each passage's tokens and length in one field."""
+    texts = [(row, text) for row, each in enumerate(passages) for text in field_texts(each, name)]
+    if not texts:
+        return [""] * len(passages), [0] * len(passages)
+    rows = np.array([row for row, _ in texts])
+    found = settings.analyzer.occurrences([text for _, text in texts])
+    owners = rows[found.texts]
+    ends = np.bincount(owners, minlength=len(passages)).cumsum()
+    groups = np.split(found.keys[owners.argsort(kind="stable")], ends[:-1])
+    lengths = np.bincount(rows, found.lengths, len(passages)).astype(int)
+    return list(map(tokens, groups)), lengths.tolist()

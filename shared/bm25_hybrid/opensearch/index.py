@@ -1,0 +1,323 @@
+"""The keyword index on a cluster."""
+
+import os
+import re
+from base64 import b64decode
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from itertools import islice
+from time import time_ns
+from typing import Any, Self
+
+from opensearchpy import OpenSearch
+
+from .. import checks
+from ..errors import ClusterError, ClusterUnavailableError
+from ..filters import Filter, FilterSpec, parse_scope
+from ..keyword.base import KeywordIndex, copies
+from ..keyword.index import Index
+from ..keyword.matches import Matches
+from ..keyword.segment import batches, checksum
+from ..keyword.settings import Settings
+from ..passage import Passage
+from ..progress import progress
+from ..storage.tables import encoded
+from ..vector.deadline import Threads
+from .catalog import Shelf
+from .connection import Connection, Json, RefusedError
+from .documents import id_in
+from .facts import EVERYTHING
+from .matches import ClusterMatches
+from .reader import ClusterReader, by_id, passages, totals
+from .storage import NOT_FOUND, ClusterStorage, State
+from .writing import Writer, writing
+
+_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,99}")
+# About 5 MB a request.
+_BULK_PASSAGES, _BULK_CHARACTERS = 1000, 200_000
+
+
+class OpenSearchIndex(KeywordIndex):
+    """A BM25 index on an OpenSearch cluster, for use wherever an `Index` is.
+
+    Args:
+        client: the official client, with your hosts, TLS and authentication. It stays yours.
+        name: the alias to open or create. Indexes whose names start with it and a dot are ours too.
+        shards, replicas: for an index that is made here. By default the cluster's own.
+        timeout: the seconds that a search, or one request of a listing, may take.
+        write_timeout: the seconds for one request of a write, and for retrying it.
+        reindex, read_only, settings: as for `Index`. The cluster remembers the settings.
+    """
+
+    is_remote = True
+    _storage: ClusterStorage
+
+    def __init__(
+        self,
+        client: OpenSearch,
+        name: str,
+        *,
+        shards: int | None = None,
+        replicas: int | None = None,
+        timeout: float = 8.0,
+        write_timeout: float = 60.0,
+        reindex: bool = False,
+        read_only: bool = False,
+        **settings: Any,
+    ) -> None:
+        if not isinstance(client, OpenSearch):
+            raise TypeError(
+                f"client must be an opensearchpy.OpenSearch, not {type(client).__name__}. "
+                "It serves async searches too."
+            )
+        if not isinstance(name, str) or not _NAME.fullmatch(name):
+            raise ValueError(
+                f"{name!r} cannot name an index. Use up to 100 small letters, digits, - and _, "
+                "starting with a letter or digit."
+            )
+        layout = {} if shards is None else {"number_of_shards": checks.count("shards", shards)}
+        if replicas is not None:
+            layout["number_of_replicas"] = replicas and checks.count("replicas", replicas)
+        if settings.get("metadata_boosts") is not None:
+            settings["metadata_boosts"] = list(settings["metadata_boosts"])
+        self._connection = Connection(
+            client,
+            checks.positive("timeout", timeout),
+            checks.positive("write_timeout", write_timeout),
+        )
+        self._storage = ClusterStorage(self._connection, name, layout, read_only)
+        self._overrides = {}
+        self._threads = Threads()
+        self._shelves: dict[object, dict[int, Shelf]] = {}
+        self._reset()
+
+        self._storage.open(self._supported(Settings().updated(settings)).for_new_terms(), reindex)
+        index, stored = self._storage.known.index, self._storage.known.settings
+        wanted = stored.updated(settings, keep_vocabulary=True)
+        if reindex and (wanted.conflict(stored) or stored.analysis is not None):
+            self._reindex(wanted)
+        elif not wanted.require_terms_of(stored).same_as(stored):
+            self._configure(index, wanted)
+
+    @classmethod
+    def from_index(
+        cls,
+        source: KeywordIndex | str | os.PathLike[str],
+        client: OpenSearch,
+        name: str,
+        *,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> Self:
+        """Copy an index or a file, with its settings. Nothing shows until all of it has arrived.
+
+        With `overwrite`, what the cluster held becomes the version "previous".
+        """
+        if not isinstance(source, KeywordIndex):
+            with Index(source, read_only=True) as opened:
+                return cls.from_index(opened, client, name, overwrite=overwrite, **options)
+        own = ("shards", "replicas", "timeout", "write_timeout")
+        connecting = {each: options.pop(each) for each in own if each in options}
+        settings = cls._supported(source.settings.updated(options, keep_vocabulary=True))
+        index = cls(client, name, **connecting)
+        if (held := len(index)) and not overwrite:
+            raise ValueError(
+                f"{name} already has {held} passages. Choose another name, or pass overwrite=True."
+            )
+        index._replace(settings, enumerate(source), len(source), keep=bool(held))
+        return index
+
+    @property
+    def settings(self) -> Settings:
+        return self._settings_of(self._storage.state())
+
+    @property
+    def known_settings(self) -> Settings:
+        return self._settings_of(self._storage.known)
+
+    def __len__(self) -> int:
+        body = {"size": 0, "track_total_hits": True}
+        return int(self._connection.search(self._storage.alias, body)["hits"]["total"]["value"])
+
+    def __iter__(self) -> Iterator[Passage]:
+        """A page at a time, in no particular order."""
+        return (passage for _, passage in self._passages(EVERYTHING.query))
+
+    def __repr__(self) -> str:
+        return f"<OpenSearchIndex {self._storage.alias}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError("An OpenSearchIndex holds a client. Open it by name in each process.")
+
+    def __copy__(self) -> Self:
+        view = object.__new__(type(self))
+        vars(view).update(vars(self))
+        view._reset()
+        return view
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+    def drop(self) -> None:
+        """Delete the index and all its versions from the cluster."""
+        self._storage.drop()
+
+    def edit(self, passages: Iterable[Passage], removed: Iterable[str] = ()) -> int:
+        """Delete and upsert, and return how many were deleted. If it fails, repeat it."""
+        ids = iter(dict.fromkeys(checks.ids(removed)))
+        self._storage.require_writable()
+        total = None
+        if isinstance(passages, Sized):
+            # What can be refused is, before anything is sent.
+            passages = self.checked(list(copies(passages)))
+            total = len(passages)
+        with writing(self._connection, self._storage.state) as writer:
+            while batch := list(islice(ids, _BULK_PASSAGES)):
+                writer.delete(batch)
+            self._fill(writer, enumerate(copies(passages), time_ns()), total)
+        return writer.deleted
+
+    def checked(self, passages: list[Passage]) -> list[Passage]:
+        self._storage.require_writable()
+        for passage in passages:
+            encoded(passage)
+        return list({passage.id: passage for passage in passages}.values())
+
+    def get(self, ids: Iterable[str]) -> list[Passage]:
+        wanted = checks.ids(ids)
+        found = by_id(self._connection, self._storage.alias, wanted)
+        return [found[id].copy() for id in wanted if id in found]
+
+    def with_texts(self, texts: Iterable[str]) -> list[Passage]:
+        wanted = set(texts)
+        checksums, found = iter(set(map(checksum, wanted))), []
+        while batch := list(islice(checksums, 10_000)):
+            found += list(self._passages({"terms": {"checksum": batch}}))
+        return [passage for passage in _in_order(found) if passage.text in wanted]
+
+    def where(self, filter: FilterSpec) -> list[Passage]:
+        return _in_order(self._passages(EVERYTHING.query, parse_scope(filter)))
+
+    def digests(self) -> dict[str, bytes]:
+        listed = self._connection.scan(self._storage.alias, EVERYTHING.query, ["id", "digest"])
+        return {id_in(each): b64decode(each["digest"]) for each in listed}
+
+    def matching(
+        self, query: str, filter: Filter | None, count: int
+    ) -> AbstractContextManager[Matches]:
+        return nullcontext(self.start_matching(query, filter, count)())
+
+    def start_matching(
+        self, query: str, filter: Filter | None, count: int
+    ) -> Callable[[], Matches]:
+        def match() -> Matches:
+            try:
+                return ClusterMatches(query, self._read(), filter, count)
+            except RefusedError as error:
+                if error.kind != NOT_FOUND:
+                    raise
+            # A re-index replaced the index in the middle of this search.
+            return ClusterMatches(query, self._read(), filter, count)
+
+        def result() -> Matches:
+            try:
+                # Too many earlier searches hang, if it did not start.
+                return (wait or self._threads.start(match, seconds))()
+            except TimeoutError:
+                raise ClusterUnavailableError(
+                    f"OpenSearch did not answer within timeout={seconds:g} seconds. Check the "
+                    "cluster's health, or raise the timeout."
+                ) from None
+
+        seconds = self._connection.timeout
+        try:
+            wait = self._threads.start(match, seconds)
+        except TimeoutError:
+            wait = None
+        return result
+
+    def configure(self, **options: Any) -> None:
+        state = self._storage.state()
+        wanted = state.settings.updated(options, keep_vocabulary=True)
+        self._configure(state.index, wanted.require_terms_of(state.settings))
+
+    def reindex(self, **options: Any) -> None:
+        """Analyse the passages again into a new index. Searches go on, and writers wait."""
+        self._reindex(self._storage.state().settings.updated(options, keep_vocabulary=True))
+
+    def follow(self, mirror: dict[str, Any]) -> None:
+        state = self._storage.state()
+        self._configure(state.index, replace(state.settings, mirror=mirror))
+
+    @staticmethod
+    def _supported(settings: Settings) -> Settings:
+        if settings.scoring.idf != "lucene":
+            raise ValueError(
+                'idf="okapi" needs the mean idf of every term, which a cluster cannot give. '
+                'Use idf="lucene".'
+            )
+        return settings
+
+    def _configure(self, index: str, settings: Settings) -> None:
+        self._storage.configure(index, self._supported(settings))
+        self._storage.state()
+
+    def _reindex(self, settings: Settings) -> None:
+        old = passages(self._connection, self._storage.known.index, EVERYTHING.query)
+        self._replace(self._supported(settings), old, len(self), keep=False)
+
+    def _replace(
+        self, settings: Settings, ordered: Iterable[tuple[int, Passage]], total: int, keep: bool
+    ) -> None:
+        with (
+            self._storage.replacing(settings.for_new_terms(), keep) as state,
+            writing(self._connection, lambda: state) as writer,
+        ):
+            self._fill(writer, ordered, total)
+
+    def _fill(
+        self, writer: Writer, ordered: Iterable[tuple[int, Passage]], total: int | None
+    ) -> None:
+        orders: dict[int, int] = {}
+
+        def noted() -> Iterator[Passage]:
+            for order, passage in ordered:
+                orders[id(passage)] = order
+                yield passage
+
+        with progress("Indexing", total) as advance:
+            for batch in batches(noted(), _BULK_PASSAGES, _BULK_CHARACTERS):
+                writer.upsert(batch, [orders.pop(id(each)) for each in batch])
+                advance(len(batch))
+
+    def _passages(self, query: Json, filter: Filter | None = None) -> Iterator[tuple[int, Passage]]:
+        return passages(self._connection, self._storage.alias, query, filter)
+
+    def _reset(self) -> None:
+        self._reader: ClusterReader | None = None
+        self._view: tuple[State, Settings] | None = None
+
+    def _settings_of(self, state: State) -> Settings:
+        view = self._view
+        if view is None or view[0] is not state:
+            view = self._view = state, self._viewed(state.settings)
+        return view[1]
+
+    def _read(self) -> ClusterReader:
+        state, reader = self._storage.state(), self._reader
+        settings = self._settings_of(state)
+        now = totals(self._connection, state.index, settings)
+        if reader is None or reader.settings is not settings or reader.totals != now:
+            reader = self._reader = ClusterReader(self._connection, state.index, settings, now)
+        return reader
+
+    def pin_statistics(self) -> None:
+        raise ClusterError(
+            "Statistics cannot be pinned on a cluster. To keep scores steady during an import, "
+            "search a saved version: backup(name), then with_options(version=name)."
+        )
+
+
+def _in_order(ordered: Iterable[tuple[int, Passage]]) -> list[Passage]:
+    return [passage for _, passage in sorted(ordered, key=lambda each: each[0])]

@@ -1,0 +1,146 @@
+"""One query on a cluster. The cluster finds candidates, and the core's own code scores them."""
+
+import os
+from collections.abc import Collection
+
+from ..filters import Filter
+from ..keyword.layer import Layer
+from ..keyword.matches import Matches, reader_of
+from ..keyword.weighting import Plan
+from ..passage import Passage
+from ..query.model import LIGHT, Evidence
+from .connection import Json
+from .documents import RECORD, passage_in
+from .facts import push
+from .queries import all_of, holding, ranking
+from .reader import ClusterReader, by_id
+
+_LARGEST_PAGE = 2000
+_DEEPEST_RANK = 1000
+# More than one, in case the vector store has lost the first.
+_WITNESSES = 3
+
+
+class ClusterMatches(Matches):
+    """Its layers hold the passages fetched so far, all of which the real filter admits."""
+
+    def __init__(self, text: str, reader: ClusterReader, filter: Filter | None, count: int) -> None:
+        self.analyzer = reader.settings.analyzer
+        self.query = self.analyzer.parse(text)
+        self.plan = Plan(self.query, reader)  # type: ignore[arg-type]
+        self.size = reader.size
+        self._reader = reader
+        self._filter = filter
+        self._pushed = push(filter).query
+        self._layers = []
+        self._seen: set[str] = set()
+        """Those that must not be added, or not again."""
+        self._best: set[str] = set()
+        """The hits among the cluster's best, less those hidden since."""
+        self._indexed: dict[str, Passage | None] = {}
+        # Copies of a shard score a little differently, so every page must come from the same.
+        self._preference = os.urandom(4).hex()
+        self._next: Json | None = None
+        if query := ranking(self.plan, reader.size, reader.settings, self._pushed):
+            # Ties break as they do in the core.
+            self._next = {"query": query, "sort": ["_score", "checksum", "key"]}
+            self._deepen(count)
+            self._find_witnesses()
+        if not self._layers:
+            self._layers.append(self._layer([]))
+
+    def indexed(self, id: str) -> Passage | None:
+        if id not in self._indexed:
+            found = by_id(self._reader.connection, self._reader.index, [id])
+            self._add(list(found.values()))
+            self._indexed[id] = found.get(id)
+        return self._indexed[id]
+
+    def hide(self, ids: Collection[str]) -> None:
+        self._seen.update(ids)
+        self._best.difference_update(ids)
+        super().hide(ids)
+
+    def ranked(self, count: int, remember: bool = True) -> tuple[list[Passage], list[float]]:
+        if len(self._best) < count + count // 2 and self.is_real():
+            self._deepen(count)
+        return super().ranked(count, remember)
+
+    def rank(self, score: float) -> int:
+        """Past `_DEEPEST_RANK`, the least that it can be."""
+        while (rank := super().rank(score)) <= _DEEPEST_RANK and self._deepen(rank):
+            pass
+        return rank
+
+    def _deepen(self, count: int) -> bool:
+        """Fetch enough to hold the true best `count`, and say if that took a request."""
+        wanted, size = 2 * count + 40, 0
+        while self._next and len(self._best) < wanted:
+            size = min(max(wanted - len(self._best), 4 * size, 20), _LARGEST_PAGE)
+            hits = self._reader.connection.search(
+                self._reader.index,
+                _page(self._next, size),
+                search_type="dfs_query_then_fetch",
+                preference=self._preference,
+            )["hits"]["hits"]
+            self._next = _following(self._next, hits, size)
+            found = [passage_in(hit["_source"]) for hit in hits]
+            self._add(found)
+            places = self.locate([each.id for each in found]).items()
+            self._best.update(id for id, (layer, row) in places if layer.matched[row])
+        return bool(size)
+
+    def _find_witnesses(self) -> None:
+        """Fetch a visible holder of each word that the best lack, if there is one.
+
+        Then `missing` and `is_real` can be read off the layers, and never count a passage that only
+        the weaker filter admits.
+        """
+        plan = self.plan
+        content = [at for at, word in enumerate(self.query.words) if word.use < LIGHT]
+        places = {place for at in content for place in (plan.starts[at], *plan.stand_ins(at))}
+        if not self.is_real():
+            places.update(at for at, t in enumerate(plan.terms) if t.evidence is Evidence.STRONG)
+        settings, size = self._reader.settings, _WITNESSES
+        pending = {
+            plan.terms[at]: (at, {"query": query, "sort": ["key"]})
+            for at in places
+            if plan.weighted[at].size and not self._is_held(at)
+            for query in [all_of(holding(plan.terms[at], settings), self._pushed)]
+        }
+        asked: list[tuple[int, Json]] = list(pending.values())
+        while asked:
+            bodies = [_page(body, size) for _, body in asked]
+            answers = self._reader.connection.searches(self._reader.index, bodies)
+            pages = [answer["hits"]["hits"] for answer in answers]
+            self._add([passage_in(hit["_source"]) for hits in pages for hit in hits])
+            asked = [
+                (at, following)
+                for (at, body), hits in zip(asked, pages, strict=True)
+                if (following := _following(body, hits, size)) and not self._is_held(at)
+            ]
+            size = min(8 * size, _LARGEST_PAGE)
+
+    def _is_held(self, at: int) -> bool:
+        return any(layer.weighted[at].size for layer in self._layers)
+
+    def _add(self, passages: list[Passage]) -> None:
+        filter = self._filter
+        new = {each.id: each for each in passages if each.id not in self._seen}
+        self._seen.update(new)
+        if kept := [p for p in new.values() if filter is None or filter.admits(p.metadata)]:
+            self._indexed.update((each.id, each) for each in kept)
+            self._layers.append(self._layer(kept))
+
+    def _layer(self, passages: list[Passage]) -> Layer:
+        reader = reader_of(passages, self._reader.settings, self._reader.average)
+        weighted = reader.weigh(self.plan.terms, like=self.plan.weighted)
+        return Layer(reader, self.plan, weighted, None)
+
+
+def _page(body: Json, size: int) -> Json:
+    return body | {"size": size, "_source": RECORD, "track_total_hits": False}
+
+
+def _following(body: Json, hits: list[Json], size: int) -> Json | None:
+    return body | {"search_after": hits[-1]["sort"]} if len(hits) == size else None

@@ -1,0 +1,268 @@
+"""The indexes behind one name: the live one, its settings, and its versions.
+
+kb                  an alias of the live index
+kb.<random>         an index
+kb.<random>.write   its alias for writers: a write to a deleted index would create it again
+kb.version.<name>   an alias of a read-only index
+"""
+
+import copy
+import os
+import re
+from base64 import b64decode
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..errors import ClusterError, ClusterUnavailableError, IndexFileError
+from ..keyword.settings import Settings
+from ..storage import codec
+from ..storage.base import PREVIOUS
+from ..storage.file_settings import Functions, from_json, to_json
+from .connection import Connection, Json, RefusedError
+from .documents import FORMAT, definition, key_of, pack
+
+NOT_FOUND = "index_not_found_exception"
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    index: str
+    """The one that the alias points to."""
+    token: str
+    settings: Settings
+
+
+class ClusterStorage:
+    known: State
+    """As last seen."""
+
+    def __init__(self, connection: Connection, name: str, layout: Json, read_only: bool) -> None:
+        """`layout` is the shards and replicas of any index made from here."""
+        self.connection = connection
+        self.name = self.alias = name
+        self.read_only = read_only
+        self.functions = Functions()
+        self._layout = layout
+
+    def open(self, settings: Settings, lenient: bool) -> None:
+        """`settings` are for an index that does not exist yet."""
+        self.functions.learn(settings.analyzer)
+        try:
+            self._load(lenient)
+        except RefusedError as error:
+            if error.kind != NOT_FOUND or self.read_only:
+                raise
+            try:
+                # One fixed name, so that only one of the workers that start together creates it.
+                self._create(f"{self.name}.0", settings, self._layout, self.name)
+            except RefusedError as error:
+                if error.kind != "resource_already_exists_exception":
+                    raise
+            self._wait_for(f"{self.name}.0")
+            self._load(lenient)
+
+    def state(self) -> State:
+        known = self.known
+        found = self._mappings(self.alias, "_meta.token")
+        is_same = found == {known.index: {"mappings": {"_meta": {"token": known.token}}}}
+        return known if is_same else self._load()
+
+    def require_writable(self) -> None:
+        if self.read_only:
+            raise PermissionError(
+                f"{self.alias} is read-only here. Write to the live index, without read_only=True."
+            )
+
+    def configure(self, index: str, settings: Settings) -> None:
+        self.require_writable()
+        self.connection.write("PUT", f"/{index}/_mapping", {"_meta": self._meta(settings)})
+
+    @contextmanager
+    def replacing(self, settings: Settings, keep: bool) -> Iterator[State]:
+        """A new index to fill, which goes live if the block succeeds. `keep` saves the old one."""
+        self.require_writable()
+        old = self.known.index
+        with self._draft() as new, self._frozen(old, thaw=False):
+            self._create(new, settings, self._layout_of(old) | self._layout)
+            yield State(new, "", settings)
+            self._go_live(old, new, keep)
+        self._load()
+
+    def versions(self) -> list[str]:
+        prefix = f"{self.name}.version."
+        return sorted(
+            self._stored(alias)[2]["version"] if "~" in alias else alias.removeprefix(prefix)
+            for alias in self._aliases(f"{prefix}*")
+        )
+
+    def backup(self, name: str) -> None:
+        self.require_writable()
+        live, alias = self.state(), self._version_alias(name)
+        with self._draft() as new:
+            with self._frozen(live.index, thaw=True):
+                self._clone(live.index, new, writable=False)
+            self.configure(new, replace(live.settings, version=name))
+            self._point([*self._dropping(alias), {"add": {"index": new, "alias": alias}}])
+
+    def version(self, name: str) -> "ClusterStorage":
+        storage = copy.copy(self)
+        storage.alias, storage.read_only = self._version_alias(name), True
+        storage._load()
+        return storage
+
+    def switch(self, name: str) -> None:
+        self.require_writable()
+        saved, old = self.version(name).known.index, self._stored(self.alias)[0]
+        # A clone goes live, so that later writes leave the version as it was saved.
+        with self._draft() as new:
+            self._block(saved, True)
+            self._clone(saved, new, writable=True)
+            with self._frozen(old, thaw=False):
+                self._go_live(old, new, keep=True)
+        self._load()
+
+    def delete_version(self, name: str) -> None:
+        self.require_writable()
+        self._point(self._dropping(self._version_alias(name)))
+
+    def drop(self) -> None:
+        self.require_writable()
+        for index, each in self._mappings(f"{self.name}.*", "_meta.bm25_hybrid").items():
+            if each["mappings"]["_meta"]["bm25_hybrid"]:
+                self.connection.write("DELETE", f"/{index}")
+
+    def _mappings(self, alias: str, part: str) -> Json:
+        # From the node's own copy, so that searches go on while there is no cluster manager.
+        return self.connection.read(
+            "GET", f"/{alias}/_mapping", local="true", filter_path=f"**.mappings.{part}"
+        )
+
+    def _stored(self, alias: str) -> tuple[str, str, Json]:
+        found = self._mappings(alias, "_meta")
+        index = next(iter(found), "")
+        meta: Json = found[index]["mappings"]["_meta"] if found else {}
+        if len(found) != 1 or "bm25_hybrid" not in meta or index == alias:
+            raise ClusterError(
+                f"{alias} exists, but OpenSearchIndex did not make it. Use another name."
+            )
+        if meta["bm25_hybrid"] > FORMAT:
+            raise ClusterError(f"{alias} was made by a later release. Upgrade bm25-hybrid.")
+        return index, meta["token"], codec.decode(b64decode(meta["settings"]))
+
+    def _load(self, lenient: bool = False) -> State:
+        index, token, data = self._stored(self.alias)
+        try:
+            settings = from_json(data, self.functions, Path(self.alias), lenient)
+        except IndexFileError as error:
+            raise ClusterError(str(error).replace("a file", "a cluster")) from None
+        if settings.analysis is not None and not lenient:
+            raise ClusterError(
+                f"{self.alias} was indexed by another release or stemmer, whose terms differ. Give "
+                "every worker the same one, and open the index once with reindex=True."
+            )
+        self.known = state = State(index, token, settings)
+        return state
+
+    def _meta(self, settings: Settings) -> Json:
+        self.functions.learn(settings.analyzer)
+        packed = pack(codec.encode(to_json(settings)))
+        return {"bm25_hybrid": FORMAT, "token": os.urandom(8).hex(), "settings": packed}
+
+    def _create(self, index: str, settings: Settings, layout: Json, *aliases: str) -> None:
+        body = definition(settings, self._meta(settings))
+        body["settings"] |= layout
+        body["aliases"] = {alias: {} for alias in (f"{index}.write", *aliases)}
+        self.connection.write("PUT", f"/{index}", body)
+
+    def _layout_of(self, index: str) -> Json:
+        own = self.connection.read("GET", f"/{index}/_settings")[index]["settings"]["index"]
+        return {name: own[name] for name in ("number_of_shards", "number_of_replicas")}
+
+    def _clone(self, source: str, target: str, writable: bool) -> None:
+        # A clone takes over the write block, and not the number of replicas.
+        settings = self._layout_of(source) | {"blocks.write": not writable}
+        body = {"settings": settings, "aliases": {f"{target}.write": {}}}
+        self.connection.write("POST", f"/{source}/_flush", wait_if_ongoing="true")
+        self.connection.write("PUT", f"/{source}/_clone/{target}", body)
+        self._wait_for(target)
+
+    def _wait_for(self, index: str) -> None:
+        layout, seconds = self._layout_of(index), f"{self.connection.write_timeout:.0f}s"
+        self.connection.write(
+            "GET",
+            f"/_cluster/health/{index}",
+            wait_for_status="yellow",
+            wait_for_active_shards=layout["number_of_shards"],
+            timeout=seconds,
+        )
+
+    @contextmanager
+    def _draft(self) -> Iterator[str]:
+        index = f"{self.name}.{os.urandom(6).hex()}"
+        try:
+            yield index
+        except BaseException:
+            with suppress(ClusterError):
+                # The last step may have taken effect although its answer was lost.
+                if index not in self._aliases(f"{self.name},{self.name}.version.*").values():
+                    self.connection.write("DELETE", f"/{index}")
+            raise
+
+    @contextmanager
+    def _frozen(self, index: str, thaw: bool) -> Iterator[None]:
+        """Writers wait, so that none is lost. After a failure they always go on."""
+        try:
+            self._block(index, True)
+            yield
+        except BaseException:
+            with suppress(ClusterError):
+                if index in self._aliases(self.name).values():
+                    self._block(index, False)
+            raise
+        if thaw:
+            self._block(index, False)
+
+    def _block(self, index: str, blocked: bool) -> None:
+        if blocked:  # Unlike the setting, this waits for the writes that are under way.
+            self.connection.write("PUT", f"/{index}/_block/write")
+            self.connection.write("POST", f"/{index}/_refresh")
+        else:
+            self.connection.write("PUT", f"/{index}/_settings", {"blocks.write": False})
+
+    def _go_live(self, old: str, new: str, keep: bool) -> None:
+        previous = self._version_alias(PREVIOUS)
+        actions: list[Json] = [{"add": {"index": new, "alias": self.name}}]
+        if keep:
+            # It fails if another worker has switched meanwhile, so the alias never has two indexes.
+            actions.append({"remove": {"index": old, "alias": self.name, "must_exist": True}})
+            actions += [*self._dropping(previous), {"add": {"index": old, "alias": previous}}]
+        else:
+            actions.append({"remove_index": {"index": old}})
+        self._point(actions)
+
+    def _point(self, actions: list[Json]) -> None:
+        if not self.connection.write("POST", "/_aliases", {"actions": actions})["acknowledged"]:
+            raise ClusterUnavailableError(
+                "Not every node confirmed the change in time. Check index.version and "
+                "index.versions() before you repeat it."
+            )
+
+    def _aliases(self, pattern: str) -> dict[str, str]:
+        """The index of each alias that matches."""
+        found = self.connection.read("GET", f"/{self.name}.*/_alias", local="true")
+        wanted = "|".join(re.escape(each).replace(r"\*", ".*") for each in pattern.split(","))
+        return {
+            alias: index
+            for index, each in found.items()
+            for alias in each["aliases"]
+            if re.fullmatch(wanted, alias)
+        }
+
+    def _dropping(self, alias: str) -> list[Json]:
+        return [{"remove_index": {"index": index}} for index in self._aliases(alias).values()]
+
+    def _version_alias(self, name: str) -> str:
+        is_plain = re.fullmatch(r"[a-z0-9_.-]+", name)
+        return f"{self.name}.version.{name if is_plain else '~' + key_of(name)}"
