@@ -20,7 +20,10 @@ def examples(page):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if examples(page)], ids=lambda page: page.name
+    # tests/contract runs the page that needs a server.
+    "page",
+    [page for page in PAGES if examples(page) and page.stem != "opensearch"],
+    ids=lambda page: page.name,
 )
 def test_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 import pytest
 
@@ -16,9 +17,11 @@ from bm25_hybrid import (
     PartialWriteError,
     Passage,
 )
-from bm25_hybrid.opensearch import OpenSearchIndex, reader
+from bm25_hybrid.opensearch import OpenSearchIndex, matches, reader
 
 from ..backends import IN_MEMORY, backend, filler, ids, passage
+from ..test_docs import CORPUS as MANUAL_CORPUS
+from ..test_docs import ROOT, examples
 from ..tools.helpers import client as tools_of
 from .proxy import Proxy
 from .test_index import CORPUS, QUERIES, assert_alike, filled
@@ -30,6 +33,14 @@ BUSY = {"type": "rejected_execution_exception", "reason": "the queue is full"}
 def test_the_core_does_not_import_the_client():
     code = "import sys, bm25_hybrid.tools, bm25_hybrid.ranking.pipeline; print('opensearchpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_the_manuals_examples_run(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"vector_store": backend("langchain/memory", MANUAL_CORPUS).store}
+    for example in examples(ROOT / "docs" / "opensearch.md"):
+        exec(example.replace('"kb', f'"{name}'), names)
+    assert len(names["faq"]) == 2
 
 
 def test_workers_share_settings_and_passages(cluster, client, name):
@@ -177,7 +188,8 @@ def test_a_blocked_index_fails_a_write_and_a_backup_frees_it(cluster, client, na
 def test_a_shard_that_is_really_missing_raises(cluster, client, name):
     # With room for one shard a node, the last has nowhere to go.
     nodes = client.cluster.health()["number_of_data_nodes"]
-    (template,) = client.indices.get(index=cluster()._storage.alias).values()
+    cluster()
+    (template,) = client.indices.get(index=name).values()
     settings = {
         "number_of_shards": nodes + 1,
         "number_of_replicas": 0,
@@ -244,6 +256,13 @@ def test_a_hung_cluster_meets_the_deadline(cluster, proxy):
         assert retriever.search("note").status.bm25 == "unavailable"
     finally:
         released.set()
+
+
+def test_paging_under_a_weak_filter_ends_at_the_deadline(cluster, monkeypatch):
+    index = filled(cluster(), filler(300, path="a"))
+    monkeypatch.setattr(matches, "monotonic", count(step=5).__next__)
+    with pytest.raises(ClusterUnavailableError, match="narrows"):
+        index.search("note", filter={"path": {"$substring": "b"}})
 
 
 def test_tls_and_passwords(cluster, tmp_path):

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Collection
+from time import monotonic
 
+from ..errors import ClusterUnavailableError
 from ..filters import Filter
 from ..keyword.layer import Layer
 from ..keyword.matches import Matches, reader_of
@@ -74,8 +76,9 @@ class ClusterMatches(Matches):
 
     def _deepen(self, count: int) -> bool:
         """Fetch enough to hold the true best `count`, and say if that took a request."""
-        wanted, size = 2 * count + 40, 0
+        wanted, size, started = 2 * count + 40, 0, monotonic()
         while self._next and len(self._best) < wanted:
+            self._require_time(started)
             size = min(max(wanted - len(self._best), 4 * size, 20), _LARGEST_PAGE)
             hits = self._reader.connection.search(
                 self._reader.index,
@@ -109,7 +112,9 @@ class ClusterMatches(Matches):
             for query in [all_of(holding(plan.terms[at], settings), self._pushed)]
         }
         asked: list[tuple[int, Json]] = list(pending.values())
+        started = monotonic()
         while asked:
+            self._require_time(started)
             bodies = [_page(body, size) for _, body in asked]
             answers = self._reader.connection.searches(self._reader.index, bodies)
             pages = [answer["hits"]["hits"] for answer in answers]
@@ -120,6 +125,14 @@ class ClusterMatches(Matches):
                 if (following := _following(body, hits, size)) and not self._is_held(at)
             ]
             size = min(8 * size, _LARGEST_PAGE)
+
+    def _require_time(self, started: float) -> None:
+        """Otherwise a search whose caller has given up would page on through the whole index."""
+        if monotonic() - started > (seconds := self._reader.connection.timeout):
+            raise ClusterUnavailableError(
+                f"Reading candidates took more than timeout={seconds:g} seconds. Add a condition "
+                "to the filter that narrows the search, ask for fewer hits, or raise the timeout."
+            )
 
     def _is_held(self, at: int) -> bool:
         return any(layer.weighted[at].size for layer in self._layers)
