@@ -1,6 +1,7 @@
 """What only a cluster does: sharing, copying, limits and failures."""
 
 import json
+import re
 import subprocess
 import sys
 import threading
@@ -281,3 +282,70 @@ def test_tls_and_passwords(cluster, tmp_path):
         with pytest.raises(ClusterError, match="http_auth") as raised:
             retriever.search("note")
         assert "secret" not in json.dumps(raised.value.args)
+
+
+def test_a_backup_during_a_reindex_loses_no_write(cluster, client, name, proxy):
+    other = filled(cluster())
+
+    def meanwhile(path, body, forward):
+        if "_bulk" in path:
+            proxy.heal()
+            other.backup("v1")
+            other.upsert([Passage("new", "running")])
+        return forward(body)
+
+    index, proxy.intercept = cluster(proxy.client()), meanwhile
+    with pytest.raises(ClusterError, match="no backup is running"):
+        index.reindex()
+    assert (other.delete(["new"]), len(client.indices.get(index=f"{name}*"))) == (1, 2)
+
+
+@pytest.mark.parametrize("is_refused", [False, True])
+def test_a_lagging_node_never_costs_the_live_index(cluster, client, name, proxy, is_refused):
+    other = filled(cluster())
+    before = client.indices.get_alias(index=f"{name}.*")
+
+    def lagging(path, body, forward):
+        if "/_alias?local=true" in path:
+            return 200, before
+        status, answer = forward(body)
+        if path.startswith("/_aliases"):
+            # The client repeats a request whose answer was lost, and the repeat is refused.
+            return forward(body) if is_refused else (status, {"acknowledged": False})
+        return status, answer
+
+    index, proxy.intercept = cluster(proxy.client()), lagging
+    with pytest.raises(ClusterError):
+        index.reindex()
+    assert (len(other), other.delete(["ai"])) == (len(CORPUS), 1)
+
+
+def test_a_copy_replaces_an_index_with_its_own_tokenizer(client, name):
+    for corpus in (CORPUS, CORPUS[5:7]):
+        source = filled(Index(analyzer=Analyzer(tokenizer=str.split)), corpus)
+        index = OpenSearchIndex.from_index(source, client, name, overwrite=True, replicas=0)
+        assert_alike(index, source, "retry")
+
+
+def test_cached_counts_come_from_the_copies_that_gave_the_totals(cluster, proxy, monkeypatch):
+    index, preferences = filled(cluster(proxy.client())), set()
+
+    def note(path, body, forward):
+        if b'"size": 0' in body or b'"size":0' in body:
+            preferences.add(re.search(r"preference\W+(\w+)|$", path + body.decode())[1])
+        return forward(body)
+
+    proxy.intercept = note
+    index.search("退货率")
+    monkeypatch.setattr(reader, "_MOST_AGGREGATED", 0)
+    index.search("发票")
+    assert len(preferences) == 1
+    assert None not in preferences
+
+
+def test_a_cluster_that_is_down_hides_no_error_of_the_vector_side(cluster, proxy):
+    store = backend("langchain/memory", filler(3))
+    retriever = store.hybrid(index=cluster(proxy.client()))
+    proxy.intercept, store.embedding.calls.error = lambda *_: None, ValueError("wrong model")
+    with pytest.raises(ValueError, match="wrong model"):
+        retriever.search("note")

@@ -216,3 +216,14 @@ def test_versions(make):
     assert index.versions() == ["previous", "第1版"]
     index.delete_version("第1版")
     assert index.versions() == ["previous"]
+
+
+@pytest.mark.parametrize("query", ["alpha gamma", "退货"])
+def test_hiding_some_holders_of_a_word_leaves_the_others(make, query):
+    corpus = [Passage(f"a{n}", "alpha 退 退 货 货") for n in range(100)]
+    corpus += [Passage(f"g{n}", "gamma 退货 " + "padding " * 200) for n in range(200)]
+    with filled(make(), corpus).matching(query, None, 1) as matches:
+        matches.hide([f"g{n}" for n in range(199)])
+        assert (matches.missing(), len(matches.top(1))) == ((), 1)
+        matches.hide(["g199"])
+        assert matches.missing() == (query.split()[-1],)

@@ -1,6 +1,7 @@
 """Requests through the user's client: whole answers or an error, and patience with a busy node."""
 
 import json
+import os
 import random
 from collections.abc import Iterator, Sequence
 from time import monotonic, sleep
@@ -47,6 +48,9 @@ class Connection:
         self.client = client
         self.timeout = timeout
         self.write_timeout = write_timeout
+        # Copies of a shard show a write at different moments. What is cached under one copy's
+        # totals must not be read from another that lags, or it stays wrong until the next write.
+        self._copies = {"preference": os.urandom(4).hex()}
 
     def read(self, method: str, path: str, body: Json | str | None = None, **params: str) -> Json:
         return self._request(method, path, body, params, self.timeout)
@@ -57,12 +61,12 @@ class Connection:
     def search(self, index: str, body: Json, **params: str) -> Json:
         # By default, OpenSearch answers 200 with whatever shards it could reach.
         params["allow_partial_search_results"] = "false"
-        return self.read("POST", f"/{index}/_search", body, **params)
+        return self.read("POST", f"/{index}/_search", body, **self._copies | params)
 
     def searches(self, index: str, bodies: Sequence[Json]) -> Iterator[Json]:
         for start in range(0, len(bodies), _SEARCHES_A_REQUEST):
             batch = bodies[start : start + _SEARCHES_A_REQUEST]
-            lines = "".join(f"{{}}\n{json.dumps(body)}\n" for body in batch)
+            lines = "".join(f"{json.dumps(self._copies)}\n{json.dumps(body)}\n" for body in batch)
             yield from self.read("POST", f"/{index}/_msearch", lines)["responses"]
 
     def scan(self, index: str, query: Json, fields: list[str]) -> Iterator[Json]:

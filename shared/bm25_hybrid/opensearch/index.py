@@ -36,6 +36,7 @@ from .writing import Writer, writing
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,99}")
 # About 5 MB a request.
 _BULK_PASSAGES, _BULK_CHARACTERS = 1000, 200_000
+_TIMEOUT, _WRITE_TIMEOUT = 8.0, 60.0
 
 
 class OpenSearchIndex(KeywordIndex):
@@ -60,11 +61,32 @@ class OpenSearchIndex(KeywordIndex):
         *,
         shards: int | None = None,
         replicas: int | None = None,
-        timeout: float = 8.0,
-        write_timeout: float = 60.0,
+        timeout: float = _TIMEOUT,
+        write_timeout: float = _WRITE_TIMEOUT,
         reindex: bool = False,
         read_only: bool = False,
         **settings: Any,
+    ) -> None:
+        self._connect(client, name, shards, replicas, timeout, write_timeout, read_only)
+        if settings.get("metadata_boosts") is not None:
+            settings["metadata_boosts"] = list(settings["metadata_boosts"])
+        self._storage.open(self._supported(Settings().updated(settings)).for_new_terms(), reindex)
+        index, stored = self._storage.known.index, self._storage.known.settings
+        wanted = stored.updated(settings, keep_vocabulary=True)
+        if reindex and (wanted.conflict(stored) or stored.analysis is not None):
+            self._reindex(wanted)
+        elif not wanted.require_terms_of(stored).same_as(stored):
+            self._configure(index, wanted)
+
+    def _connect(
+        self,
+        client: OpenSearch,
+        name: str,
+        shards: int | None = None,
+        replicas: int | None = None,
+        timeout: float = _TIMEOUT,
+        write_timeout: float = _WRITE_TIMEOUT,
+        read_only: bool = False,
     ) -> None:
         if not isinstance(client, OpenSearch):
             raise TypeError(
@@ -79,8 +101,6 @@ class OpenSearchIndex(KeywordIndex):
         layout = {} if shards is None else {"number_of_shards": checks.count("shards", shards)}
         if replicas is not None:
             layout["number_of_replicas"] = replicas and checks.count("replicas", replicas)
-        if settings.get("metadata_boosts") is not None:
-            settings["metadata_boosts"] = list(settings["metadata_boosts"])
         self._connection = Connection(
             client,
             checks.positive("timeout", timeout),
@@ -91,14 +111,6 @@ class OpenSearchIndex(KeywordIndex):
         self._threads = Threads()
         self._shelves: dict[object, dict[int, Shelf]] = {}
         self._reset()
-
-        self._storage.open(self._supported(Settings().updated(settings)).for_new_terms(), reindex)
-        index, stored = self._storage.known.index, self._storage.known.settings
-        wanted = stored.updated(settings, keep_vocabulary=True)
-        if reindex and (wanted.conflict(stored) or stored.analysis is not None):
-            self._reindex(wanted)
-        elif not wanted.require_terms_of(stored).same_as(stored):
-            self._configure(index, wanted)
 
     @classmethod
     def from_index(
@@ -120,7 +132,10 @@ class OpenSearchIndex(KeywordIndex):
         own = ("shards", "replicas", "timeout", "write_timeout")
         connecting = {each: options.pop(each) for each in own if each in options}
         settings = cls._supported(source.settings.updated(options, keep_vocabulary=True))
-        index = cls(client, name, **connecting)
+        index = object.__new__(cls)
+        index._connect(client, name, **connecting)
+        # What is about to be replaced may have any tokenizer, or another release's terms.
+        index._storage.open(Settings().for_new_terms(), lenient=True)
         if (held := len(index)) and not overwrite:
             raise ValueError(
                 f"{name} already has {held} passages. Choose another name, or pass overwrite=True."

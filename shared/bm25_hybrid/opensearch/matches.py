@@ -10,7 +10,7 @@ from ..keyword.layer import Layer
 from ..keyword.matches import Matches, reader_of
 from ..keyword.weighting import Plan
 from ..passage import Passage
-from ..query.model import LIGHT, Evidence
+from ..query.model import LIGHT, Evidence, Term
 from .connection import Json
 from .documents import RECORD, passage_in
 from .facts import push
@@ -40,6 +40,8 @@ class ClusterMatches(Matches):
         self._best: set[str] = set()
         """The hits among the cluster's best, less those hidden since."""
         self._indexed: dict[str, Passage | None] = {}
+        self._exhausted: set[Term] = set()
+        """Every holder of these has been fetched."""
         # Copies of a shard score a little differently, so every page must come from the same.
         self._preference = os.urandom(4).hex()
         self._next: Json | None = None
@@ -59,9 +61,12 @@ class ClusterMatches(Matches):
         return self._indexed[id]
 
     def hide(self, ids: Collection[str]) -> None:
+        were_shown = bool(self.locate(ids))
         self._seen.update(ids)
         self._best.difference_update(ids)
         super().hide(ids)
+        if were_shown:  # They may have been a word's only holders here.
+            self._find_witnesses()
 
     def ranked(self, count: int, remember: bool = True) -> tuple[list[Passage], list[float]]:
         if len(self._best) < count + count // 2 and self.is_real():
@@ -109,6 +114,7 @@ class ClusterMatches(Matches):
             plan.terms[at]: (at, {"query": query, "sort": ["key"]})
             for at in places
             if plan.weighted[at].size and not self._is_held(at)
+            if plan.terms[at] not in self._exhausted
             for query in [all_of(holding(plan.terms[at], settings), self._pushed)]
         }
         asked: list[tuple[int, Json]] = list(pending.values())
@@ -119,6 +125,11 @@ class ClusterMatches(Matches):
             answers = self._reader.connection.searches(self._reader.index, bodies)
             pages = [answer["hits"]["hits"] for answer in answers]
             self._add([passage_in(hit["_source"]) for hits in pages for hit in hits])
+            self._exhausted.update(
+                plan.terms[at]
+                for (at, _), hits in zip(asked, pages, strict=True)
+                if len(hits) < size
+            )
             asked = [
                 (at, following)
                 for (at, body), hits in zip(asked, pages, strict=True)
@@ -135,7 +146,7 @@ class ClusterMatches(Matches):
             )
 
     def _is_held(self, at: int) -> bool:
-        return any(layer.weighted[at].size for layer in self._layers)
+        return any(layer.weighted[at].is_in(layer.visible) for layer in self._layers)
 
     def _add(self, passages: list[Passage]) -> None:
         filter = self._filter

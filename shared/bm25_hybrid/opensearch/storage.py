@@ -11,7 +11,7 @@ import os
 import re
 from base64 import b64decode
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from ..storage.base import PREVIOUS
 from ..storage.file_settings import Functions, from_json, to_json
 from .connection import Connection, Json, RefusedError
 from .documents import FORMAT, definition, key_of, pack
+from .reader import totals
 
 NOT_FOUND = "index_not_found_exception"
 
@@ -83,11 +84,21 @@ class ClusterStorage:
     def replacing(self, settings: Settings, keep: bool) -> Iterator[State]:
         """A new index to fill, which goes live if the block succeeds. `keep` saves the old one."""
         self.require_writable()
-        old = self.known.index
-        with self._draft() as new, self._frozen(old, thaw=False):
-            self._create(new, settings, self._layout_of(old) | self._layout)
+        old = self.known
+        with ExitStack() as undo:
+            new = self._draft(undo)
+            self._freeze(old.index, undo)
+            before = totals(self.connection, old.index, old.settings)
+            self._create(new, settings, self._layout_of(old.index) | self._layout)
             yield State(new, "", settings)
-            self._go_live(old, new, keep)
+            # The block is one flag, which another worker's backup lifts when it ends.
+            self._block(old.index, True)
+            if totals(self.connection, old.index, old.settings) != before:
+                raise ClusterError(
+                    f"{self.name} was written to while its replacement was filled, so it stays as "
+                    "it is. Repeat the call while no backup is running."
+                )
+            self._go_live(old.index, new, keep, undo)
         self._load()
 
     def versions(self) -> list[str]:
@@ -100,11 +111,13 @@ class ClusterStorage:
     def backup(self, name: str) -> None:
         self.require_writable()
         live, alias = self.state(), self._version_alias(name)
-        with self._draft() as new:
-            with self._frozen(live.index, thaw=True):
-                self._clone(live.index, new, writable=False)
+        with ExitStack() as undo:
+            new = self._draft(undo)
+            self._freeze(live.index, undo)
+            self._clone(live.index, new, writable=False)
+            self._block(live.index, False)
             self.configure(new, replace(live.settings, version=name))
-            self._point([*self._dropping(alias), {"add": {"index": new, "alias": alias}}])
+            self._commit([*self._dropping(alias), {"add": {"index": new, "alias": alias}}], undo)
 
     def version(self, name: str) -> "ClusterStorage":
         storage = copy.copy(self)
@@ -116,11 +129,12 @@ class ClusterStorage:
         self.require_writable()
         saved, old = self.version(name).known.index, self._stored(self.alias)[0]
         # A clone goes live, so that later writes leave the version as it was saved.
-        with self._draft() as new:
+        with ExitStack() as undo:
+            new = self._draft(undo)
             self._block(saved, True)
             self._clone(saved, new, writable=True)
-            with self._frozen(old, thaw=False):
-                self._go_live(old, new, keep=True)
+            self._freeze(old, undo)
+            self._go_live(old, new, True, undo)
         self._load()
 
     def delete_version(self, name: str) -> None:
@@ -198,31 +212,29 @@ class ClusterStorage:
             timeout=seconds,
         )
 
-    @contextmanager
-    def _draft(self) -> Iterator[str]:
+    def _draft(self, undo: ExitStack) -> str:
         index = f"{self.name}.{os.urandom(6).hex()}"
-        try:
-            yield index
-        except BaseException:
-            with suppress(ClusterError):
-                # The last step may have taken effect although its answer was lost.
-                if index not in self._aliases(f"{self.name},{self.name}.version.*").values():
-                    self.connection.write("DELETE", f"/{index}")
-            raise
 
-    @contextmanager
-    def _frozen(self, index: str, thaw: bool) -> Iterator[None]:
-        """Writers wait, so that none is lost. After a failure they always go on."""
-        try:
-            self._block(index, True)
-            yield
-        except BaseException:
+        def delete() -> None:
             with suppress(ClusterError):
-                if index in self._aliases(self.name).values():
+                # A refused request may be the repeat of one whose answer was lost.
+                used = self._aliases(f"{self.name},{self.name}.version.*", local=False)
+                if index not in used.values():
+                    self.connection.write("DELETE", f"/{index}")
+
+        undo.callback(delete)
+        return index
+
+    def _freeze(self, index: str, undo: ExitStack) -> None:
+        """Writers wait, so that none is lost."""
+
+        def thaw() -> None:
+            with suppress(ClusterError):
+                if index in self._aliases(self.name, local=False).values():
                     self._block(index, False)
-            raise
-        if thaw:
-            self._block(index, False)
+
+        undo.callback(thaw)
+        self._block(index, True)
 
     def _block(self, index: str, blocked: bool) -> None:
         if blocked:  # Unlike the setting, this waits for the writes that are under way.
@@ -231,7 +243,7 @@ class ClusterStorage:
         else:
             self.connection.write("PUT", f"/{index}/_settings", {"blocks.write": False})
 
-    def _go_live(self, old: str, new: str, keep: bool) -> None:
+    def _go_live(self, old: str, new: str, keep: bool, undo: ExitStack) -> None:
         previous = self._version_alias(PREVIOUS)
         actions: list[Json] = [{"add": {"index": new, "alias": self.name}}]
         if keep:
@@ -240,7 +252,19 @@ class ClusterStorage:
             actions += [*self._dropping(previous), {"add": {"index": old, "alias": previous}}]
         else:
             actions.append({"remove_index": {"index": old}})
-        self._point(actions)
+        self._commit(actions, undo)
+
+    def _commit(self, actions: list[Json], undo: ExitStack) -> None:
+        """Only a refusal is undone. Any other change may yet land, on an index that we deleted."""
+        pending = undo.pop_all()
+        try:
+            self._point(actions)
+        except RefusedError:
+            pending.close()
+            raise
+        except ClusterError as error:
+            error.add_note("It may yet take effect. If not, writes may wait until you repeat it.")
+            raise
 
     def _point(self, actions: list[Json]) -> None:
         if not self.connection.write("POST", "/_aliases", {"actions": actions})["acknowledged"]:
@@ -249,9 +273,9 @@ class ClusterStorage:
                 "index.versions() before you repeat it."
             )
 
-    def _aliases(self, pattern: str) -> dict[str, str]:
-        """The index of each alias that matches."""
-        found = self.connection.read("GET", f"/{self.name}.*/_alias", local="true")
+    def _aliases(self, pattern: str, local: bool = True) -> dict[str, str]:
+        """The index of each alias that matches. A node's `local` copy may lag."""
+        found = self.connection.read("GET", f"/{self.name}.*/_alias", local=str(local).lower())
         wanted = "|".join(re.escape(each).replace(r"\*", ".*") for each in pattern.split(","))
         return {
             alias: index

@@ -191,8 +191,9 @@ def _ask_vectors(
     except Exception as error:
         if "same thread" in str(error):
             error.add_note("A store that is bound to one thread needs vector_timeout=None.")
-        can_fall_back = pipeline.has_index and len(pipeline.index)
-        if options.on_vector_error == "raise" or not can_fall_back or not is_outage(error):
+        may_fall_back = options.on_vector_error != "raise" and is_outage(error)
+        # The index is asked last, so that a cluster's failure cannot hide this error.
+        if not (may_fall_back and pipeline.has_index and len(pipeline.index)):
             raise
         candidates.failure = "timeout" if isinstance(error, TimeoutError) else "error"
         # Only the type: a service's message may quote the query.
