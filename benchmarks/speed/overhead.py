@@ -103,6 +103,7 @@ def _llamaindex(texts: list[str], clock: _Clock) -> dict[str, Callable[[str], ob
 
 def _routes(union: Any, reranking: Any) -> dict[str, Any]:
     # With no deadline, nothing overlaps the store's calls, so no work of ours hides in their time.
+    # Naming k1 makes a view with a cache of its own, so its questions are first-time ones too.
     return {
         "union": union,
         "union, no deadline": union.with_options(vector_timeout=None, k1=1.5),

@@ -50,9 +50,10 @@ class Weighted:
     def is_in(self, visible: Mask | None) -> bool:
         if not self.size or visible is None:
             return bool(self.size)
-        return bool(
-            visible.take(self.rows).any() if self.dense is None else self.dense.any(where=visible)
-        )
+        # The first few rows nearly always settle it.
+        if self.dense is None:
+            return bool(visible.take(self.rows[:512]).any() or visible.take(self.rows).any())
+        return any(np.logical_and(self.dense[:stop], visible[:stop]).any() for stop in (2048, None))
 
     def impacts(self, rows: RowNumbers) -> Scores:
         """Before weight and idf."""
