@@ -220,7 +220,7 @@ def test_versions(make):
 
 @pytest.mark.parametrize("query", ["alpha gamma", "退货"])
 def test_hiding_some_holders_of_a_word_leaves_the_others(make, query):
-    corpus = [Passage(f"a{n}", "alpha 退 退 货 货") for n in range(100)]
+    corpus = [Passage(f"a{n}", "alpha 货 货 退 退") for n in range(100)]
     corpus += [Passage(f"g{n}", "gamma 退货 " + "padding " * 200) for n in range(200)]
     with filled(make(), corpus).matching(query, None, 1) as matches:
         matches.hide([f"g{n}" for n in range(199)])

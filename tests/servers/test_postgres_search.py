@@ -89,8 +89,8 @@ def test_attaching_reads_past_ten_thousand(server, kind):
 
 
 @pytest.mark.parametrize("kind", ["collection", "table", "llama"])
-def test_random_filters(kind):
-    filters.test_random_filters_admit_exactly_what_they_should(f"postgres/{kind}")
+def test_random_filters(kind, tmp_path):
+    filters.test_random_filters_admit_exactly_what_they_should(f"postgres/{kind}", tmp_path)
 
 
 @pytest.mark.parametrize("kind", [*KINDS, "table-psycopg", "llama-jsonb"])
