@@ -5,7 +5,7 @@ import pytest
 from bm25_hybrid import Index
 from bm25_hybrid.opensearch import OpenSearchIndex
 
-from ..opensearch import NO_SERVER, VARIABLE, connect
+from ..opensearch import connect
 from .proxy import Proxy
 
 
@@ -45,9 +45,3 @@ def make(request, tmp_path):
     return lambda **options: Index(
         tmp_path / "kb.db" if request.param == "file" else None, **options
     )
-
-
-def pytest_terminal_summary(terminalreporter):
-    skipped = terminalreporter.stats.get("skipped", [])
-    if count := sum(VARIABLE in str(each.longrepr) for each in skipped):
-        terminalreporter.write_line(f"{count} OpenSearch tests were skipped: {NO_SERVER}")

@@ -33,9 +33,3 @@ def server(database, monkeypatch):
     monkeypatch.setitem(backends.FRAMEWORKS, "postgres", server.backend)
     yield server
     server.close()
-
-
-def pytest_terminal_summary(terminalreporter):
-    skipped = terminalreporter.stats.get("skipped", [])
-    if count := sum(VARIABLE in str(each.longrepr) for each in skipped):
-        terminalreporter.write_line(f"{count} PostgreSQL tests were skipped: {NO_SERVER}")
