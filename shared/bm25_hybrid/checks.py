@@ -9,6 +9,8 @@ from . import limits
 
 
 def count(name: str, value: object) -> int:
+    if type(value) is int and value > 0:  # Asking an abstract class is slow.
+        return value
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
         raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
     return int(value)

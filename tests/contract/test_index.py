@@ -224,6 +224,6 @@ def test_hiding_some_holders_of_a_word_leaves_the_others(make, query):
     corpus += [Passage(f"g{n}", "gamma 退货 " + "padding " * 200) for n in range(200)]
     with filled(make(), corpus).matching(query, None, 1) as matches:
         matches.hide([f"g{n}" for n in range(199)])
-        assert (matches.missing(), len(matches.top(1))) == ((), 1)
+        assert (matches.missing(), len(matches.ranked(1)[0])) == ((), 1)
         matches.hide(["g199"])
         assert matches.missing() == (query.split()[-1],)

@@ -24,28 +24,27 @@ def word_scores(matches: Matches, id: str, with_counts: bool) -> tuple[float, li
     boost = 1.0 if layer.reader.boosts is None else float(layer.reader.boosts[row])
     places = _places(matches, layer, row)
     plan, only = matches.plan, np.array([row])
-    impacts = [float(each.impacts(only)[0]) if each.size else 0.0 for each in layer.weighted]
     scored: list[tuple[int, Member, float]] = []
     for at in range(len(matches.query.words)):
         members = plan.members(at)
         if len(members) == 1:
             own = range(members[0].start, members[0].stop)
-            scores = [sum(layer.weighted[term].gain * impacts[term] for term in own)]
+            scores = [sum(layer.sums.of_term(term, only).item() for term in own)]
         else:
-            scores = [float(layer.member_scores(each)[row]) for each in members]
+            scores = [float(layer.sums.of_member(each)[row]) for each in members]
         best = members[scores.index(max(scores))]
-        if any(impacts[best.start : best.stop]):
+        if any(each.at(only)[0] for each in layer.holders[best.start : best.stop]):
             scored.append((at, best, max(scores)))
 
     # The search added in single precision. Sharing out its rounding makes the parts add up.
     total = sum(score for _, _, score in scored)
-    factor = float(layer.scores[row]) / total if total else boost
+    factor = layer.scores(only).item() / total if total else boost
     words = []
     for typed, (_, member, score) in zip(
         matches.query.typed([at for at, _, _ in scored]), scored, strict=True
     ):
         terms = plan.terms[member.start : member.stop]
-        pairs = list(zip(terms, plan.weighted[member.start : member.stop], strict=True))
+        pairs = list(zip(terms, plan.gains[member.start : member.stop], strict=True))
         own_pairs = [pair for pair in pairs if not (pair[0].is_bridge or pair[0].optional)] or pairs
         spans = _spans(terms, places)
         words.append(
@@ -55,9 +54,9 @@ def word_scores(matches: Matches, id: str, with_counts: bool) -> tuple[float, li
                 score=factor * score,
                 frequency=_frequency(member.word, places),
                 idf=member.level
-                * sum(each.gain for _, each in own_pairs)
+                * sum(gain for _, gain in own_pairs)
                 / sum(term.weight for term, _ in own_pairs),
-                doc_count=plan.weighted[member.start].size if with_counts else None,
+                doc_count=plan.holders[member.start].size if with_counts else None,
                 spans=spans.pop(None, []),
                 field_spans={name: each for name, each in spans.items() if name is not None},
             )
@@ -69,7 +68,7 @@ def _places(matches: Matches, layer: Layer, row: int) -> Places:
     passage = layer.passages([row])[0]
     wanted = {key for term in matches.plan.terms for form in _forms(term) for key in form}
     places = defaultdict(list)
-    for name in layer.reader.decoder.weights:
+    for name in layer.reader.weights:
         texts = field_texts(passage, name)
         is_list = name is not None and not isinstance(passage.metadata.get(name), str | int | float)
         for at, text in enumerate(texts):

@@ -30,13 +30,19 @@ def okapi_idf(doc_freq: Any, size: int) -> Any:
     return np.log(size - doc_freq + 0.5) - np.log(doc_freq + 0.5)
 
 
-def length_norms(lengths: Scores, average: float, k1: float, b: float) -> Scores:
-    return k1 * (1 - b + b * lengths / (average or 1.0))
+def length_norms(lengths: Scores, average: float, scoring: "Scoring") -> Scores:
+    norms = scoring.k1 * (1 - scoring.b + scoring.b * lengths / (average or 1.0))
+    # Never 0, which would make 0 / 0 of a term that a row lacks.
+    return np.maximum(norms, 1e-30).astype(scoring.score_type)
 
 
-def saturation(freqs: Scores, norms: Scores, k1: float) -> Scores:
-    """1 for one occurrence in a passage of average length, rising towards k1 + 1."""
-    return freqs * (k1 + 1) / (freqs + norms)
+def term_scores(freqs: NDArray[Any], norms: Scores, most: float | Scores) -> Scores:
+    """They rise with the frequency towards `most`, which is weight × idf × (k1 + 1)."""
+    scores = freqs.astype(norms.dtype)
+    totals = scores + norms
+    scores *= most
+    scores /= totals
+    return scores
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +59,11 @@ class Scoring:
         checks.number("b", self.b, most=1)
         checks.choice("idf", self.idf, ("lucene", "okapi"))
         checks.number("epsilon", self.epsilon)
+
+    @property
+    def score_type(self) -> type[np.floating[Any]]:
+        """Single precision halves the memory that a search reads. rank-bm25's needs double."""
+        return np.float64 if self.idf == "okapi" else np.float32
 
 
 def parse_fields(fields: Mapping[str, float]) -> tuple[tuple[str, float], ...]:

@@ -1,24 +1,21 @@
 """One query's BM25 scores over an index, corrected by what the vector store turns out to hold."""
 
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from itertools import compress
+
+import numpy as np
 
 from ..filters import Filter
 from ..passage import Passage
 from ..query.model import LIGHT
 from ..storage.memory import MemorySnapshot
+from .bm25 import Scoring
 from .layer import Layer
 from .reader import Reader
 from .segment import Segment, field_texts
 from .settings import Settings
 from .snapshot import Part
 from .weighting import Plan
-
-
-class Match(NamedTuple):
-    passage: Passage
-    """It may be the index's own object: copy it before it leaves the core."""
-    score: float
 
 
 class Matches:
@@ -29,7 +26,7 @@ class Matches:
         self.size = reader.snapshot.size
         """How many passages the index has."""
         visible = None if filter is None else reader.snapshot.mask(filter)
-        self._layers = [Layer(reader, self.plan, self.plan.weighted, visible)]
+        self._layers = [Layer(reader, self.plan, self.plan.holders, visible)]
 
     @property
     def corpus(self) -> Layer:
@@ -41,12 +38,7 @@ class Matches:
         return next(iter(self.corpus.passages(list(self.corpus.rows([id]).values()))), None)
 
     def locate(self, ids: Collection[str]) -> dict[str, tuple[Layer, int]]:
-        return {
-            id: (layer, row)
-            for layer in self._layers
-            for id, row in layer.rows(ids).items()
-            if layer.visible is None or layer.visible[row]
-        }
+        return {id: (layer, row) for layer in self._layers for id, row in layer.shown(ids).items()}
 
     def hide(self, ids: Collection[str]) -> None:
         """Leave out passages that the store no longer has, or that now fail the filter."""
@@ -56,11 +48,12 @@ class Matches:
 
     def stale(self, passages: Collection[Passage]) -> list[Passage]:
         """Those that are not here, or not as they are now."""
-        places = self.locate([passage.id for passage in passages])
-        self.corpus.passages([row for layer, row in places.values() if layer is self.corpus])
-        return [
-            each for each in passages if each.id not in places or not _holds(*places[each.id], each)
-        ]
+        ids, held = [passage.id for passage in passages], {}
+        for layer in self._layers:
+            rows = layer.shown(ids)
+            held.update(zip(rows, layer.passages(list(rows.values())), strict=True))
+        scoring = self.corpus.reader.scoring
+        return [each for each in passages if not _scores_alike(held.get(each.id), each, scoring)]
 
     def include(self, passages: Collection[Passage]) -> bool:
         """Score on the spot those that the index lacks or has stale, and say if there were any."""
@@ -68,20 +61,18 @@ class Matches:
             return False
         self.hide([passage.id for passage in fresh])
         corpus = self.corpus.reader
-        reader = reader_of(fresh, corpus.settings, corpus.decoder.average)
-        weighted = reader.weigh(self.plan.terms, like=self.plan.weighted)
-        self._layers.append(Layer(reader, self.plan, weighted, None))
+        self._layers.append(layer_of(fresh, self.plan, corpus.settings, corpus.average))
         return True
 
     def is_real(self) -> bool:
         """Nearly every Chinese passage shares a character with any question: that is no match."""
         return any(layer.is_real() for layer in self._layers)
 
-    def top(self, count: int) -> list[Match]:
-        return list(map(Match, *self.ranked(count)))
-
     def ranked(self, count: int, remember: bool = True) -> tuple[list[Passage], list[float]]:
-        """Ties break on the text's checksum, then on the id."""
+        """Ties break on the text's checksum, then on the id.
+
+        The passages may be the index's own objects: copy one before it leaves the core.
+        """
         passages: list[Passage] = []
         scores: list[float] = []
         checksums: list[int] = []
@@ -99,24 +90,24 @@ class Matches:
 
     def scores(self, ids: Iterable[str]) -> dict[str, float]:
         """The scores of those that are hits."""
-        if not self.is_real():
-            return {}
-        places = self.locate(list(ids)).items()
-        return {id: float(layer.scores[row]) for id, (layer, row) in places if layer.matched[row]}
+        ids, found = list(ids), {}
+        for layer in self._layers if self.is_real() else ():
+            shown = layer.shown(ids)
+            rows = np.fromiter(shown.values(), np.intp, len(shown))
+            scored = zip(shown, layer.scores(rows).tolist(), strict=True)
+            found.update(compress(scored, layer.sums.matched.take(rows).tolist()))
+        return {id: found[id] for id in ids if id in found} if len(self._layers) > 1 else found
 
     def rank(self, score: float) -> int:
-        return 1 + sum(int((each.matched & (each.scores > score)).sum()) for each in self._layers)
+        every = (layer.scores(layer.sums.matched.nonzero()[0]) for layer in self._layers)
+        return 1 + sum(int(np.count_nonzero(scores > score)) for scores in every)
 
-    def strength(self, ids: Iterable[str]) -> float:
-        """The best of these hits' scores, as a share of what a full match would score."""
-        # Before metadata boosts, which say nothing about how well the words match.
-        plain = [float(layer.plain[row]) for layer, row in self.locate(list(ids)).values()]
-        return self._share(max(plain)) if plain else 0.0
-
-    def strength_of(self, score: float, id: str) -> float:
-        return self._share(score) if self.corpus.reader.boosts is None else self.strength([id])
-
-    def _share(self, score: float) -> float:
+    def strength(self, id: str, score: float) -> float:
+        """A hit's score, as a share of what a full match would score."""
+        if self.corpus.reader.boosts is not None:
+            # Metadata boosts say nothing about how well the words match.
+            layer, row = self.locate([id])[id]
+            score = layer.sums.at(np.array([row])).item()
         return max(score / self.plan.ideal, 0.0) if self.plan.ideal > 0 else 1.0
 
     def missing(self) -> tuple[str, ...]:
@@ -124,13 +115,13 @@ class Matches:
         query, plan = self.query, self.plan
         lacking = [at for at, word in enumerate(query.words) if word.use < LIGHT]
         for layer in self._layers:
-            weighted, visible = layer.weighted, layer.visible
-            lacking = [at for at in lacking if not weighted[plan.starts[at]].is_in(visible)]
+            holders, visible = layer.holders, layer.visible
+            lacking = [at for at in lacking if not holders[plan.starts[at]].is_in(visible)]
             if plan.groups or query.covered:
                 lacking = [
                     at
                     for at in lacking
-                    if not any(weighted[start].is_in(visible) for start in plan.stand_ins(at))
+                    if not any(holders[start].is_in(visible) for start in plan.stand_ins(at))
                 ]
         return tuple(query.typed(lacking))
 
@@ -141,14 +132,19 @@ def reader_of(passages: list[Passage], settings: Settings, average: float | None
     return Reader(MemorySnapshot(parts, settings), settings, average)
 
 
-def _holds(layer: Layer, row: int, passage: Passage) -> bool:
-    """Whether the row would score as `passage` does."""
-    (held,), scoring = layer.passages([row]), layer.reader.scoring
-    return (
-        held.text == passage.text
-        and all(field_texts(held, name) == field_texts(passage, name) for name, _ in scoring.fields)
-        and all(
-            each.admits(held.metadata) == each.admits(passage.metadata)
-            for each, _ in scoring.metadata_boosts
-        )
-    )
+def layer_of(passages: list[Passage], plan: Plan, settings: Settings, average: float) -> Layer:
+    """A few passages, scored as if the plan's corpus held them."""
+    reader = reader_of(passages, settings, average)
+    return Layer(reader, plan, reader.find(plan.terms), None)
+
+
+def _scores_alike(held: Passage | None, passage: Passage, scoring: Scoring) -> bool:
+    if held is None or held.text != passage.text:
+        return False
+    before, now = held.metadata, passage.metadata
+    for name, _ in scoring.fields:
+        is_same = before.get(name) is now.get(name)
+        if not is_same and field_texts(held, name) != field_texts(passage, name):
+            return False
+    boosts = scoring.metadata_boosts
+    return not boosts or all(each.admits(before) == each.admits(now) for each, _ in boosts)

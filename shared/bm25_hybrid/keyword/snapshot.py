@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple, Self
 
@@ -66,8 +66,7 @@ class Snapshot(ABC):
 
     def items(self, rows: Sequence[int]) -> list[Any]:
         if len(self.parts) == 1:
-            items = self.parts[0].segment.items
-            return [items[row] for row in rows]
+            return list(map(self.parts[0].segment.items.__getitem__, rows))
         places = ((bisect_right(self.bases, row) - 1, row) for row in rows)
         return [self.parts[at].segment.items[row - self.bases[at]] for at, row in places]
 
@@ -79,6 +78,21 @@ class Snapshot(ABC):
 
     def checksums(self) -> NDArray[np.uint32]:
         return _joined([part.segment.checksums for part in self.parts], np.uint32)
+
+    def lengths(self, weights: Mapping[str | None, float]) -> tuple[NDArray[np.float64], float]:
+        """Each row's length over these fields, and the sum of the live ones."""
+        lengths, total = np.zeros(self.width), 0.0
+        for name, weight in weights.items():
+            # Whole numbers first, so that the sum does not depend on how rows are segmented.
+            count = 0
+            for part, base in zip(self.parts, self.bases, strict=True):
+                if name in part.segment.postings:
+                    own = part.segment.lengths[name]
+                    lengths[base : base + len(own)] += weight * own
+                    live = own if part.size == len(own) else own[part.live]
+                    count += int(live.sum(dtype=np.int64))
+            total += weight * count
+        return lengths, total
 
     def mask(self, filter: Filter) -> Mask:
         return _joined([part.segment.columns.mask(filter, part.live) for part in self.parts], bool)

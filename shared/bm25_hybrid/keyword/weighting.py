@@ -1,14 +1,14 @@
 """Weigh a query's words against a corpus: idf, synonyms, and which identifiers lead."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, chain
-from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from ..analysis.tokens import Shape
 from ..query.model import CONTENT, LIGHT, Evidence, Lead, Query, Term, Word
 from ..query.weights import whole_key
-from .reader import Reader, Weighted
+from .holders import Holders
 
 # An identifier leads while at most this many passages hold it, or one in a thousand.
 _FEW = 10
@@ -18,7 +18,11 @@ _NAME_SHARE = 0.5
 _CODE_SHARE = 0.75
 _MOST_READ = 64
 
-_IDEAL = attrgetter("ideal")
+
+class Corpus(Protocol):
+    size: int
+
+    def find(self, terms: Sequence[Term]) -> list[Holders]: ...
 
 
 class Member(NamedTuple):
@@ -36,13 +40,20 @@ class Member(NamedTuple):
 class Plan:
     """A query's terms in one list: each word's in turn, and then the synonyms'."""
 
-    def __init__(self, query: Query, reader: Reader) -> None:
+    def __init__(self, query: Query, corpus: Corpus) -> None:
         self.query = query
-        self._weigh(reader)
+        self._find(corpus)
         # Each of these seldom applies, and changes the terms when it does.
         for adjust in (self._promote, self._read, self._lead):
-            if adjust(reader):
-                self._weigh(reader)
+            if adjust(corpus):
+                self._find(corpus)
+        self.gains: list[float] = []
+        """Each term's weight times its idf."""
+        self._ideals: list[float] = []
+        for term, each in zip(self.terms, self.holders, strict=True):
+            floor = term.idf_floor
+            self.gains.append(gain := term.weight * (max(each.idf, floor) if floor else each.idf))
+            self._ideals.append(gain if each.count or not term.optional else 0.0)
         self.groups = {at: self._levelled(at) for at in query.synonyms}
         """By word: as typed, then its synonyms. A group scores as its best member."""
         self.ideal = self._ideal()
@@ -58,7 +69,7 @@ class Plan:
         places = [each.start for each in self.groups.get(at, ())[1:]]
         return places + ([self.starts[self.query.covered[at]]] if at in self.query.covered else [])
 
-    def _weigh(self, reader: Reader) -> None:
+    def _find(self, corpus: Corpus) -> None:
         query = self.query
         self.starts = [0, *accumulate(map(len, query.terms))]
         self.terms = list(chain.from_iterable(query.terms))
@@ -68,19 +79,18 @@ class Plan:
                 start = len(self.terms)
                 self.terms += word.terms
                 self._synonyms.setdefault(at, []).append(Member(word, text, start, len(self.terms)))
-        self.weighted = reader.weigh(self.terms)
+        self.holders = corpus.find(self.terms)
 
     def _ideal(self) -> float:
-        ideal: float = sum(map(_IDEAL, self.weighted[: self.starts[-1]]))
+        ideals, starts = self._ideals, self.starts
+        ideal: float = sum(ideals[: starts[-1]])
         for at, by in self.query.covered.items():
-            if self.weighted[self.starts[by]].count and at not in self.groups:
-                ideal -= sum(each.ideal for each in self._own(at) if not each.count)
-        for at, (typed, *_) in self.groups.items():
-            ideal += (typed.level - 1) * sum(map(_IDEAL, self._own(at)))
+            if self.holders[starts[by]].count and at not in self.groups:
+                own = range(starts[at], starts[at + 1])
+                ideal -= sum(ideals[each] for each in own if not self.holders[each].count)
+        for typed, *_ in self.groups.values():
+            ideal += (typed.level - 1) * sum(ideals[typed.start : typed.stop])
         return ideal
-
-    def _own(self, at: int) -> list[Weighted]:
-        return self.weighted[self.starts[at] : self.starts[at + 1]]
 
     def _levelled(self, at: int) -> list[Member]:
         """Otherwise a rare synonym would beat the word itself."""
@@ -88,11 +98,11 @@ class Plan:
             Member(self.query.words[at], None, *self.starts[at : at + 2]),
             *self._synonyms[at],
         ]
-        ideals = [sum(map(_IDEAL, self.weighted[each.start : each.stop])) for each in members]
+        ideals = [sum(self._ideals[each.start : each.stop]) for each in members]
         held = [
             ideal
             for each, ideal in zip(members, ideals, strict=True)
-            if self.weighted[each.start].count
+            if self.holders[each.start].count
         ]
         shared = min(held, default=ideals[0])
         # An ideal of 0 or less comes only with idf="okapi".
@@ -101,11 +111,11 @@ class Plan:
             for each, ideal in zip(members, ideals, strict=True)
         ]
 
-    def _promote(self, reader: Reader) -> bool:
+    def _promote(self, corpus: Corpus) -> bool:
         """Function words count when the query has nothing else."""
         query = self.query
         for word, start in zip(query.words, self.starts, strict=False):
-            if word.use < LIGHT and (self.weighted[start].count or not word.is_literal):
+            if word.use < LIGHT and (self.holders[start].count or not word.is_literal):
                 return False
         for at, word in enumerate(query.words):
             first, *rest = query.terms[at]
@@ -117,36 +127,42 @@ class Plan:
             )
         return bool(query.words)
 
-    def _read(self, reader: Reader) -> bool:
+    def _read(self, corpus: Corpus) -> bool:
         """Let a short query's words be checked against the passages, while those are few."""
         query, changed = self.query, False
         for at, word in enumerate(query.words if query.is_short else ()):
-            if 0 < self.weighted[self.starts[at]].count <= _MOST_READ and len(word.units) > 1:
-                spelling, key = word.form, whole_key(word)
+            if 0 < self.holders[self.starts[at]].count <= _MOST_READ and len(word.units) > 1:
+                key = whole_key(word)
                 query.terms[at] = tuple(
-                    each._replace(spelling=spelling) if each.key == key else each
+                    each._replace(key=key ^ 1, spelling=word.form) if each.key == key else each
                     for each in query.terms[at]
                 )
                 changed = True
         return changed
 
-    def _lead(self, reader: Reader) -> bool:
+    def _lead(self, corpus: Corpus) -> bool:
         """Raise rare identifiers to their share of the query."""
         query = self.query
-        few = min(max(_FEW, reader.size // 1000), max(reader.size - 1, 1))
+        few = min(max(_FEW, corpus.size // 1000), max(corpus.size - 1, 1))
+        # For a plain word, the word's own count settles it without another read.
+        hopes = [
+            (at, lead)
+            for at, word in enumerate(query.words)
+            if word.leads
+            and (word.leads[0].shape or 0 < _count(self.holders[self.starts[at]]) <= few)
+            for lead in word.leads
+        ]
+        if not hopes:
+            return False
+        found = corpus.find([term for _, lead in hopes for term in (lead.exact, lead.joined)])
+        best: dict[int, tuple[Shape, int, Term]] = {}
+        for (at, lead), exact, joined in zip(hopes, found[::2], found[1::2], strict=True):
+            term = _rare(lead, _count(exact), _count(joined), few)
+            if term and (at not in best or lead.shape > best[at][0]):
+                best[at] = lead.shape, at, term
         rare: dict[int, tuple[Shape, int, Term]] = {}
-        for at, word in enumerate(query.words):
-            if not word.leads:
-                continue
-            # For a plain word, the word's own count settles it without another read.
-            if not word.leads[0].shape and not 0 < _holders(self.weighted[self.starts[at]]) <= few:
-                continue
-            found = [
-                (lead.shape, at, term) for lead in word.leads if (term := _rare(lead, reader, few))
-            ]
-            if found:
-                best = max(found, key=lambda each: each[0])
-                rare.setdefault(best[2].key, best)
+        for each in best.values():
+            rare.setdefault(each[2].key, each)
         if not rare:
             return False
         # Stack traces share their frames; it is the error code that tells them apart.
@@ -155,7 +171,7 @@ class Plan:
         own = sum(
             each.weight for at, term in leads for each in query.terms[at] if each.key == term.key
         )
-        typed = zip(self.terms[: self.starts[-1]], self.weighted, strict=False)
+        typed = zip(self.terms[: self.starts[-1]], self.holders, strict=False)
         total = sum(term.weight for term, each in typed if each.count or not term.optional)
         share = _CODE_SHARE if strongest is Shape.CODE else _NAME_SHARE
         raised = (share * total - own) / (1 - share) / len(leads)
@@ -166,13 +182,12 @@ class Plan:
         return raised > 0
 
 
-def _holders(weighted: Weighted) -> int:
+def _count(holders: Holders) -> int:
     """Also counts a term that arrived after the statistics were pinned."""
-    return weighted.count or weighted.size
+    return holders.count or holders.size
 
 
-def _rare(lead: Lead, reader: Reader, few: int) -> Term | None:
-    exact, joined = map(_holders, reader.weigh([lead.exact, lead.joined]))
+def _rare(lead: Lead, exact: int, joined: int, few: int) -> Term | None:
     if lead.needs_exact:
         is_code = 2 * exact >= joined if lead.shape else exact == joined
         return lead.exact if is_code and 0 < exact <= few else None

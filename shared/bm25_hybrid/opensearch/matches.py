@@ -7,7 +7,7 @@ from time import monotonic
 from ..errors import ClusterUnavailableError
 from ..filters import Filter
 from ..keyword.layer import Layer
-from ..keyword.matches import Matches, reader_of
+from ..keyword.matches import Matches, layer_of
 from ..keyword.weighting import Plan
 from ..passage import Passage
 from ..query.model import LIGHT, Evidence, Term
@@ -29,7 +29,7 @@ class ClusterMatches(Matches):
     def __init__(self, text: str, reader: ClusterReader, filter: Filter | None, count: int) -> None:
         self.analyzer = reader.settings.analyzer
         self.query = self.analyzer.parse(text)
-        self.plan = Plan(self.query, reader)  # type: ignore[arg-type]
+        self.plan = Plan(self.query, reader)
         self.size = reader.size
         self._reader = reader
         self._filter = filter
@@ -95,7 +95,7 @@ class ClusterMatches(Matches):
             found = [passage_in(hit["_source"]) for hit in hits]
             self._add(found)
             places = self.locate([each.id for each in found]).items()
-            self._best.update(id for id, (layer, row) in places if layer.matched[row])
+            self._best.update(id for id, (layer, row) in places if layer.sums.matched[row])
         return bool(size)
 
     def _find_witnesses(self) -> None:
@@ -113,7 +113,7 @@ class ClusterMatches(Matches):
         pending = {
             plan.terms[at]: (at, {"query": query, "sort": ["key"]})
             for at in places
-            if plan.weighted[at].size and not self._is_held(at)
+            if plan.holders[at].size and not self._is_held(at)
             if plan.terms[at] not in self._exhausted
             for query in [all_of(holding(plan.terms[at], settings), self._pushed)]
         }
@@ -146,7 +146,7 @@ class ClusterMatches(Matches):
             )
 
     def _is_held(self, at: int) -> bool:
-        return any(layer.weighted[at].is_in(layer.visible) for layer in self._layers)
+        return any(layer.holders[at].is_in(layer.visible) for layer in self._layers)
 
     def _add(self, passages: list[Passage]) -> None:
         filter = self._filter
@@ -157,9 +157,7 @@ class ClusterMatches(Matches):
             self._layers.append(self._layer(kept))
 
     def _layer(self, passages: list[Passage]) -> Layer:
-        reader = reader_of(passages, self._reader.settings, self._reader.average)
-        weighted = reader.weigh(self.plan.terms, like=self.plan.weighted)
-        return Layer(reader, self.plan, weighted, None)
+        return layer_of(passages, self.plan, self._reader.settings, self._reader.average)
 
 
 def _page(body: Json, size: int) -> Json:

@@ -52,14 +52,14 @@ def ranking(plan: Plan, size: int, settings: Settings, filter: Json) -> Json | N
     kept = _weightiest(plan)
 
     def scored(at: int, level: float) -> Json:
-        term, weighted = plan.terms[at], plan.weighted[at]
-        gain = weighted.gain * level
+        term, gain = plan.terms[at], plan.gains[at] * level
         if term.forms:
             forms = [all_of(*({"term": {"terms": w}} for w in form)) for form in _forms(term)]
             # What one occurrence scores there: Lucene leaves out BM25's factor of k1 + 1.
             boost = gain / (settings.scoring.k1 + 1)
             return {"constant_score": {"filter": {"bool": {"should": forms}}, "boost": boost}}
-        boost = gain / lucene_idf(weighted.count, size)  # The cluster multiplies by its own idf.
+        # The cluster multiplies by its own idf.
+        boost = gain / lucene_idf(plan.holders[at].count, size)
         return {"term": {"terms": {"value": tokens([term.key]).strip(), "boost": boost}}}
 
     def parts(member: Member) -> list[Json]:
@@ -87,9 +87,9 @@ def ranking(plan: Plan, size: int, settings: Settings, filter: Json) -> Json | N
 
 def _weightiest(plan: Plan) -> set[int]:
     """The places of the terms that fit under the clause limit."""
-    held = [at for at, each in enumerate(plan.weighted) if each.count]
+    held = [at for at, each in enumerate(plan.holders) if each.count]
     kept, room = set(), _MOST_SCORED
-    for at in sorted(held, key=lambda at: (not plan.terms[at].evidence, -plan.weighted[at].gain)):
+    for at in sorted(held, key=lambda at: (not plan.terms[at].evidence, -plan.gains[at])):
         cost = sum(map(len, _forms(plan.terms[at]))) if plan.terms[at].forms else 1
         if cost <= room:
             kept.add(at)

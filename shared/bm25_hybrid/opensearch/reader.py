@@ -6,12 +6,11 @@ import numpy as np
 
 from ..filters import Filter
 from ..keyword.bm25 import lucene_idf
-from ..keyword.decoding import Impacts
+from ..keyword.holders import Holders, Layout
 from ..keyword.matches import reader_of
-from ..keyword.reader import Weighted
 from ..keyword.settings import Settings
 from ..passage import Passage
-from ..query.model import Forms, Term
+from ..query.model import Term
 from .connection import Connection, Json
 from .documents import RECORD, key_of, passage_in
 from .facts import push
@@ -22,7 +21,7 @@ from .queries import all_of, holding
 _MOST_AGGREGATED = 100_000
 _BATCH = 500
 _MOST_CACHED = 50_000
-_NOWHERE = Impacts(np.zeros(0, np.uint16), np.zeros(0, np.float32))
+_NO_ROWS = Layout(np.dtype(np.uint16), np.dtype(np.uint8), 0, 0)
 
 
 def totals(connection: Connection, index: str, settings: Settings) -> tuple[int, ...]:
@@ -68,24 +67,21 @@ class ClusterReader:
         lengths = dict(zip(settings.indexed, others, strict=True))
         weighted = text + sum(weight * lengths[name] for name, weight in settings.scoring.fields)
         self.average = weighted / max(self.size, 1)
-        self._counts: dict[tuple[int, Forms, str], int] = {}
+        self._known: dict[int, Holders] = {}
 
-    def weigh(self, terms: Sequence[Term]) -> list[Weighted]:
+    def find(self, terms: Sequence[Term]) -> list[Holders]:
         """Statistics without postings."""
-        if len(self._counts) > _MOST_CACHED:
-            self._counts = {}
-        counts = self._counts
-        new = {(t.key, t.forms): t for t in terms if (t.key, t.forms, "") not in counts}
-        for (key, forms), count in zip(new, self._count(list(new.values())), strict=True):
-            counts[key, forms, ""] = min(count, self.size)  # A write may have come in between.
-        found = []
-        for term in terms:
-            if (name := (term.key, term.forms, term.spelling)) not in counts:
-                counts[name] = self._said(term)
-            count = counts[term.key, term.forms, ""]
-            found.append(Weighted(term, _NOWHERE, count, lucene_idf(count, self.size), 0))
-            found[-1].size = counts[name]
-        return found
+        if len(self._known) > _MOST_CACHED:
+            self._known = {}
+        known = self._known
+        new = {term.key: term for term in terms if term.key not in known}
+        for term, count in zip(new.values(), self._count(list(new.values())), strict=True):
+            holders = Holders.none(_NO_ROWS)
+            holders.count = min(count, self.size)  # A write may have come in between.
+            holders.idf = lucene_idf(holders.count, self.size)
+            holders.size = self._said(term) if term.spelling else holders.count
+            known[term.key] = holders
+        return [known[term.key] for term in terms]
 
     def _count(self, terms: list[Term]) -> Iterator[int]:
         queries = [holding(term, self.settings) for term in terms]
@@ -104,4 +100,4 @@ class ClusterReader:
     def _said(self, term: Term) -> int:
         """A plan asks this only of a term that few passages hold."""
         held = passages(self.connection, self.index, holding(term, self.settings))
-        return reader_of([each for _, each in held], self.settings).weigh([term])[0].size
+        return reader_of([each for _, each in held], self.settings).find([term])[0].size

@@ -38,6 +38,7 @@ Forms = tuple[tuple[int, ...], ...]
 
 class Term(NamedTuple):
     key: int
+    """Terms with one key have the same holders."""
     weight: float
     evidence: Evidence
     optional: bool = False

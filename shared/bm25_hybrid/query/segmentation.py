@@ -10,7 +10,6 @@ from typing import Any, Literal
 import rjieba
 
 from ..analysis.custom import Tokenizer, call_tokenizer
-from ..analysis.folding import fold
 from ..analysis.memo import Memo
 from ..analysis.scripts import HAN
 from . import stopwords
@@ -48,6 +47,8 @@ class Segmenter:
 
     def words(self, run: str, japanese: bool = False) -> list[tuple[str, Use]]:
         """Pieces that add up to `run`."""
+        if not japanese and len(run) <= _LONGEST_RUN and _HAN_WORD.fullmatch(run):
+            return self._chinese_words(run)
         words: list[tuple[str, Use]] = []
         for match in _SCRIPT_RUN.finditer(run):
             text = match[0]
@@ -93,9 +94,9 @@ class Segmenter:
         return NAME if len(word) > 2 and not self._known[word] else CONTENT
 
     def reads(self, word: str, text: str) -> bool:
-        """Whether `text` holds `word` as a word, or inside one. 产品和服务 does not hold 和服."""
+        """Whether folded text holds `word` as a word, or inside one: not 和服 in 产品和服务."""
         # Korean is written with spaces, so there they do end a word.
-        text = fold(text) if "가" <= word[0] <= "힣" else "".join(fold(text).split())
+        text = text if "가" <= word[0] <= "힣" else "".join(text.split())
         start = text.find(word)
         if not _HAN_WORD.fullmatch(word):
             return start >= 0

@@ -10,6 +10,7 @@ from .model import CONTENT, FUNCTION, Evidence, Lead, Term, Word, any_form
 from .weights import STOP_WORD, WORD
 
 _NONE, _WEAK, _STRONG = Evidence
+_PROSE = Shape.PROSE
 # What people leave off: https://www.example.com is example.com, and v4.2 is 4.2.
 _PREAMBLE = re.compile(r"v(?=[0-9]+\.)|(?:https?://)?(?:www\.)?", re.IGNORECASE)
 _LONGEST_SHORT_HASH = 12
@@ -31,6 +32,9 @@ def literal(text: str, token: Token, keys: Keys) -> Word:
 
 
 def content(text: str, token: Token, keys: Keys, stop_words: frozenset[str]) -> Word:
+    if not token.others and len(token.parts) == 1 and text.isalpha():  # Most words.
+        term = Term(keys[token.head], WORD, _STRONG)
+        return Word(token.head, (term,), CONTENT, False, _as_code(text, term, keys), (term.key,), 1)
     shape = max((each.shape for each in token.identifiers), default=Shape.PROSE)
     count = len(token.parts)
     skipped = _preamble_parts(text, token) if count > 1 else 0
@@ -64,9 +68,15 @@ def content(text: str, token: Token, keys: Keys, stop_words: frozenset[str]) -> 
         for each in token.identifiers
         if each.shape > Shape.LABEL
     ]
-    if not leads and len(text) > 5 and text.isascii() and text.isalpha():
-        leads = [Lead(Shape.PROSE, single("=" + text.lower()), terms[0], True)]
-    return Word(token.head, tuple(terms), CONTENT, False, tuple(leads), (keys[token.head],), 1)
+    own = tuple(leads) or _as_code(text, terms[0], keys)
+    return Word(token.head, tuple(terms), CONTENT, False, own, (keys[token.head],), 1)
+
+
+def _as_code(text: str, whole: Term, keys: Keys) -> tuple[Lead, ...]:
+    """A long word may be a code typed in small letters: econnreset."""
+    if len(text) > 5 and text.isascii() and text.isalpha():
+        return (Lead(_PROSE, Term(keys["=" + text.lower()], 1.0, _STRONG), whole, True),)
+    return ()
 
 
 def _preamble_parts(text: str, token: Token) -> int:

@@ -192,7 +192,8 @@ class Candidates:
         if source is None:
             # Twice as many, so that there are runners-up to confirm.
             self.hits = keyword_hits(self.matches, 2 * options.finalists)
-            self._strength = self.matches.strength(hit.id for hit in self.hits[:1])
+            best = self.hits[0] if self.hits else None
+            self._strength = self.matches.strength(best.id, best.score) if best else 0.0
             self._is_matched = bool(self.hits)
             return
         self.keyword = keyword = self._keyword_side()
@@ -205,21 +206,21 @@ class Candidates:
         options = self._pipeline.options
         scores = self.matches.scores(hit.passage.id for hit in self._vector)
         if self._vector_only:
-            top = []
+            top: list[Passage] = []
             ordered = sorted(scores.items(), key=lambda each: -each[1])
             is_full = len(scores) == len(self._vector)
         else:
-            top = self.matches.top(options.width)
-            ordered = [(each.passage.id, each.score) for each in top]
+            top, top_scores = self.matches.ranked(options.width)
+            ordered = list(zip([each.id for each in top], top_scores, strict=True))
             scores.update(ordered)
             is_full = len(top) == options.width
         lowest = ordered[-1][1] if ordered else 0.0
         return KeywordSide(
-            [each.passage for each in top],
+            top,
             scores,
             ranks(ordered),
             lowest if is_full else min(lowest, 0.0),
-            self.matches.strength(id for id, _ in ordered[:1]),
+            self.matches.strength(*ordered[0]) if ordered else 0.0,
         )
 
 

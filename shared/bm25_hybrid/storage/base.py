@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -72,6 +72,8 @@ class Editor:
 
 class Storage(ABC):
     read_only: bool
+    cache_bytes_a_passage: ClassVar[int]
+    """How much a reader keeps unless it is told."""
 
     @abstractmethod
     def reading(self) -> AbstractContextManager[Snapshot]:

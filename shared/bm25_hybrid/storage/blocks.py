@@ -54,6 +54,7 @@ class BlockPostings:
     ) -> None:
         self.blocks = range(first_block, first_block + len(firsts))
         self._firsts = firsts
+        self.freq_bytes = freq_bytes
         self._freq = np.dtype(f"<u{freq_bytes}")
         self._read = read
         self._loaded: Postings | None = None

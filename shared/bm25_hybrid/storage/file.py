@@ -25,6 +25,8 @@ _MIXED = "mixed"
 
 
 class FileStorage(Storage):
+    cache_bytes_a_passage = 1024
+
     def __init__(
         self, path: Path, functions: Functions, read_only: bool = False, is_frozen: bool = False
     ) -> None:

@@ -1,0 +1,29 @@
+"""A cache of a bounded size in bytes, whose hits cost no more than a dict's."""
+
+from collections import deque
+from collections.abc import Mapping
+from typing import TypeVar
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class Cache(dict[K, V]):
+    """First in, first out. It takes no lock, which a fork could leave held."""
+
+    def __init__(self, most_bytes: float) -> None:
+        self.most_bytes = most_bytes
+        self._room = most_bytes
+        self._batches: deque[tuple[tuple[K, ...], int]] = deque()
+
+    def add(self, entries: Mapping[K, V], size: int) -> None:
+        if size > self.most_bytes:
+            return
+        self.update(entries)
+        self._batches.append((tuple(entries), size))
+        self._room -= size
+        while self._room < 0 and self._batches:
+            keys, size = self._batches.popleft()
+            self._room += size
+            for key in keys:
+                self.pop(key, None)

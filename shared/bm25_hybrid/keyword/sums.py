@@ -1,0 +1,121 @@
+"""Add up a plan's terms over a reader's rows."""
+
+from collections.abc import Iterable
+from itertools import compress
+
+import numpy as np
+
+from ..query.model import Term
+from .bm25 import Scores
+from .holders import Holders, RowNumbers
+from .postings import Mask
+from .reader import Reader
+from .scorer import Weighted
+from .weighting import Member, Plan
+
+# Covers the rounding of single precision.
+_MARGIN = 1.0001
+
+
+class Sums:
+    """Scores before metadata boosts.
+
+    The commonest function words (的, "the") have the longest lists and move a score least. They are
+    added only to the rows that are asked about, as in Turtle and Flood's MaxScore.
+    """
+
+    def __init__(
+        self, reader: Reader, plan: Plan, holders: list[Holders], visible: Mask | None
+    ) -> None:
+        self._reader, self._plan, self._holders = reader, plan, holders
+        self._sums = sums = np.zeros(reader.layout.width, reader.scoring.score_type)
+        terms, scorer = plan.terms, reader.scorer
+        content: list[Weighted] = []
+        function: list[Weighted] = []
+        self._late: list[Weighted] = []
+        for term, each, gain in _ungrouped(plan, holders):
+            if each.dense is None:
+                if each.size:
+                    (content if term.evidence else function).append((each, gain))
+            elif term.evidence:
+                sums += scorer.dense(each, gain)
+            else:
+                self._late.append((each, gain))
+        rows, scores = scorer.sparse(content + function)
+        split = len(rows) - sum([each.size for each, _ in function])
+        np.add.at(sums, rows[:split], scores[:split])
+        self.matched: Mask = sums > 0
+        """The visible rows that share more than function words with the query."""
+        if function:
+            np.add.at(sums, rows[split:], scores[split:])
+        if reader.scoring.idf == "okapi":  # Its scores may be 0 or less.
+            ungrouped = _ungrouped(plan, holders)
+            self._match(each for term, each, _ in ungrouped if term.evidence and term.weight)
+        for typed, *synonyms in plan.groups.values():
+            sums += np.max([self.of_member(each) for each in (typed, *synonyms)], axis=0)
+            self._match(holders[at] for at in range(typed.start, typed.stop) if terms[at].evidence)
+            self._match(holders[each.start] for each in synonyms)
+        if visible is not None:
+            self.matched &= visible
+        if function or plan.groups or visible is not None:
+            sums *= self.matched.view(np.uint8)
+
+    def at(self, rows: RowNumbers) -> Scores:
+        """Of rows that are hits."""
+        sums = self._sums.take(rows)
+        for scores in self._reader.scorer.dense_at(self._late, rows):
+            sums += scores
+        return sums
+
+    def of_term(self, at: int, rows: RowNumbers) -> Scores:
+        return self._reader.scorer.of(self._holders[at].at(rows), rows, self._plan.gains[at])
+
+    def of_member(self, member: Member) -> Scores:
+        """Every row's score for a word that has synonyms, or for one of those."""
+        scorer, gains, holders = self._reader.scorer, self._plan.gains, self._holders
+        sums, own = np.zeros_like(self._sums), range(member.start, member.stop)
+        # The typed word may match in part. A synonym may not, or AI would find 工人 in 人工智能.
+        if not member.synonym:
+            weighted = [(holders[at], gains[at]) for at in own]
+            for each, gain in weighted:
+                if each.dense is not None:
+                    sums += scorer.dense(each, gain)
+            np.add.at(sums, *scorer.sparse([each for each in weighted if each[0].dense is None]))
+        rows, freqs = holders[member.start].rows(), holders[member.start].freqs()
+        # Characters count only as often as the word does, or 退款率 would add to 退货率.
+        sums[rows] = sum(
+            scorer.of(np.minimum(holders[at].at(rows), freqs), rows, gains[at])
+            for at in own
+        )
+        return sums * member.level
+
+    def hide(self, rows: list[int]) -> None:
+        self.matched[rows] = False
+        self._sums[rows] = 0
+
+    def contenders(self, count: int) -> RowNumbers:
+        """Hits, among them the best `count` once boosted."""
+        sums, boosts, lanes = self._sums, self._reader.boosts, max(8 * count, 256)
+        if len(sums) >= 2 * lanes:
+            slack = (self._reader.scoring.k1 + 1) * sum([gain for _, gain in self._late])
+            if boosts is not None:
+                sums, slack = sums * boosts, slack * boosts.max()
+            # The best of each lane takes one fast pass, and `count` of those bound the top.
+            best = np.maximum.reduce(sums[: len(sums) // lanes * lanes].reshape(-1, lanes))
+            best.partition(-count)
+            if (least := best.item(-count) / _MARGIN - slack) > 0:
+                return (sums >= least).nonzero()[0]
+        return self.matched.nonzero()[0]
+
+    def _match(self, terms: Iterable[Holders]) -> None:
+        for each in terms:
+            self.matched[each.rows()] = True
+
+
+def _ungrouped(plan: Plan, holders: list[Holders]) -> Iterable[tuple[Term, Holders, float]]:
+    """The terms of the words that have no synonyms."""
+    every = zip(plan.terms, holders, plan.gains, strict=True)
+    if not plan.groups:
+        return every
+    words = enumerate(plan.query.terms)
+    return compress(every, (at not in plan.groups for at, terms in words for _ in terms))
