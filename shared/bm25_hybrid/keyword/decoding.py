@@ -109,7 +109,10 @@ def _whole_type(sources: Sequence[Source]) -> np.dtype[Any] | None:
     """The narrowest integer that holds any sum of weighted frequencies, if one does."""
     highest: dict[str | None, float] = {}
     for postings, _, field, weight in sources:
-        highest[field] = max(highest.get(field, 0), weight * (256**(getattr(postings,"freq_bytes",0) or postings.freqs.itemsize) - 1))
+        highest[field] = max(
+            highest.get(field, 0),
+            weight * (256 ** (getattr(postings, "freq_bytes", 0) or postings.freqs.itemsize) - 1),
+        )
     most = sum(highest.values())
     is_whole = most < 1 << 32 and all(each.weight % 1 == 0 for each in sources)
     return np.min_scalar_type(int(most)) if is_whole else None

@@ -28,7 +28,16 @@ class Layout(NamedTuple):
 class Holders:
     """They are bytes, which are smaller than arrays and quicker to join."""
 
-    __slots__ = ("_layout", "count", "dense", "idf", "nbytes", "packed_freqs", "packed_rows", "size")
+    __slots__ = (
+        "_layout",
+        "count",
+        "dense",
+        "idf",
+        "nbytes",
+        "packed_freqs",
+        "packed_rows",
+        "size",
+    )
 
     idf: float
 
@@ -62,7 +71,7 @@ class Holders:
     def rows(self) -> RowNumbers:
         if self.dense is None:
             return np.frombuffer(self.packed_rows, self._layout.row_type)
-        return (self.dense != 0).nonzero()[0].astype(self._layout.row_type)
+        return np.flatnonzero(self.dense != 0).astype(self._layout.row_type)
 
     def freqs(self) -> Freqs:
         if self.dense is None:

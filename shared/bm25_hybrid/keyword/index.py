@@ -193,7 +193,9 @@ class Index(KeywordIndex):
         if reader is None or reader.snapshot is not snapshot:
             is_same = reader is not None and reader.snapshot.settings is snapshot.settings
             settings = reader.settings if reader and is_same else self._viewed(snapshot.settings)
-            usual = min(max(self._storage.cache_bytes_a_passage * snapshot.size, 4 << 20), 384 << 20)
+            usual = min(
+                max(self._storage.cache_bytes_a_passage * snapshot.size, 4 << 20), 384 << 20
+            )
             room = usual if self._cache_mb is None else self._cache_mb * 2**20
             reader = self._reader = Reader(snapshot, settings, cache_bytes=room)
         return reader

@@ -83,17 +83,10 @@ class Layer:
         checksums = self.reader.checksums.take(rows)
         order = np.lexsort((checksums, -scores))
         if len(order) > count:
-            last, after = order[count - 1 : count + 1]
-            if checksums[last] == checksums[after]:
-                count += int(
-                    np.count_nonzero(
-                        (checksums[order[count:]] == checksums[last])
-                        & (scores[order[count:]] == scores[last])
-                    )
-                )
+            last, after = order.item(count - 1), order.item(count)
+            if checksums.item(last) == checksums.item(after):
+                rest = order[count:]
+                is_tied = (checksums[rest] == checksums[last]) & (scores[rest] == scores[last])
+                count += int(np.count_nonzero(is_tied))
             order = order[:count]
-        return (
-            rows.take(order).tolist(),
-            scores.take(order).tolist(),
-            checksums.take(order).tolist(),
-        )
+        return rows[order].tolist(), scores[order].tolist(), checksums[order].tolist()

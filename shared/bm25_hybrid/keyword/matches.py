@@ -48,7 +48,8 @@ class Matches:
 
     def stale(self, passages: Collection[Passage]) -> list[Passage]:
         """Those that are not here, or not as they are now."""
-        ids, held = [passage.id for passage in passages], {}
+        ids = [passage.id for passage in passages]
+        held: dict[str, Passage] = {}
         for layer in self._layers:
             rows = layer.shown(ids)
             held.update(zip(rows, layer.passages(list(rows.values())), strict=True))
@@ -90,7 +91,8 @@ class Matches:
 
     def scores(self, ids: Iterable[str]) -> dict[str, float]:
         """The scores of those that are hits."""
-        ids, found = list(ids), {}
+        ids = list(ids)
+        found: dict[str, float] = {}
         for layer in self._layers if self.is_real() else ():
             shown = layer.shown(ids)
             rows = np.fromiter(shown.values(), np.intp, len(shown))

@@ -84,8 +84,7 @@ class Sums:
         rows, freqs = holders[member.start].rows(), holders[member.start].freqs()
         # Characters count only as often as the word does, or 退款率 would add to 退货率.
         sums[rows] = sum(
-            scorer.of(np.minimum(holders[at].at(rows), freqs), rows, gains[at])
-            for at in own
+            scorer.of(np.minimum(holders[at].at(rows), freqs), rows, gains[at]) for at in own
         )
         return sums * member.level
 
@@ -104,7 +103,8 @@ class Sums:
             best = np.maximum.reduce(sums[: len(sums) // lanes * lanes].reshape(-1, lanes))
             best.partition(-count)
             if (least := best.item(-count) / _MARGIN - slack) > 0:
-                return (sums >= least).nonzero()[0]
+                is_high: Mask = sums >= least
+                return is_high.nonzero()[0]
         return self.matched.nonzero()[0]
 
     def _match(self, terms: Iterable[Holders]) -> None:

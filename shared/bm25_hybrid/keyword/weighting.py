@@ -47,13 +47,16 @@ class Plan:
         for adjust in (self._promote, self._read, self._lead):
             if adjust(corpus):
                 self._find(corpus)
-        self.gains: list[float] = []
+        terms, holders = self.terms, self.holders
+        self.gains = gains = [
+            term.weight * (max(each.idf, term.idf_floor) if term.idf_floor else each.idf)
+            for term, each in zip(terms, holders, strict=True)
+        ]
         """Each term's weight times its idf."""
-        self._ideals: list[float] = []
-        for term, each in zip(self.terms, self.holders, strict=True):
-            floor = term.idf_floor
-            self.gains.append(gain := term.weight * (max(each.idf, floor) if floor else each.idf))
-            self._ideals.append(gain if each.count or not term.optional else 0.0)
+        self._ideals = [
+            gain if each.count or not term.optional else 0.0
+            for term, each, gain in zip(terms, holders, gains, strict=True)
+        ]
         self.groups = {at: self._levelled(at) for at in query.synonyms}
         """By word: as typed, then its synonyms. A group scores as its best member."""
         self.ideal = self._ideal()

@@ -120,7 +120,7 @@ class Parser:
         if content / 2 < size <= _LONGEST_STRETCH:
             other_forms: list[tuple[int, ...]] = []
             if all(word.tokens for word in words[first:stop]):  # third party, third-party
-                joined = "-".join(folded[start:end] for start, end in places[first:stop])
+                joined = _as_one([folded[start:end] for start, end in places[first:stop]])
                 other_forms.append((next(self._lexer.units(joined)).key,))
             terms[first] += (weights.stretch(words[first:stop], other_forms, size / content),)
 
@@ -137,6 +137,12 @@ class Parser:
         )
         query.terms.append(query.words[-1].terms)
         places.append((number.start, number.end))
+
+
+def _as_one(tokens: list[str]) -> str:
+    """Plain words run together have the key that hyphens give them, and are quicker to analyse."""
+    together = "".join(tokens)
+    return together.lower() if together.isascii() and together.isalpha() else "-".join(tokens)
 
 
 def _reward_whole(query: Query) -> None:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import pairwise, repeat
+from operator import add, attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -77,27 +78,29 @@ def fuse(
     """Every candidate, best first."""
     v, b = side_values(vector, is_distance, keyword, options)
     vector_weight, bm25_weight = options.weights
-
-    def hit(passage: Passage, rank: int | None, score: float | None, value: float) -> Hit:
-        vector_share = vector_weight * value
-        bm25_share = bm25_weight * b.get(passage.id, 0.0)
-        return Hit(
-            passage,
-            min(vector_share + bm25_share, 1.0),
-            rank,
-            score,
-            vector_share,
-            keyword.ranks.get(passage.id),
-            keyword.scores.get(passage.id, 0.0),
-            bm25_share,
+    others = keyword_only(vector, keyword)
+    passages = [each.passage for each in vector] + others
+    ids, absent = [passage.id for passage in passages], [None] * len(others)
+    vector_shares = [vector_weight * value for value in v] + [0.0] * len(others)
+    bm25_shares = [bm25_weight * b.get(id, 0.0) for id in ids]
+    # By columns, in the order of Hit's arguments, which spares two Python calls for each.
+    hits = list(
+        map(
+            Hit,
+            passages,
+            [total if total < 1 else 1.0 for total in map(add, vector_shares, bm25_shares)],
+            [*range(1, len(vector) + 1), *absent],
+            [each.score for each in vector] + absent,
+            vector_shares,
+            map(keyword.ranks.get, ids),
+            map(keyword.scores.get, ids, repeat(0.0)),
+            bm25_shares,
         )
-
-    hits = [hit(each.passage, at + 1, each.score, v[at]) for at, each in enumerate(vector)]
-    hits += [hit(passage, None, None, 0.0) for passage in keyword_only(vector, keyword)]
+    )
     if not vector_weight:
-        hits.sort(key=lambda each: -each.bm25_score)
+        hits.sort(key=attrgetter("bm25_score"), reverse=True)
     # The sort is stable, so ties go to the vector side's order and then to BM25's.
-    return sorted(hits, key=lambda each: -each.score)
+    return sorted(hits, key=attrgetter("score"), reverse=True)
 
 
 def fused_orders(

@@ -4,7 +4,6 @@ A block is a count n, n keys, n + 1 offsets, the rows, the frequencies and a che
 """
 
 import struct
-from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
@@ -17,7 +16,7 @@ from .schema import sealed
 _BLOCK_BYTES = 1500
 _FEW_BLOCKS = 128
 _ROW = np.dtype("<u2")
-_COUNT = struct.Struct("<Q")
+_NUMBER = struct.Struct("<Q")
 _STRETCH = struct.Struct("<II")
 
 
@@ -39,7 +38,7 @@ def split(postings: Postings) -> tuple[Keys, Iterator[bytes]]:
             rows[start:stop],
             freqs[start:stop],
         )
-        return sealed(b"".join([_COUNT.pack(last - first), *(each.tobytes() for each in arrays)]))
+        return sealed(b"".join([_NUMBER.pack(last - first), *(each.tobytes() for each in arrays)]))
 
     return postings.keys[firsts], (block(*each) for each in pairwise([*firsts.tolist(), len(keys)]))
 
@@ -70,11 +69,13 @@ class BlockPostings:
         for at, (key, number) in enumerate(zip(keys.tolist(), numbers, strict=True)):
             if (data := blocks.get(number)) is None:
                 continue
-            (count,) = _COUNT.unpack_from(data)
-            own = struct.unpack_from(f"<{count}Q", data, 8)
-            slot = bisect_left(own, key)
-            if slot < count and own[slot] == key:
-                start, stop = _STRETCH.unpack_from(data, 8 + 8 * count + 4 * slot)
+            (count,) = _NUMBER.unpack_from(data)
+            wanted, end = _NUMBER.pack(key), 8 + 8 * count
+            place = data.find(wanted, 8, end)
+            while place > 0 and place % 8:  # It lay across two keys.
+                place = data.find(wanted, place + 1, end)
+            if place > 0:
+                start, stop = _STRETCH.unpack_from(data, end + (place - 8) // 2)
                 found.append((at, *self._stretch(data, count, start, stop)))
         return found
 
@@ -82,7 +83,7 @@ class BlockPostings:
         keys, sizes, stretches = [np.zeros(0, np.uint64)], [np.zeros(1, np.intp)], []
         blocks = self._read(self.blocks)
         for data in map(blocks.__getitem__, self.blocks):
-            (count,) = _COUNT.unpack_from(data)
+            (count,) = _NUMBER.unpack_from(data)
             offsets = np.frombuffer(data, "<u4", count + 1, 8 + 8 * count)
             keys.append(np.frombuffer(data, "<u8", count, 8))
             sizes.append(offsets[1:] - offsets[:-1])

@@ -18,9 +18,10 @@ class MemorySnapshot(Snapshot):
     def rows(self, ids: Sequence[str]) -> list[int | None]:
         found: dict[str, int] = {}
         for part, base in zip(self.parts, self.bases, strict=True):
-            own = part.segment.rows_by_id  # type: ignore[attr-defined]
-            found |= {id: base + own[id] for id in ids if id in own and part.live[own[id]]}
-        return [found.get(id) for id in ids]
+            own, live = part.segment.rows_by_id, part.live.data  # type: ignore[attr-defined]
+            rows = zip(ids, map(own.get, ids), strict=True)
+            found |= {id: base + row for id, row in rows if row is not None and live[row]}
+        return list(map(found.get, ids))
 
     def passages(self, rows: Sequence[int]) -> list[Passage]:
         return self.items(rows)

@@ -10,7 +10,7 @@ from .connections import Connections, damaged
 from .schema import checked
 
 # Few distinct statements, so that SQLite's cache of prepared ones holds them all.
-_BATCHES = (1, 4, 16, 64, 512)
+_BATCHES = (1, 2, 5, 10, 16, 24, 50, 128, 512)
 
 
 def encoded(passage: Passage) -> tuple[bytes, bytes | None]:
