@@ -46,8 +46,8 @@ class Scorer:
 
     def dense_at(self, terms: Sequence[Weighted], rows: RowNumbers) -> Iterable[Scores]:
         """For these rows, of each term."""
-        if self._dense.most_bytes or not terms:
-            return [self.dense(*each).take(rows) for each in terms]
+        if not terms:
+            return ()
         freqs = np.array([each.at(rows) for each, _ in terms])
-        most = np.array([[gain * self._top] for _, gain in terms], self._norms.dtype)
-        return term_scores(freqs, self._norms.take(rows), most)
+        most = np.array([gain * self._top for _, gain in terms], self._norms.dtype)
+        return term_scores(freqs, self._norms.take(rows), most[:, None])

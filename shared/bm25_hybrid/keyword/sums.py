@@ -1,7 +1,9 @@
 """Add up a plan's terms over a reader's rows."""
 
 from collections.abc import Iterable
+from functools import reduce
 from itertools import compress
+from operator import itemgetter
 
 import numpy as np
 
@@ -13,39 +15,51 @@ from .reader import Reader
 from .scorer import Weighted
 from .weighting import Member, Plan
 
+# Late terms may carry this share of a query's gains. With more, too many rows contend.
+_LATE_SHARE = 0.06
 # Covers the rounding of single precision.
 _MARGIN = 1.0001
+
+_GAIN = itemgetter(1)
 
 
 class Sums:
     """Scores before metadata boosts.
 
-    The commonest function words (的, "the") have the longest lists and move a score least. They are
-    added only to the rows that are asked about, as in Turtle and Flood's MaxScore.
+    The commonest terms (的, "the") have the longest lists and move a score least. They are *late*:
+    added only to the rows that can still reach the top, as in Turtle and Flood's MaxScore.
     """
 
     def __init__(
         self, reader: Reader, plan: Plan, holders: list[Holders], visible: Mask | None
     ) -> None:
         self._reader, self._plan, self._holders = reader, plan, holders
-        self._sums = sums = np.zeros(reader.layout.width, reader.scoring.score_type)
         terms, scorer = plan.terms, reader.scorer
         content: list[Weighted] = []
         function: list[Weighted] = []
+        common: list[Weighted] = []
         self._late: list[Weighted] = []
+        total = 0.0
         for term, each, gain in _ungrouped(plan, holders):
-            if each.dense is None:
-                if each.size:
+            if each.size and gain:
+                total += gain
+                if each.dense is None:
                     (content if term.evidence else function).append((each, gain))
-            elif term.evidence:
-                sums += scorer.dense(each, gain)
-            else:
-                self._late.append((each, gain))
+                else:
+                    (common if term.evidence else self._late).append((each, gain))
+        light = _lightest(common, _LATE_SHARE * total)
+        self._late += light
+
+        self._sums = sums = np.zeros(reader.layout.width, reader.scoring.score_type)
+        for each, gain in common:
+            sums += scorer.dense(each, gain)
         rows, scores = scorer.sparse(content + function)
         split = len(rows) - sum([each.size for each, _ in function])
         np.add.at(sums, rows[:split], scores[:split])
         self.matched: Mask = sums > 0
         """The visible rows that share more than function words with the query."""
+        if light:
+            self.matched |= reduce(np.maximum, [each.dense for each, _ in light]) > 0
         if function:
             np.add.at(sums, rows[split:], scores[split:])
         if reader.scoring.idf == "okapi":  # Its scores may be 0 or less.
@@ -94,9 +108,19 @@ class Sums:
 
     def contenders(self, count: int) -> RowNumbers:
         """Hits, among them the best `count` once boosted."""
+        rows = self._contenders(count)
+        if self._late and 6 * len(rows) > len(self._sums):  # Whole arrays are then faster.
+            for each, gain in self._late:
+                self._sums += self._reader.scorer.dense(each, gain)
+            self._sums *= self.matched.view(np.uint8)
+            self._late = []
+            return self._contenders(count)
+        return rows
+
+    def _contenders(self, count: int) -> RowNumbers:
         sums, boosts, lanes = self._sums, self._reader.boosts, max(8 * count, 256)
         if len(sums) >= 2 * lanes:
-            slack = (self._reader.scoring.k1 + 1) * sum([gain for _, gain in self._late])
+            slack = (self._reader.scoring.k1 + 1) * sum(map(_GAIN, self._late))
             if boosts is not None:
                 sums, slack = sums * boosts, slack * boosts.max()
             # The best of each lane takes one fast pass, and `count` of those bound the top.
@@ -110,6 +134,15 @@ class Sums:
     def _match(self, terms: Iterable[Holders]) -> None:
         for each in terms:
             self.matched[each.rows()] = True
+
+
+def _lightest(terms: list[Weighted], most: float) -> list[Weighted]:
+    """Take out the terms of least gain, up to `most` in all."""
+    terms.sort(key=_GAIN, reverse=True)
+    taken = []
+    while terms and (most := most - terms[-1][1]) >= 0:
+        taken.append(terms.pop())
+    return taken
 
 
 def _ungrouped(plan: Plan, holders: list[Holders]) -> Iterable[tuple[Term, Holders, float]]:
