@@ -1,6 +1,6 @@
 """From the postings of each segment and field to a term's holders, for many terms at once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -11,8 +11,8 @@ from .holders import Freqs, Holders, Layout, RowNumbers, folded
 from .postings import AnyPostings
 from .snapshot import Snapshot
 
-# So that the arrays of one step stay in the processor's cache.
-_BATCH_POSTINGS = 30_000
+# A longer list is joined by itself, so that the arrays of one step stay in the processor's cache.
+_LONG_LIST = 4096
 
 
 class Source(NamedTuple):
@@ -57,12 +57,35 @@ class Decoder:
         if self._is_as_stored:
             found = self.sources[0].postings.find(wanted)
             return {keys[at]: Holders(rows, freqs, layout) for at, rows, freqs in found}
-        pieces: dict[int, list[_Piece]] = {}
+        pieces: list[list[_Piece]] = [[] for _ in keys]
+        sizes = [0] * len(keys)
         for source in self.sources:
             for at, rows, freqs in source.postings.find(wanted):
-                pieces.setdefault(keys[at], []).append((rows, freqs, source))
-        holders = (each for batch in _batches(pieces) for each in self._joined(batch))
-        return dict(zip(pieces, holders, strict=True))
+                pieces[at].append((rows, freqs, source))
+                sizes[at] += len(rows)
+        holders, short = {}, {}
+        for key, own, size in zip(keys, pieces, sizes, strict=True):
+            if size > layout.dense_above:
+                holders[key] = self._spread(own)
+            elif size > _LONG_LIST:
+                (holders[key],) = self._joined([own])
+            elif size:
+                short[key] = own
+        if short:
+            holders.update(zip(short, self._joined(list(short.values())), strict=True))
+        return holders
+
+    def _spread(self, pieces: list[_Piece]) -> Holders:
+        """A term that is likely to be kept by row."""
+        dense = np.zeros(self.layout.width, self.layout.freq_type)
+        for rows, freqs, (_, base, field, weight) in pieces:
+            if field is None:  # The text's pieces come first.
+                dense[base:][rows.astype(np.intp)] = freqs
+            else:
+                dense[base:][rows] += freqs.astype(dense.dtype) * dense.dtype.type(weight)
+        if self._live is not None:
+            dense *= self._live.view(np.uint8)
+        return Holders.by_row(dense, self.layout)
 
     def _joined(self, terms: list[list[_Piece]]) -> list[Holders]:
         layout = self.layout
@@ -91,28 +114,11 @@ class Decoder:
         return [Holders(narrow[own], freqs[own], layout) for own in map(slice, ends, ends[1:])]
 
 
-def _batches(pieces: Mapping[int, list[_Piece]]) -> Iterator[list[list[_Piece]]]:
-    batch: list[list[_Piece]] = []
-    size = 0
-    for own in pieces.values():
-        if size > _BATCH_POSTINGS:
-            yield batch
-            batch, size = [], 0
-        batch.append(own)
-        for rows, _, _ in own:
-            size += len(rows)
-    if batch:
-        yield batch
-
-
 def _whole_type(sources: Sequence[Source]) -> np.dtype[Any] | None:
     """The narrowest integer that holds any sum of weighted frequencies, if one does."""
     highest: dict[str | None, float] = {}
     for postings, _, field, weight in sources:
-        highest[field] = max(
-            highest.get(field, 0),
-            weight * (256 ** (getattr(postings, "freq_bytes", 0) or postings.freqs.itemsize) - 1),
-        )
+        highest[field] = max(highest.get(field, 0), weight * (256**postings.freq_bytes - 1))
     most = sum(highest.values())
     is_whole = most < 1 << 32 and all(each.weight % 1 == 0 for each in sources)
     return np.min_scalar_type(int(most)) if is_whole else None

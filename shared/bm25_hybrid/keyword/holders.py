@@ -62,6 +62,17 @@ class Holders:
     def none(cls, layout: Layout) -> "Holders":
         return cls(np.zeros(0, layout.row_type), np.zeros(0, layout.freq_type), layout)
 
+    @classmethod
+    def by_row(cls, dense: Freqs, layout: Layout) -> "Holders":
+        """From every row's frequency."""
+        if (size := int(np.count_nonzero(dense))) <= layout.dense_above:
+            rows = np.flatnonzero(dense)
+            return cls(rows.astype(layout.row_type), dense[rows], layout)
+        holders = cls.none(layout)
+        holders.dense, holders.nbytes = dense, dense.nbytes
+        holders.size = holders.count = size
+        return holders
+
     def counted_as(self, other: "Holders") -> "Holders":
         """The same rows, with another corpus's statistics."""
         own = copy.copy(self)

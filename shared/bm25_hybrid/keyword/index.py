@@ -26,6 +26,8 @@ from .segment import MOST_SEGMENT_ROWS, MOST_SEGMENT_UNITS, Segment, batches, ch
 from .settings import Settings
 from .snapshot import Snapshot
 
+_LEAST_CACHE_BYTES, _MOST_CACHE_BYTES = 6 << 20, 512 << 20
+
 
 class Index(KeywordIndex):
     """A BM25 index. A write is all or nothing, and a search sees one state.
@@ -43,7 +45,8 @@ class Index(KeywordIndex):
         metadata_boosts: pairs of a filter and a factor for the passages it admits.
         reindex: analyse a file's passages again with these settings, where they conflict with it.
         read_only: never write to the file.
-        cache_mb: the memory for decoded postings. By default 4 KB a passage, from 8 to 384 MB.
+        cache_mb: the memory for decoded postings. By default 4 KB a passage, or 0.75 KB for a file,
+            from 6 to 512 MB.
     """
 
     def __init__(
@@ -193,9 +196,8 @@ class Index(KeywordIndex):
         if reader is None or reader.snapshot is not snapshot:
             is_same = reader is not None and reader.snapshot.settings is snapshot.settings
             settings = reader.settings if reader and is_same else self._viewed(snapshot.settings)
-            usual = min(
-                max(self._storage.cache_bytes_a_passage * snapshot.size, 4 << 20), 384 << 20
-            )
+            usual = self._storage.cache_bytes_a_passage * snapshot.size
+            usual = min(max(usual, _LEAST_CACHE_BYTES), _MOST_CACHE_BYTES)
             room = usual if self._cache_mb is None else self._cache_mb * 2**20
             reader = self._reader = Reader(snapshot, settings, cache_bytes=room)
         return reader

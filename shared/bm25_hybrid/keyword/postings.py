@@ -22,6 +22,8 @@ Found = list[tuple[int, Rows, NDArray[np.unsignedinteger]]]
 class AnyPostings(Protocol):
     """`Postings`, or ones that stay in a file."""
 
+    @property
+    def freq_bytes(self) -> int: ...
     def find(self, keys: Keys) -> Found: ...
     def load(self) -> "Postings": ...
 
@@ -34,6 +36,10 @@ class Postings:
     offsets: NDArray[np.intp]
     rows: Rows
     freqs: NDArray[np.unsignedinteger]
+
+    @property
+    def freq_bytes(self) -> int:
+        return self.freqs.itemsize
 
     @classmethod
     def build(cls, keys: Keys, rows: NDArray[np.intp]) -> "Postings":

@@ -58,8 +58,8 @@ class Sums:
         np.add.at(sums, rows[:split], scores[:split])
         self.matched: Mask = sums > 0
         """The visible rows that share more than function words with the query."""
-        if light:
-            self.matched |= reduce(np.maximum, [each.dense for each, _ in light]) > 0
+        if by_row := [each.dense for each, _ in light if each.dense is not None]:
+            self.matched |= reduce(np.maximum, by_row) > 0
         if function:
             np.add.at(sums, rows[split:], scores[split:])
         if reader.scoring.idf == "okapi":  # Its scores may be 0 or less.
