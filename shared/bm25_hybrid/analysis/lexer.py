@@ -6,8 +6,6 @@ does not part neighbours, so OCR gaps and line wraps do no harm; punctuation doe
 """
 
 import re
-import struct
-from array import array
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -15,14 +13,14 @@ from . import batch
 from .folding import fold, origins
 from .memo import Memo
 from .numbers import find_numbers
+from .packing import BLANK as BLANK
+from .packing import Packer
 from .scripts import UNSPACED
 from .stemming import Stemming
 from .terms import Occurrences, pair_key, word_key
 from .tokens import TOKEN, Token, analyse_token
 
 _UNIT = re.compile(f"[{UNSPACED}]|{TOKEN.pattern}")
-BLANK = "".join(map(chr, range(ord(" ") + 1)))
-_HEADER = struct.Struct(f"={batch.HEADER}Q")
 
 
 class Unit(NamedTuple):
@@ -39,38 +37,9 @@ class Unit(NamedTuple):
 class Lexer:
     def __init__(self, language: str | None) -> None:
         self._stemming = Stemming(language)
-        self._packed = Memo(self._pack)
-        self._token_keys = Memo(self._analyse)
-        self._term_keys = Memo(word_key)
+        self._packer = Packer(self._stemming)
         self.tokens = Memo(lambda text: analyse_token(text, self._stemming), 2000)
         self.keys = Memo(word_key, 5000)
-
-    def _pack(self, chunk: str) -> bytes:
-        """As `batch.occurrences` wants it."""
-        gaps_and_tokens = ["", chunk, ""] if chunk.isalnum() else TOKEN.split(chunk)
-        tokens = list(map(self._token_keys.__getitem__, gaps_and_tokens[1::2]))
-        if not tokens:
-            return _HEADER.pack(0, 0, 0)
-        first = 0 if gaps_and_tokens[0].strip(BLANK) else tokens[0][0]
-        last = 0 if gaps_and_tokens[-1].strip(BLANK) else tokens[-1][0]
-        if len(tokens) == 1:
-            return _HEADER.pack(1, first, last) + tokens[0][1]
-        neighbours = zip(tokens, gaps_and_tokens[2::2], tokens[1:], strict=False)
-        pairs = [
-            pair_key(left[0], right[0]) for left, gap, right in neighbours if not gap.strip(BLANK)
-        ]
-        pieces = (
-            _HEADER.pack(len(tokens), first, last),
-            *(keys for _, keys in tokens),
-            array("Q", pairs).tobytes(),
-        )
-        return b"".join(pieces)
-
-    def _analyse(self, text: str) -> tuple[int, bytes]:
-        """The key of a token's head, and those of all its terms."""
-        token = analyse_token(text, self._stemming, with_identifiers=False)
-        key = self._term_keys.__getitem__
-        return key(token.head), array("Q", map(key, token.terms())).tobytes()
 
     def units(self, folded: str) -> Iterator[Unit]:
         last: Unit | None = None
@@ -100,8 +69,8 @@ class Lexer:
                 yield self.keys[term], starts[number.start], ends[number.end - 1]
 
     def occurrences(self, texts: Sequence[str]) -> Occurrences:
-        return batch.occurrences(texts, self._packed.__getitem__, self.keys.__getitem__)
+        return batch.occurrences(texts, self._packer.packed.__getitem__, self.keys.__getitem__)
 
     def trim(self, most: int) -> None:
-        for memo in (self._packed, self._token_keys, self._term_keys, self._stemming.memo):
-            memo.trim(most)
+        self._packer.trim(most)
+        self._stemming.memo.trim(most)

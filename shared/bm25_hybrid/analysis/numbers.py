@@ -6,7 +6,7 @@
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
@@ -32,8 +32,12 @@ _NUMERIC_DATE = re.compile(
 )
 _PERCENTAGE = re.compile(rf"百分之({_NUMBER})(?:[点.]([0-9]{{1,6}}|{_NUMERAL}{{1,6}}))?")
 _WIDE_GROUP = re.compile("，(?<=[0-9]，)[0-9]{3}")
-_WIDE_GROUPED = re.compile(r"[1-9](?<![0-9.].)[0-9]{0,2}(?:，[0-9]{3}){1,6}(?![0-9])(?:\.[0-9]+)?")
+_WIDE_GROUPED = re.compile(
+    r"([1-9](?<![0-9.].)[0-9]{0,2}(?:，[0-9]{3}){1,6}(?![0-9])(?:\.[0-9]+)?)"
+)
 _HINT = re.compile("[0-9]{3}|[第月条]|百分之")
+
+Terms = tuple[str, ...]
 
 
 class Kind(Enum):
@@ -48,7 +52,7 @@ class Number(NamedTuple):
     start: int
     end: int
     kind: Kind
-    terms: tuple[str, ...]
+    terms: Terms
     """The whole first, then its parts."""
 
 
@@ -65,13 +69,8 @@ def _value(numeral: str) -> int:
     return total + digits
 
 
-def _date(match: re.Match[str], *fields: str | None) -> Iterator[Number]:
-    if terms := _date_terms(*fields):
-        yield Number(*match.span(), Kind.DATE, terms)
-
-
 @lru_cache(maxsize=4096)
-def _date_terms(*fields: str | None) -> tuple[str, ...]:
+def _date_terms(*fields: str | None) -> Terms:
     year, month, day = (_value(field) if field else 0 for field in fields)
     if not 1 <= month <= 12 or day > 31:
         return ()
@@ -86,32 +85,59 @@ def _date_terms(*fields: str | None) -> tuple[str, ...]:
     return (*("#" + term for term in terms), *([str(year)] if year else []))
 
 
-def _written_dates(text: str) -> Iterator[Number]:
+def _numeric_date_terms(year: str, _: str, month: str, day: str, last_month: str) -> Terms:
+    return _date_terms(year, month or last_month, day)
+
+
+@lru_cache(maxsize=4096)
+def _article_terms(numeral: str, unit: str) -> Terms:
+    return (f"第{_value(numeral)}{unit}",)
+
+
+def _percentage_terms(whole: str, decimals: str | None) -> Terms:
+    digits = "".join(str(_DIGITS.get(char, "")) for char in decimals or "")
+    return (f"{_value(whole)}.{digits}".rstrip(".") + "%",)
+
+
+def _written_dates(text: str) -> Iterator[re.Match[str]]:
     # Searching only around each 月 is many times faster than trying every character.
     done, month = 0, text.find("月")
     while month >= 0:
         match = _WRITTEN_DATE.search(text, max(done, month - _LONGEST_BEFORE_MONTH), month + 11)
         if match and match.start() < month:
-            yield from _date(match, *match.groups())
+            yield match
             done = match.end()
         month = text.find("月", month + 1)
 
 
+def _wide_grouped(text: str) -> Iterable[re.Match[str]]:
+    return _WIDE_GROUPED.finditer(text) if _WIDE_GROUP.search(text) else ()
+
+
+class Notation(NamedTuple):
+    """One way to write a number."""
+
+    kind: Kind
+    find: Callable[[str], Iterable[re.Match[str]]]
+    terms: Callable[..., Terms]
+    """From the groups of a match. There are none for an impossible date."""
+
+
+NUMERIC_DATES = Notation(Kind.DATE, _NUMERIC_DATE.finditer, _numeric_date_terms)
+CHINESE_NOTATIONS = (
+    Notation(Kind.ARTICLE, _ARTICLE.finditer, _article_terms),
+    Notation(Kind.DATE, _written_dates, _date_terms),
+    Notation(Kind.PERCENTAGE, _PERCENTAGE.finditer, _percentage_terms),
+    Notation(Kind.GUESS, _wide_grouped, lambda number: (number.replace("，", ""),)),
+)
+
+
 def find_numbers(text: str) -> Iterator[Number]:
     """The article numbers, dates and percentages of folded text."""
-    for match in _NUMERIC_DATE.finditer(text):
-        yield from _date(match, match[1], match[3] or match[5], match[4])
-    if text.isascii():
-        return
-    for match in _ARTICLE.finditer(text):
-        yield Number(*match.span(), Kind.ARTICLE, (f"第{_value(match[1])}{match[2]}",))
-    yield from _written_dates(text)
-    for match in _PERCENTAGE.finditer(text):
-        decimals = "".join(str(_DIGITS.get(char, "")) for char in match[2] or "")
-        term = f"{_value(match[1])}.{decimals}".rstrip(".") + "%"
-        yield Number(*match.span(), Kind.PERCENTAGE, (term,))
-    for match in _WIDE_GROUPED.finditer(text) if _WIDE_GROUP.search(text) else ():
-        yield Number(*match.span(), Kind.GUESS, (match[0].replace("，", ""),))
+    for kind, find, read in (NUMERIC_DATES, *(() if text.isascii() else CHINESE_NOTATIONS)):
+        for match in find(text):
+            if terms := read(*match.groups()):
+                yield Number(*match.span(), kind, terms)
 
 
 def may_hold_numbers(text: str) -> bool:

@@ -3,11 +3,15 @@
 import re
 import threading
 import unicodedata
+from collections.abc import Callable
 from typing import Any
 
 import Stemmer
 
 from .memo import Memo
+
+LONGEST_WORD = 200
+"""Longer words are kept whole and unanalysed, so that time stays linear in the input."""
 
 # Where a script points to one Snowball language. Latin does not, so it follows `language=`.
 _BY_SCRIPT = {
@@ -75,38 +79,52 @@ def language_of(stemmer: Any) -> str:
     )
 
 
+class _Stemmers(threading.local):
+    """A PyStemmer instance must stay on one thread."""
+
+    def __init__(self, languages: dict[str, str | None]) -> None:
+        def for_script(script: str) -> Callable[[str], str]:
+            language = languages.get(script)
+            return Stemmer.Stemmer(language, 0).stemWord if language else str
+
+        self.by_script = Memo(for_script, 1000)
+
+
 class Stemming:
     def __init__(self, language: str | None) -> None:
-        self._languages: dict[str, str | None] = {}
+        languages: dict[str, str | None] = {}
         if language is not None:
-            self._languages = _BY_SCRIPT | dict.fromkeys(
-                _SCRIPTS.get(language, ["LATIN"]), language
-            )
-        # A PyStemmer instance must stay on one thread.
-        self._local = threading.local()
-        self.memo = Memo(self._stems, 100_000)
-        self.stems = self.memo.__getitem__
+            languages = _BY_SCRIPT | dict.fromkeys(_SCRIPTS.get(language, ["LATIN"]), language)
+        self._stemmers = _Stemmers(languages)
+        self.memo = Memo(self._beyond_ascii, 100_000)
 
-    def _stems(self, word: str) -> tuple[str, ...]:
+    def stems(self, word: str) -> tuple[str, ...]:
         """The main stem, then those of other usual spellings: Kündigung, Kuendigung."""
+        return (self.stem(word),) if word.isascii() else self.memo[word]
+
+    def stem(self, word: str) -> str:
+        """The main stem."""
+        if not word.isascii():
+            return self.memo[word][0]
+        return word.lower() if len(word) > LONGEST_WORD else self._snowball(word.lower(), "LATIN")
+
+    def _beyond_ascii(self, word: str) -> tuple[str, ...]:
+        if len(word) > LONGEST_WORD:
+            return (word.casefold(),)
         word = word.casefold()
-        if word.isascii():
-            return (self._stem(word, "LATIN"),)
+        if word.isascii():  # Straße
+            return (self._snowball(word, "LATIN"),)
         word = unicodedata.normalize("NFC", word)
         script = unicodedata.name(word[0], "").partition(" ")[0]
         stems = (
-            self._stem(_unaccented(word), script),
+            self._snowball(_unaccented(word), script),
             # Some suffix rules see only accented spellings: French -ée, Spanish -ación.
-            _unaccented(self._stem(word, script)),
-            self._stem(_unaccented(word.translate(_SPELT_OUT)), script),
+            _unaccented(self._snowball(word, script)),
+            self._snowball(_unaccented(word.translate(_SPELT_OUT)), script),
         )
         return tuple(dict.fromkeys(stems))
 
-    def _stem(self, word: str, script: str) -> str:
-        language = self._languages.get(script)
-        if language is None or (not word.isalpha() and any(map(str.isdigit, word))):
+    def _snowball(self, word: str, script: str) -> str:
+        if not word.isalpha() and any(map(str.isdigit, word)):
             return word
-        stemmers = vars(self._local)
-        if language not in stemmers:
-            stemmers[language] = Stemmer.Stemmer(language, 0)
-        return str(stemmers[language].stemWord(word)) or word
+        return self._stemmers.by_script[script](word) or word

@@ -9,41 +9,25 @@
 """
 
 import re
-import unicodedata
 from enum import Enum, IntEnum, auto
-from itertools import pairwise
 from typing import NamedTuple
 
+from .outline import HASH, MARKS, Outline, exact, join, parts_of
+from .outline import SHORT_HASH as SHORT_HASH
+from .outline import is_hash as is_hash
 from .scripts import UNSPACED
-from .stemming import Stemming
+from .stemming import LONGEST_WORD, Stemming
 
-# Longer words are kept whole and unanalysed, so that time stays linear in the input.
-_LONGEST_WORD = 200
+_WORD = 200
 SHORT_HASH = 7
 
 _WORD = rf"[^\x00-\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x7f，{UNSPACED}]"
 _SUFFIX = r"(?:\+\+|(?<=[A-Za-z])(?<![A-Za-z0-9].)#(?![A-Za-z])|(?<=[0-9]) ?%)?"
-_WRAP = r"-[ \t]{0,8}[\r\n]\s{0,80}"
-_JOINER = rf"(?:{_WRAP}|://|:\\|::|->|\\\\|[-./\\:@'&+]|(?<=[0-9]),(?=[0-9]{{3}}(?![0-9]))|(?<=,[0-9]{{3}}),(?=[0-9]))"
+WRAP = r"-[ \t]{0,8}[\r\n]\s{0,80}"
+_JOINER = rf"(?:{WRAP}|://|:\\|::|->|\\\\|[-./\\:@'&+]|(?<=[0-9]),(?=[0-9]{{3}}(?![0-9]))|(?<=,[0-9]{{3}}),(?=[0-9]))"
 _DOT = rf"(?:\.(?<!{_WORD}\.)(?<![.)\]]\.)(?=[A-Za-z]))?"
 TOKEN = re.compile(rf"({_DOT}{_WORD}+{_SUFFIX}(?:{_JOINER}{_WORD}+{_SUFFIX}){{0,40}})")
 
-_GROUPED = re.compile(r"(?<![0-9.])(?<![0-9],)[1-9][0-9]{0,2}(?:,[0-9]{3})+(?!,?[0-9])")
-# Loosest joint first: a path falls into names, a name into dotted parts, and so on.
-_JOINTS = [
-    re.compile(r"->|[/\\:@&,]+|(?<!\+)\+(?![+/]|$)"),
-    re.compile(r"(?<![0-9])\.|\.(?![0-9])"),
-    re.compile(r"-"),
-]
-_ATOM = re.compile(r"[^-./\\:@'&+,_>]+(?:(?<=[0-9])\.(?=[0-9])[^-./\\:@'&+,_>]+)*(?:\+\+)?")
-_NUMBER = r"[0-9]+(?:\.[0-9]+)*%?"
-_CAMEL_PART = re.compile(
-    rf"{_NUMBER}|(?<![A-Za-z])[A-Za-z](?:\+\+|#)|[A-Z]{{2,}}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+"
-)
-_PART = re.compile(rf"{_NUMBER}|[^0-9+#]+")
-_HASH = re.compile(rf"(?=.*[0-9])(?=.*[a-fA-F])[0-9a-fA-F]{{{SHORT_HASH},}}")
-_BETWEEN_DIGITS = re.compile(r" (?<=[0-9] )(?=[0-9])")
-_SWITCH = re.compile(r"[A-Za-z][0-9]+(?=[A-Za-z])")
 _PLAIN = r"(?:[0-9.]{1,4}%?|[A-Z]?[^-/&'A-Z0-9._\\:@+#]+|[A-Z])"
 _PROSE = re.compile(
     rf"{_PLAIN}(?:[-/&']{_PLAIN})*|[0-9.]{{1,4}}[A-Za-z]{{1,3}}|(?:[A-Za-z]\.)+[A-Za-z]"
@@ -103,121 +87,44 @@ class Token(NamedTuple):
         return stems + [term for term in self.others if term not in stems]
 
 
-def _parts(text: str) -> list[str]:
-    if text.isalpha() and text.islower():
-        return [text]
-    parts: list[str] = []
-    for atom in _ATOM.findall(text):
-        # The letters and digits of a hash or key mean nothing apart.
-        if (atom.isalpha() and (atom.islower() or atom.isupper())) or (
-            len(atom) > _LONGEST_WORD
-            or (_HASH.fullmatch(atom) and not atom[1:].isdigit())
-            or len(_SWITCH.findall(atom)) > 2
-        ):
-            parts.append(atom)
-        else:
-            parts += (_CAMEL_PART if atom.isascii() else _PART).findall(atom)
-    return parts
-
-
-def _join(parts: list[str], stemming: Stemming) -> str:
-    # Digits stay apart, or 1-23 would be 12-3.
-    joined = _BETWEEN_DIGITS.sub("-", " ".join(parts)).replace(" ", "")
-    return _stems(joined, stemming)[0]
-
-
-def _stems(word: str, stemming: Stemming) -> tuple[str, ...]:
-    return (word.casefold(),) if len(word) > _LONGEST_WORD else stemming.stems(word)
-
-
-def _exact(text: str) -> str:
-    text = text.casefold()
-    return "=" + (text if len(text) > _LONGEST_WORD else unicodedata.normalize("NFC", text))
-
-
 def _shape(text: str) -> Shape:
-    if len(text) > 2 * _LONGEST_WORD:
+    if len(text) > 2 * LONGEST_WORD:
         return Shape.NAME
     if text.isdigit():
         # 58204 may be a ticket, but 10000 is an amount.
         return Shape.NAME if len(text) > 4 and not text.endswith("00") else Shape.PROSE
     if _PROSE.fullmatch(text):
         return Shape.NAME if text.count("/") > 2 else Shape.PROSE
-    if _CODE.fullmatch(text) or _HASH.fullmatch(text):
+    if _CODE.fullmatch(text) or HASH.fullmatch(text):
         return Shape.CODE
     return Shape.NAME if _NAME.search(text) else Shape.LABEL
 
 
-def is_hash(part: str) -> bool:
-    return len(part) <= _LONGEST_WORD and bool(_HASH.fullmatch(part))
+def is_word(text: str) -> bool:
+    """Whether there is nothing to take apart: batteries, Batteries."""
+    return text.isalpha() and (text.islower() or (text.istitle() and text[1:].islower()))
 
 
-def _prefixes(part: str) -> list[str]:
-    if len(part) > SHORT_HASH and is_hash(part):
-        return [part[:SHORT_HASH].lower()]
-    numbers = part[:_LONGEST_WORD].split(".")
-    if len(numbers) == 2 and numbers[1].endswith("0") and numbers[1].strip("0"):
-        return [part.rstrip("0")]
-    return [".".join(numbers[:count]) for count in range(2, min(len(numbers), 4))]
-
-
-def analyse_token(text: str, stemming: Stemming, with_identifiers: bool = True) -> Token:
+def analyse_token(text: str, stemming: Stemming) -> Token:
     """The terms of one match of `TOKEN`."""
-    if text.isalpha() and (text.islower() or (text.istitle() and text[1:].islower())):
-        stems = _stems(text, stemming)
-        # Outside English, folding and stemming join words that differ: पानी and पान, mà and má.
-        exact = {} if text.isascii() else {_exact(text): Role.EXACT}
-        return Token(stems[0], [(text, stems)], [], exact, [])
+    if is_word(text):
+        stems = stemming.stems(text)
+        others = {} if text.isascii() else {exact(text): Role.EXACT}
+        return Token(stems[0], [(text, stems)], [], others, [])
 
-    text = "".join(text.split())
-    if text.endswith(("'s", "'S")):
-        text = text[:-2]
-    if "," in text:
-        text = _GROUPED.sub(lambda number: number[0].replace(",", ""), text)
-    parts = _parts(text) or [text]
-    others: dict[str, Role] = {}
-    identifiers: list[Identifier] = []
-
-    def add(node: str, depth: int) -> None:
-        if depth and node.isascii() and node.isalpha() and node.islower():
-            return
-        inner = parts if depth == 0 else _parts(node)
-        if not inner:
-            return
-        exact, joined = _exact(node), _join(inner, stemming)
-        if inner != [node] or not node.isascii() or (len(node) > 1 and node.isupper()):
-            others.setdefault(exact, Role.INNER if depth else Role.EXACT)
-        if len(inner) > 1:
-            others.setdefault(joined, Role.INNER if depth else Role.JOINED)
-        if with_identifiers and depth < len(_JOINTS) and (shape := _shape(node)):
-            identifiers.append(Identifier(node, shape, exact, joined))
-
-    add(text, 0)
-    nodes = [text]
-    for depth, joint in enumerate(_JOINTS, start=1):
-        split = [(node, joint.split(node)) for node in nodes]
-        for node, pieces in split:
-            if len(pieces) > 1:
-                for piece in pieces:
-                    add(piece, depth)
-                if depth == 2 and node[-1].isalpha():
-                    # ASP.NET holds .NET, and report.xlsx holds .xlsx.
-                    others.setdefault(f"=.{pieces[-1].casefold()}", Role.INNER)
-                    if not pieces[-1].islower():
-                        others.setdefault(f"=.{pieces[-1].upper()}", Role.INNER)
-        nodes = [piece for _, pieces in split for piece in pieces]
-    pairs = [_join(list(pair), stemming) for pair in pairwise(parts)]
-    for pair in pairs:
-        others.setdefault(pair, Role.INNER)
-    for part in parts:
-        for prefix in () if part.isalpha() else _prefixes(part):
-            others.setdefault("~" + prefix, Role.PREFIX)
-
-    head = _join(parts, stemming)
-    if "'" in text:
-        # The t of don't and the l of l'eau are not words.
-        parts = [part for part in parts if len(part) > 1] or parts
-        pairs = pairs if len(pairs) == len(parts) - 1 else []
-    return Token(
-        head, [(part, _stems(part, stemming)) for part in parts], pairs, others, identifiers
-    )
+    outline, stem = Outline(text), stemming.stem
+    roles = {exact(outline.text): Role.EXACT, outline.joined: Role.JOINED}
+    others = {}
+    for spelling in outline.others:
+        role = Role.PREFIX if spelling[0] == "~" else roles.get(spelling, Role.INNER)
+        others.setdefault(spelling if spelling[0] in MARKS else stem(spelling), role)
+    head = stem(outline.joined)
+    identifiers = []
+    if shape := _shape(outline.text):
+        identifiers.append(Identifier(outline.text, shape, exact(outline.text), head))
+    for name in outline.names:
+        is_plain = name.isascii() and name.isalpha() and name.islower()
+        if not is_plain and (shape := _shape(name)) and (parts := parts_of(name)):
+            identifiers.append(Identifier(name, shape, exact(name), stem(join(parts))))
+    stemmed = [(part, stemming.stems(part)) for part in outline.parts]
+    return Token(head, stemmed, list(map(stem, outline.pairs)), others, identifiers)
