@@ -7,20 +7,21 @@ does not part neighbours, so OCR gaps and line wraps do no harm; punctuation doe
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from . import batch
 from .folding import fold, origins
-from .memo import Memo
+from .memo import BatchMemo, Memo
 from .numbers import find_numbers
-from .packing import BLANK as BLANK
-from .packing import Packer
+from .packing import pack
 from .scripts import UNSPACED
 from .stemming import Stemming
 from .terms import Occurrences, pair_key, word_key
 from .tokens import TOKEN, Token, analyse_token
 
 _UNIT = re.compile(f"[{UNSPACED}]|{TOKEN.pattern}")
+BLANK = "".join(map(chr, range(ord(" ") + 1)))
 
 
 class Unit(NamedTuple):
@@ -37,7 +38,7 @@ class Unit(NamedTuple):
 class Lexer:
     def __init__(self, language: str | None) -> None:
         self._stemming = Stemming(language)
-        self._packer = Packer(self._stemming)
+        self._packed = BatchMemo(partial(pack, stemming=self._stemming))
         self.tokens = Memo(lambda text: analyse_token(text, self._stemming), 2000)
         self.keys = Memo(word_key, 5000)
 
@@ -69,8 +70,8 @@ class Lexer:
                 yield self.keys[term], starts[number.start], ends[number.end - 1]
 
     def occurrences(self, texts: Sequence[str]) -> Occurrences:
-        return batch.occurrences(texts, self._packer.packed.__getitem__, self.keys.__getitem__)
+        return batch.occurrences(texts, self._packed.get_all)
 
     def trim(self, most: int) -> None:
-        self._packer.trim(most)
+        self._packed.trim(most)
         self._stemming.memo.trim(most)

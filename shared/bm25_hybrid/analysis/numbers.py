@@ -9,7 +9,13 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, auto
 from functools import lru_cache
+from itertools import chain, starmap
 from typing import NamedTuple
+
+import numpy as np
+
+from .arrays import Places, sizes_of
+from .terms import Keys, word_keys
 
 _SPELLINGS = "0零〇 1一壹 2二贰两 3三叁 4四肆 5五伍 6六陆 7七柒 8八捌 9九玖"
 _DIGITS = {char: int(chars[0]) for chars in _SPELLINGS.split() for char in chars}
@@ -138,6 +144,18 @@ def find_numbers(text: str) -> Iterator[Number]:
         for match in find(text):
             if terms := read(*match.groups()):
                 yield Number(*match.span(), kind, terms)
+
+
+def number_keys(text: str, notations: Iterable[Notation]) -> tuple[Keys, Places]:
+    """The keys of the numbers' terms, and for each where its number starts."""
+    starts: list[int] = []
+    terms: list[Terms] = []
+    for _, find, read in notations:
+        matches = list(find(text))
+        starts += map(re.Match.start, matches)
+        terms += starmap(read, map(re.Match.groups, matches))
+    keys = word_keys(list(chain.from_iterable(terms)))
+    return keys, np.array(starts, dtype=np.intp).repeat(sizes_of(terms))
 
 
 def may_hold_numbers(text: str) -> bool:

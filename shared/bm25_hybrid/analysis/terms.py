@@ -1,5 +1,6 @@
 """Term keys. Every term is one integer, so an index is built by sorting arrays."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 from zlib import crc32
 
@@ -29,6 +30,14 @@ def word_key(term: str) -> int:
     data = term.encode("utf-8", "surrogatepass")
     # Forwards and backwards, CRC-32 gives two independent values, and is faster than any digest.
     return crc32(data) << 17 | crc32(data[::-1]) >> 15 | _WORD
+
+
+def word_keys(terms: Sequence[str]) -> Keys:
+    """`word_key` for many terms, none of which holds NUL."""
+    data = "\0".join(terms).encode("utf-8", "surrogatepass")
+    forwards = np.fromiter(map(crc32, data.split(b"\0")), np.uint64, len(terms))
+    backwards = np.fromiter(map(crc32, data[::-1].split(b"\0")), np.uint64, len(terms))[::-1]
+    return forwards << np.uint64(17) | backwards >> np.uint64(15) | np.uint64(_WORD)
 
 
 def pair_key(left: int, right: int) -> int:
