@@ -7,14 +7,13 @@ does not part neighbours, so OCR gaps and line wraps do no harm; punctuation doe
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import NamedTuple
 
 from . import batch
+from .chunk_table import ChunkTable
 from .folding import fold, origins
-from .memo import BatchMemo, Memo
+from .memo import Memo
 from .numbers import find_numbers
-from .packing import pack
 from .scripts import UNSPACED
 from .stemming import Stemming
 from .terms import Occurrences, pair_key, word_key
@@ -22,6 +21,7 @@ from .tokens import TOKEN, Token, analyse_token
 
 _UNIT = re.compile(f"[{UNSPACED}]|{TOKEN.pattern}")
 BLANK = "".join(map(chr, range(ord(" ") + 1)))
+_MOST_CHUNKS = 500_000
 
 
 class Unit(NamedTuple):
@@ -38,7 +38,7 @@ class Unit(NamedTuple):
 class Lexer:
     def __init__(self, language: str | None) -> None:
         self._stemming = Stemming(language)
-        self._packed = BatchMemo(partial(pack, stemming=self._stemming))
+        self._chunks = ChunkTable(self._stemming)
         self.tokens = Memo(lambda text: analyse_token(text, self._stemming), 2000)
         self.keys = Memo(word_key, 5000)
 
@@ -70,8 +70,11 @@ class Lexer:
                 yield self.keys[term], starts[number.start], ends[number.end - 1]
 
     def occurrences(self, texts: Sequence[str]) -> Occurrences:
-        return batch.occurrences(texts, self._packed.get_all)
+        found = batch.occurrences(texts, self._chunks)
+        self.trim(_MOST_CHUNKS)
+        return found
 
     def trim(self, most: int) -> None:
-        self._packed.trim(most)
+        if self._chunks.exceeds(most):
+            self._chunks = ChunkTable(self._stemming)
         self._stemming.memo.trim(most)

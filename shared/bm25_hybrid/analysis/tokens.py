@@ -12,7 +12,7 @@ import re
 from enum import Enum, IntEnum, auto
 from typing import NamedTuple
 
-from .outline import HASH, MARKS, Outline, exact, join, parts_of
+from .outline import HASH, Outline, exact, take_apart
 from .outline import SHORT_HASH as SHORT_HASH
 from .outline import is_hash as is_hash
 from .scripts import UNSPACED
@@ -22,10 +22,12 @@ _WORD = 200
 SHORT_HASH = 7
 
 _WORD = rf"[^\x00-\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x7f，{UNSPACED}]"
-_SUFFIX = r"(?:\+\+|(?<=[A-Za-z])(?<![A-Za-z0-9].)#(?![A-Za-z])|(?<=[0-9]) ?%)?"
+# `re` is faster with (x|) than with (x)?, and with a character before a look-behind than after it.
+_SUFFIX = r"(?:\+\+|#(?<=[A-Za-z]#)(?<![A-Za-z0-9].#)(?![A-Za-z])|%(?<=[0-9]%)| %(?<=[0-9] %)|)"
 WRAP = r"-[ \t]{0,8}[\r\n]\s{0,80}"
-_JOINER = rf"(?:{WRAP}|://|:\\|::|->|\\\\|[-./\\:@'&+]|(?<=[0-9]),(?=[0-9]{{3}}(?![0-9]))|(?<=,[0-9]{{3}}),(?=[0-9]))"
-_DOT = rf"(?:\.(?<!{_WORD}\.)(?<![.)\]]\.)(?=[A-Za-z]))?"
+_COMMA = r",(?:(?<=[0-9],)(?=[0-9]{3}(?![0-9]))|(?<=,[0-9]{3},)(?=[0-9]))"
+_JOINER = rf"(?:[-./\\:@'&+]|{WRAP}|://|:\\|::|->|\\\\|{_COMMA})"
+_DOT = rf"(?:\.(?<!{_WORD}\.)(?<![.)\]]\.)(?=[A-Za-z])|)"
 TOKEN = re.compile(rf"({_DOT}{_WORD}+{_SUFFIX}(?:{_JOINER}{_WORD}+{_SUFFIX}){{0,40}})")
 
 _PLAIN = r"(?:[0-9.]{1,4}%?|[A-Z]?[^-/&'A-Z0-9._\\:@+#]+|[A-Z])"
@@ -112,19 +114,19 @@ def analyse_token(text: str, stemming: Stemming) -> Token:
         others = {} if text.isascii() else {exact(text): Role.EXACT}
         return Token(stems[0], [(text, stems)], [], others, [])
 
-    outline, stem = Outline(text), stemming.stem
-    roles = {exact(outline.text): Role.EXACT, outline.joined: Role.JOINED}
+    outline = Outline(text)
+    written, head = exact(outline.text), stemming.stem(outline.joined)
+    roles = {written: Role.EXACT, outline.joined: Role.JOINED}
     others = {}
-    for spelling in outline.others:
+    for spelling, term in zip(outline.others, stemming.terms(outline.others), strict=True):
         role = Role.PREFIX if spelling[0] == "~" else roles.get(spelling, Role.INNER)
-        others.setdefault(spelling if spelling[0] in MARKS else stem(spelling), role)
-    head = stem(outline.joined)
+        others.setdefault(term, role)
     identifiers = []
     if shape := _shape(outline.text):
-        identifiers.append(Identifier(outline.text, shape, exact(outline.text), head))
-    for name in outline.names:
+        identifiers.append(Identifier(outline.text, shape, written, head))
+    for name in outline.names():
         is_plain = name.isascii() and name.isalpha() and name.islower()
-        if not is_plain and (shape := _shape(name)) and (parts := parts_of(name)):
-            identifiers.append(Identifier(name, shape, exact(name), stem(join(parts))))
-    stemmed = [(part, stemming.stems(part)) for part in outline.parts]
-    return Token(head, stemmed, list(map(stem, outline.pairs)), others, identifiers)
+        if not is_plain and (shape := _shape(name)) and (joined := take_apart(name)[1]):
+            identifiers.append(Identifier(name, shape, exact(name), stemming.stem(joined)))
+    parts = [(part, stemming.stems(part)) for part in outline.parts]
+    return Token(head, parts, stemming.terms(outline.pairs), others, identifiers)

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from ..analysis.arrays import bounds_of, sizes_between
 from ..analysis.terms import KEY_BITS, Keys
 
 _ROW_BITS = np.uint64(64 - KEY_BITS)
@@ -44,41 +45,40 @@ class Postings:
     @classmethod
     def build(cls, keys: Keys, rows: NDArray[np.intp]) -> "Postings":
         # One sort of packed integers is several times faster than sorting by two keys.
-        packed = keys << _ROW_BITS | rows.astype(np.uint64)
+        packed = keys << _ROW_BITS
+        packed |= rows.view(np.uintp)
         packed.sort()
         firsts = _run_starts(packed)
-        freqs = np.diff(firsts)
-        packed = packed[firsts[:-1]]
-        keys = packed >> _ROW_BITS
-        offsets = _run_starts(keys)
-        return cls(
-            keys[offsets[:-1]],
-            offsets,
-            (packed & np.uint64(MOST_ROWS - 1)).astype(np.uint16),
-            freqs.astype(np.min_scalar_type(freqs.max(initial=0))),
-        )
+        freqs = sizes_between(firsts)
+        packed = packed.take(firsts[:-1])
+        own_rows = packed.astype(np.uint16) & np.uint16(MOST_ROWS - 1)
+        packed >>= _ROW_BITS
+        offsets = _run_starts(packed)
+        freqs = freqs.astype(np.min_scalar_type(freqs.max(initial=0)))
+        return cls(packed.take(offsets[:-1]), offsets, own_rows, freqs)
 
     @classmethod
     def merge(cls, parts: Sequence[tuple["Postings", int]]) -> "Postings":
         """Join postings, each with the number that its rows start from, in rising order."""
-        keys = np.sort(np.concatenate([part.keys for part, _ in parts]), kind="stable")
-        keys = keys[_run_starts(keys)[:-1]]
-        slots = [keys.searchsorted(part.keys) for part, _ in parts]
-        counts = np.zeros(len(keys), dtype=np.intp)
-        for (part, _), slot in zip(parts, slots, strict=True):
-            counts[slot] += np.diff(part.offsets)
-        offsets = np.concatenate([[0], counts.cumsum()])
+        keys = np.concatenate([part.keys for part, _ in parts])
+        order = keys.argsort(kind="stable")
+        keys = keys.take(order)
+        firsts = _run_starts(keys)
+        keys = keys.take(firsts[:-1])
+        # Each key of each part has a run of rows, and the runs follow one another in that order.
+        bounds = bounds_of(np.concatenate([np.diff(part.offsets) for part, _ in parts]).take(order))
+        starts = np.empty_like(order)
+        starts[order] = bounds[:-1]
 
-        rows = np.empty(offsets[-1], dtype=np.uint16)
-        freqs = np.empty(offsets[-1], np.result_type(*(part.freqs for part, _ in parts)))
-        filled = offsets[:-1].copy()
-        for (part, base), slot in zip(parts, slots, strict=True):
-            sizes = np.diff(part.offsets)
-            places = (filled[slot] - part.offsets[:-1]).repeat(sizes) + np.arange(len(part.rows))
+        rows = np.empty(bounds[-1], dtype=np.uint16)
+        freqs = np.empty(bounds[-1], np.result_type(*(part.freqs for part, _ in parts)))
+        for part, base in parts:
+            own, starts = starts[: len(part.keys)], starts[len(part.keys) :]
+            places = (own - part.offsets[:-1]).repeat(np.diff(part.offsets))
+            places += np.arange(len(places))
             rows[places] = part.rows + np.uint16(base)
             freqs[places] = part.freqs
-            filled[slot] += sizes
-        return cls(keys, offsets, rows, freqs)
+        return cls(keys, bounds.take(firsts), rows, freqs)
 
     def keep(self, live: Mask) -> "Postings":
         """Only the live rows, numbered afresh."""
@@ -106,4 +106,4 @@ def _run_starts(ordered: Keys) -> NDArray[np.intp]:
     """Where each run of equal values starts, and then where the last one ends."""
     is_start = np.ones(len(ordered) + 1, dtype=bool)
     np.not_equal(ordered[1:], ordered[:-1], out=is_start[1:-1])
-    return np.flatnonzero(is_start)
+    return is_start.nonzero()[0]

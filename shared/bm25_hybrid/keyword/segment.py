@@ -101,8 +101,11 @@ class Segment:
 
     @classmethod
     def _build(cls, passages: list[Passage], settings: Settings) -> "Segment":
-        postings, lengths = {}, {}
-        for name in (None, *settings.indexed):
+        own = [each.text for each in passages]
+        found = settings.analyzer.occurrences(own)
+        postings: dict[str | None, Postings] = {None: Postings.build(found.keys, found.texts)}
+        lengths: dict[str | None, NDArray[np.uint32]] = {None: found.lengths.astype(np.uint32)}
+        for name in settings.indexed:
             texts = [
                 (row, text) for row, each in enumerate(passages) for text in field_texts(each, name)
             ]
@@ -112,7 +115,7 @@ class Segment:
                 found = settings.analyzer.occurrences([text for _, text in texts])
                 postings[name] = Postings.build(found.keys, rows[found.texts])
                 lengths[name][:] = np.bincount(rows, found.lengths, len(passages))
-        checksums = np.array([checksum(each.text) for each in passages], dtype=np.uint32)
+        checksums = np.fromiter(map(checksum, own), np.uint32, len(own))
         return cls(passages, postings, lengths, checksums)
 
     @classmethod
