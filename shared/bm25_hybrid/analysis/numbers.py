@@ -6,16 +6,17 @@
 """
 
 import re
+from array import array
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, auto
 from functools import lru_cache
-from itertools import chain, starmap
 from typing import NamedTuple
 
 import numpy as np
 
 from .arrays import Places, sizes_of
-from .terms import Keys, word_keys
+from .memo import Memo
+from .terms import Keys, word_key
 
 _SPELLINGS = "0零〇 1一壹 2二贰两 3三叁 4四肆 5五伍 6六陆 7七柒 8八捌 9九玖"
 _DIGITS = {char: int(chars[0]) for chars in _SPELLINGS.split() for char in chars}
@@ -75,7 +76,6 @@ def _value(numeral: str) -> int:
     return total + digits
 
 
-@lru_cache(maxsize=4096)
 def _date_terms(*fields: str | None) -> Terms:
     year, month, day = (_value(field) if field else 0 for field in fields)
     if not 1 <= month <= 12 or day > 31:
@@ -95,7 +95,6 @@ def _numeric_date_terms(year: str, _: str, month: str, day: str, last_month: str
     return _date_terms(year, month or last_month, day)
 
 
-@lru_cache(maxsize=4096)
 def _article_terms(numeral: str, unit: str) -> Terms:
     return (f"第{_value(numeral)}{unit}",)
 
@@ -120,13 +119,20 @@ def _wide_grouped(text: str) -> Iterable[re.Match[str]]:
     return _WIDE_GROUPED.finditer(text) if _WIDE_GROUP.search(text) else ()
 
 
-class Notation(NamedTuple):
-    """One way to write a number."""
+class Notation:
+    """One way to write a number. `read` takes a match's groups; an impossible date has no terms."""
 
-    kind: Kind
-    find: Callable[[str], Iterable[re.Match[str]]]
-    terms: Callable[..., Terms]
-    """From the groups of a match. There are none for an impossible date."""
+    def __init__(
+        self, kind: Kind, find: Callable[[str], Iterable[re.Match[str]]], read: Callable[..., Terms]
+    ) -> None:
+        self.kind, self.find, self.read = kind, find, read
+        self.keys = Memo(self._keys, 4000)
+        """From the text of a match to its terms' keys, as the bytes of an array."""
+
+    def _keys(self, written: str) -> bytes:
+        # What surrounds a number decides whether it is one, but not which.
+        (match,) = self.find(written)
+        return array("Q", map(word_key, self.read(*match.groups()))).tobytes()
 
 
 NUMERIC_DATES = Notation(Kind.DATE, _NUMERIC_DATE.finditer, _numeric_date_terms)
@@ -140,22 +146,22 @@ CHINESE_NOTATIONS = (
 
 def find_numbers(text: str) -> Iterator[Number]:
     """The article numbers, dates and percentages of folded text."""
-    for kind, find, read in (NUMERIC_DATES, *(() if text.isascii() else CHINESE_NOTATIONS)):
-        for match in find(text):
-            if terms := read(*match.groups()):
-                yield Number(*match.span(), kind, terms)
+    for notation in (NUMERIC_DATES, *(() if text.isascii() else CHINESE_NOTATIONS)):
+        for match in notation.find(text):
+            if terms := notation.read(*match.groups()):
+                yield Number(*match.span(), notation.kind, terms)
 
 
 def number_keys(text: str, notations: Iterable[Notation]) -> tuple[Keys, Places]:
     """The keys of the numbers' terms, and for each where its number starts."""
     starts: list[int] = []
-    terms: list[Terms] = []
-    for _, find, read in notations:
-        matches = list(find(text))
+    packed: list[bytes] = []
+    for notation in notations:
+        matches = list(notation.find(text))
         starts += map(re.Match.start, matches)
-        terms += starmap(read, map(re.Match.groups, matches))
-    keys = word_keys(list(chain.from_iterable(terms)))
-    return keys, np.array(starts, dtype=np.intp).repeat(sizes_of(terms))
+        packed += map(notation.keys.__getitem__, map(re.Match.group, matches))
+    keys = np.frombuffer(b"".join(packed), dtype=np.uint64)
+    return keys, np.array(starts, dtype=np.intp).repeat(sizes_of(packed) // keys.itemsize)
 
 
 def may_hold_numbers(text: str) -> bool:

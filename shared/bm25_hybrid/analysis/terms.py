@@ -46,5 +46,9 @@ def pair_key(left: int, right: int) -> int:
 
 def pair_keys(left: Keys, right: Keys) -> Keys:
     """`pair_key` for whole arrays."""
-    mixed = (left * np.uint64(_LEFT) + right) * np.uint64(_MIX)
-    return mixed >> np.uint64(16) | np.uint64(_PAIR)
+    mixed = left * np.uint64(_LEFT)
+    mixed += right
+    mixed *= np.uint64(_MIX)
+    mixed >>= np.uint64(16)
+    mixed |= np.uint64(_PAIR)
+    return mixed

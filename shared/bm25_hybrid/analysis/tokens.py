@@ -12,7 +12,7 @@ import re
 from enum import Enum, IntEnum, auto
 from typing import NamedTuple
 
-from .outline import HASH, Outline, exact, take_apart
+from .outline import HASH, exact, names_in, outline, take_apart, tidy
 from .outline import SHORT_HASH as SHORT_HASH
 from .outline import is_hash as is_hash
 from .scripts import UNSPACED
@@ -114,19 +114,18 @@ def analyse_token(text: str, stemming: Stemming) -> Token:
         others = {} if text.isascii() else {exact(text): Role.EXACT}
         return Token(stems[0], [(text, stems)], [], others, [])
 
-    outline = Outline(text)
-    written, head = exact(outline.text), stemming.stem(outline.joined)
-    roles = {written: Role.EXACT, outline.joined: Role.JOINED}
+    text = tidy(text)
+    parts, joined, pairs, spellings = outline(text)
+    written, head = exact(text), stemming.stem(joined)
+    roles = {written: Role.EXACT, joined: Role.JOINED}
     others = {}
-    for spelling, term in zip(outline.others, stemming.terms(outline.others), strict=True):
+    for spelling, term in zip(spellings, stemming.terms(spellings), strict=True):
         role = Role.PREFIX if spelling[0] == "~" else roles.get(spelling, Role.INNER)
         others.setdefault(term, role)
-    identifiers = []
-    if shape := _shape(outline.text):
-        identifiers.append(Identifier(outline.text, shape, written, head))
-    for name in outline.names():
+    identifiers = [Identifier(text, shape, written, head)] if (shape := _shape(text)) else []
+    for name in names_in(text):
         is_plain = name.isascii() and name.isalpha() and name.islower()
         if not is_plain and (shape := _shape(name)) and (joined := take_apart(name)[1]):
             identifiers.append(Identifier(name, shape, exact(name), stemming.stem(joined)))
-    parts = [(part, stemming.stems(part)) for part in outline.parts]
-    return Token(head, parts, stemming.terms(outline.pairs), others, identifiers)
+    stemmed = [(part, stemming.stems(part)) for part in parts]
+    return Token(head, stemmed, stemming.terms(pairs), others, identifiers)
