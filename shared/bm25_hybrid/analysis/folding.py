@@ -119,7 +119,9 @@ def to_codes(text: str) -> Codes:
 
 
 def to_text(codes: Codes) -> str:
-    return str(codes.astype("<u4", copy=False).data, "utf-32-le")
+    """NumPy's own strings convert several times faster than a codec, but lose any final NULs."""
+    wide = np.ascontiguousarray(codes, dtype=np.uint32)
+    return str(wide.view(f"U{len(wide)}").item()) if len(wide) else ""
 
 
 def fold_all(texts: Sequence[str]) -> tuple[Codes, NDArray[np.intp]]:
