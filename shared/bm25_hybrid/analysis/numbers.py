@@ -149,7 +149,7 @@ def find_numbers(text: str) -> Iterator[Number]:
     for notation in (NUMERIC_DATES, *(() if text.isascii() else CHINESE_NOTATIONS)):
         for match in notation.find(text):
             if terms := notation.read(*match.groups()):
-                yield Number(*match.span(), notation.kind, terms)
+                yield Number(match.start(), match.end(), notation.kind, terms)
 
 
 def number_keys(text: str, notations: Iterable[Notation]) -> tuple[Keys, Places]:

@@ -5,21 +5,18 @@
     max_pool_size    =max_pool_size  maxpools  max pool size  maxpool pools
     v4.2.11          =v4.2.11  v4.2.11  v 4.2.11  ~4.2
 
-"=" marks the spelling as written, "~" the start of a version or hash.
+`outline` finds the spellings, and says what their marks mean.
 """
 
 import re
 from enum import Enum, IntEnum, auto
 from typing import NamedTuple
 
-from .outline import HASH, exact, names_in, outline, take_apart, tidy
+from .outline import HASH, exact, names_in, outline, run_together, tidy
 from .outline import SHORT_HASH as SHORT_HASH
 from .outline import is_hash as is_hash
 from .scripts import UNSPACED
 from .stemming import LONGEST_WORD, Stemming
-
-_WORD = 200
-SHORT_HASH = 7
 
 _WORD = rf"[^\x00-\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x7f，{UNSPACED}]"
 # `re` is faster with (x|) than with (x)?, and with a character before a look-behind than after it.
@@ -124,8 +121,7 @@ def analyse_token(text: str, stemming: Stemming) -> Token:
         others.setdefault(term, role)
     identifiers = [Identifier(text, shape, written, head)] if (shape := _shape(text)) else []
     for name in names_in(text):
-        is_plain = name.isascii() and name.isalpha() and name.islower()
-        if not is_plain and (shape := _shape(name)) and (joined := take_apart(name)[1]):
+        if (shape := _shape(name)) and (joined := run_together(name)):
             identifiers.append(Identifier(name, shape, exact(name), stemming.stem(joined)))
     stemmed = [(part, stemming.stems(part)) for part in parts]
     return Token(head, stemmed, stemming.terms(pairs), others, identifiers)

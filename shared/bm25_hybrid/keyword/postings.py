@@ -54,8 +54,8 @@ class Postings:
         own_rows = packed.astype(np.uint16) & np.uint16(MOST_ROWS - 1)
         packed >>= _ROW_BITS
         offsets = _run_starts(packed)
-        freqs = freqs.astype(np.min_scalar_type(freqs.max(initial=0)))
-        return cls(packed.take(offsets[:-1]), offsets, own_rows, freqs)
+        narrowest = np.min_scalar_type(freqs.max(initial=0))
+        return cls(packed.take(offsets[:-1]), offsets, own_rows, freqs.astype(narrowest))
 
     @classmethod
     def merge(cls, parts: Sequence[tuple["Postings", int]]) -> "Postings":

@@ -107,7 +107,10 @@ class Segment:
         lengths: dict[str | None, NDArray[np.uint32]] = {None: found.lengths.astype(np.uint32)}
         for name in settings.indexed:
             texts = [
-                (row, text) for row, each in enumerate(passages) for text in field_texts(each, name)
+                (row, text)
+                for row, each in enumerate(passages)
+                if name in each.metadata
+                for text in field_texts(each, name)
             ]
             lengths[name] = np.zeros(len(passages), dtype=np.uint32)
             if texts:
