@@ -130,15 +130,17 @@ def fold_all(texts: Sequence[str]) -> tuple[Codes, NDArray[np.intp]]:
     codes = to_codes(_BOUNDARY.join([*texts, ""]))
     folded = _ONE_TO_ONE.take(codes, mode="clip")
     if len(unmet := np.flatnonzero(folded == _UNMET)):
-        for code in set(codes.take(unmet).tolist()):
+        for code in np.flatnonzero(np.bincount(codes[unmet]) > 0).tolist():
             char = _TABLE[code]
             is_regular = len(char) == 1 and ord(char) < _UNMET and not _PIECE.match(char)
             _ONE_TO_ONE[code] = ord(char) if is_regular else _IRREGULAR
         folded[unmet] = _ONE_TO_ONE.take(codes[unmet])
-    irregular = ends.searchsorted(np.flatnonzero(folded == _IRREGULAR), "right")
+    irregular = np.flatnonzero(
+        np.bincount(ends.searchsorted(np.flatnonzero(folded == _IRREGULAR), "right"))
+    )
     pieces: list[Codes] = []
     done, growth = 0, np.zeros(len(texts), dtype=np.intp)
-    for at in dict.fromkeys(irregular.tolist()):
+    for at in irregular.tolist():
         start = ends[at] - len(texts[at]) - 1
         pieces += [folded[done:start], to_codes(fold(texts[at]))]
         done, growth[at] = ends[at] - 1, len(pieces[-1]) - len(texts[at])

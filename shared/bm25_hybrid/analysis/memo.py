@@ -5,6 +5,8 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+LONGEST_KEPT = 100
+
 
 class Memo(dict[str, T]):
     def __init__(self, compute: Callable[[str], T], size: int = 500_000) -> None:
@@ -15,7 +17,7 @@ class Memo(dict[str, T]):
         value = self._compute(text)
         if len(self) >= self._size:
             self.clear()
-        if len(text) <= 100:
+        if len(text) <= LONGEST_KEPT:
             self[text] = value
         return value
 

@@ -44,7 +44,6 @@ _CODES = {
 
 # Only the accents of European alphabets; Thai and Hindi marks are vowels. й is a letter apart.
 _ACCENT = re.compile("(?<!и)\u0306|[\u0300-\u0305\u0307-\u036f]")
-_DIGIT = re.compile("[0-9]")
 _STROKED = str.maketrans(
     {"ł": "l", "ø": "o", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th"}
 )
@@ -107,23 +106,19 @@ class Stemming:
         """The main stem."""
         if not word.isascii():
             return self.memo[word][0]
-        word = word.lower()
-        if len(word) > LONGEST_WORD or (not word.isalpha() and _DIGIT.search(word)):
-            return word
-        return self._stemmers.by_script["LATIN"](word) or word
+        return word.lower() if len(word) > LONGEST_WORD else self._snowball(word.lower(), "LATIN")
 
     def terms(self, spellings: list[str]) -> list[str]:
         """The main stem of each word. A spelling that "=" or "~" marks is a term as it stands."""
         latin = self._stemmers.by_script["LATIN"]
-        # Most are plain letters, for which the calls through `stem` cost as much as Snowball does.
-        return [
-            latin(each.lower()) or each.lower()
-            if each.isalpha() and each.isascii() and len(each) <= LONGEST_WORD
-            else each
-            if each[0] in "=~"
-            else self.stem(each)
-            for each in spellings
-        ]
+        terms = []
+        for each in spellings:
+            # Most are plain letters, for which the way through `stem` costs as much as Snowball.
+            if each.isalpha() and each.isascii() and len(each) <= LONGEST_WORD:
+                terms.append(latin(each.lower()) or each.lower())
+            else:
+                terms.append(each if each[0] in "=~" else self.stem(each))
+        return terms
 
     def _beyond_ascii(self, word: str) -> tuple[str, ...]:
         if len(word) > LONGEST_WORD:

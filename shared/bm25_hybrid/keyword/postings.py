@@ -46,7 +46,7 @@ class Postings:
     def build(cls, keys: Keys, rows: NDArray[np.intp]) -> "Postings":
         # One sort of packed integers is several times faster than sorting by two keys.
         packed = keys << _ROW_BITS
-        packed |= rows.view(np.uintp)
+        packed |= rows.astype(np.uint64)
         packed.sort()
         firsts = _run_starts(packed)
         freqs = sizes_between(firsts)
