@@ -13,11 +13,9 @@ from .errors import (
     SyncError,
     WriteError,
 )
-from .explain.report import Explanation
 from .keyword.base import KeywordIndex
 from .keyword.index import Index
 from .mirror.changes import Changes
-from .observing import SearchEvent
 from .passage import Passage
 from .ranking.routing import ByIdentifier, has_identifier
 from .results import Hit, SearchResult, Status
@@ -29,8 +27,10 @@ if TYPE_CHECKING:
     from .evaluation.replay import UnknownIdWarning
     from .evaluation.report import Evaluation
     from .evaluation.tuning import Tuning
+    from .explain.report import Explanation
+    from .observing import SearchEvent
 
-# These bring in the whole hybrid pipeline, which a process that only searches a file never needs.
+# A process that only searches a file never needs these, and is some megabytes smaller without them.
 _ON_DEMAND = {
     "Comparison": ".evaluation.comparison",
     "compare": ".evaluation.comparison",
@@ -39,6 +39,8 @@ _ON_DEMAND = {
     "UnknownIdWarning": ".evaluation.replay",
     "Evaluation": ".evaluation.report",
     "Tuning": ".evaluation.tuning",
+    "Explanation": ".explain.report",
+    "SearchEvent": ".observing",
 }
 
 __all__ = [

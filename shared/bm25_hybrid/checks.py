@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Iterable
-from difflib import get_close_matches
 from numbers import Integral, Real
 
 from . import limits
@@ -38,6 +37,8 @@ def choice(name: str, value: object, allowed: Collection[object]) -> None:
 def known(names: Iterable[str], allowed: Collection[str]) -> None:
     for name in names:
         if name not in allowed:
+            from difflib import get_close_matches
+
             close = get_close_matches(name, allowed, n=1)
             hint = f"Did you mean {close[0]!r}? " if close else ""
             raise TypeError(

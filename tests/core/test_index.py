@@ -204,6 +204,8 @@ def test_the_core_loads_no_framework_and_nothing_for_the_network():
         "asyncio",
         "ssl",
         "opensearchpy",
+        "logging",
+        "html",
     } & set(loaded)
 
 

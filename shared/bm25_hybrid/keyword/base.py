@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from .. import checks
 from ..analyzer import Analyzer
-from ..explain.build import Searched, explain
-from ..explain.report import Explanation
 from ..filters import Filter, FilterSpec, parse_filter
 from ..passage import Passage, copy_value
 from ..results import SearchResult
@@ -22,6 +20,7 @@ from .settings import Settings
 from .versions import Versioned, Versions
 
 if TYPE_CHECKING:
+    from ..explain.report import Explanation
     from .index import Index
 
 
@@ -136,8 +135,10 @@ class KeywordIndex(Versions):
         k: int = 5,
         filter: FilterSpec | None = None,
         min_strength: float = 0.0,
-    ) -> Explanation:
+    ) -> "Explanation":
         """Search, and say what each word gave each hit and why `expected` (an id) was missed."""
+        from ..explain.build import Searched, explain
+
         parsed = parse_filter(filter)
         with self.matching(query, parsed, checks.count("k", k)) as matches:
             result = keyword_result(matches, k, min_strength)

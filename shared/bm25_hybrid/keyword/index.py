@@ -26,7 +26,7 @@ from .segment import MOST_SEGMENT_ROWS, MOST_SEGMENT_UNITS, Segment, batches, ch
 from .settings import Settings
 from .snapshot import Snapshot
 
-_LEAST_CACHE_BYTES, _MOST_CACHE_BYTES = 6 << 20, 512 << 20
+_LEAST_CACHE_BYTES, _MOST_CACHE_BYTES = 3 << 20, 512 << 20
 
 
 class Index(KeywordIndex):
@@ -45,8 +45,8 @@ class Index(KeywordIndex):
         metadata_boosts: pairs of a filter and a factor for the passages it admits.
         reindex: analyse a file's passages again with these settings, where they conflict with it.
         read_only: never write to the file.
-        cache_mb: the memory for decoded postings. By default 4 KB a passage, or 0.75 KB for a file,
-            from 6 to 512 MB.
+        cache_mb: the memory for decoded postings. By default 4 KB a passage, or 384 bytes for a
+            file, from 3 to 512 MB.
     """
 
     def __init__(

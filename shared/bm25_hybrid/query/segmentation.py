@@ -42,8 +42,8 @@ class Segmenter:
         self._choice = choice
         self._jieba: Any = None
         self._loading = threading.Lock()
-        self._known = Memo(self.knows, 5000)
-        self._uses = Memo(self._use, 5000)
+        self._known = Memo(self.knows, 2000)
+        self._uses = Memo(self._use, 2000)
 
     def words(self, run: str, japanese: bool = False) -> list[tuple[str, Use]]:
         """Pieces that add up to `run`."""

@@ -25,7 +25,7 @@ _MIXED = "mixed"
 
 
 class FileStorage(Storage):
-    cache_bytes_a_passage = 768
+    cache_bytes_a_passage = 384
 
     def __init__(
         self, path: Path, functions: Functions, read_only: bool = False, is_frozen: bool = False
