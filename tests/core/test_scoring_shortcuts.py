@@ -1,0 +1,108 @@
+"""Late terms, packed holders and caches, held to BM25 worked out the slow way."""
+
+import math
+import random
+from collections import Counter
+
+import pytest
+
+from bm25_hybrid import Analyzer, Index, Passage
+from bm25_hybrid.keyword.cache import Cache
+from bm25_hybrid.keyword.scorer import Scorer
+
+WORDS = [f"w{rank}" for rank in range(300)]
+ZIPF = [1 / (rank + 1) for rank in range(300)]
+SETTINGS = {
+    "default": {},
+    "no saturation": {"k1": 0},
+    "fractional field": {"fields": {"title": 0.5}, "b": 1},
+    "boosted": {"metadata_boosts": [({"third": 0}, 4), ({"third": 1}, 0.5)]},
+}
+
+
+def words(rng, most):
+    return " ".join(rng.choices(WORDS, ZIPF, k=rng.randint(1, most)))
+
+
+def passage(rng, number):
+    # Some frequencies need more than a byte.
+    text = words(rng, 40) + (" w0 w90" * 300 if number % 500 == 7 else "")
+    title = {"title": words(rng, 3)} if number % 2 else {}
+    return Passage(str(number), text, {"third": number % 3, **title})
+
+
+def slow_scorer(passages, k1=1.5, b=0.75, fields=None, metadata_boosts=()):
+    weight, counts = (fields or {"title": 2})["title"], {}
+    for each in passages:
+        counts[each.id] = own = Counter(each.text.split())
+        for word in each.metadata.get("title", "").split():
+            own[word] += weight
+    lengths = {id: own.total() for id, own in counts.items()}
+    average = sum(lengths.values()) / len(lengths)
+    holders = Counter(word for own in counts.values() for word in own)
+    factors = {filter["third"]: factor for filter, factor in metadata_boosts}
+
+    def score(each, query):
+        own, norm = counts[each.id], k1 * (1 - b + b * lengths[each.id] / average)
+        return factors.get(each.metadata["third"], 1) * sum(
+            math.log(1 + (len(counts) - holders[word] + 0.5) / (holders[word] + 0.5))
+            * (k1 + 1)
+            * own[word]
+            / (own[word] + norm)
+            for word in query
+            if word in own
+        )
+
+    return score
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.parametrize("in_file", [False, True])
+def test_the_top_is_that_of_scoring_every_passage(tmp_path, monkeypatch, name, in_file):
+    late, dense_at = [], Scorer.dense_at
+    monkeypatch.setattr(
+        Scorer, "dense_at", lambda *given: late.extend(given[1]) or dense_at(*given)
+    )
+    rng = random.Random(name)
+    passages = [passage(rng, number) for number in range(2400)]
+    index = Index(
+        tmp_path / "kb.db" if in_file else None,
+        analyzer=Analyzer(tokenizer=str.split),
+        cache_mb=0.05 if in_file else 64,
+        **SETTINGS[name],
+    )
+    for start, stop in ((0, 2000), (2000, 2380), (2380, 2400)):
+        index.upsert(passages[start:stop])
+    index.delete(each.id for each in passages[::11])
+    del passages[::11]
+    score = slow_scorer(passages, **SETTINGS[name])
+
+    for _ in range(30):
+        query = list(dict.fromkeys(f"{words(rng, 8)} {rng.choice(WORDS)}".split()))
+        k, third = rng.choice([1, 5, 50]), rng.choice([None, 2])
+        expected = {
+            each.id: score(each, query)
+            for each in passages
+            if third in (None, each.metadata["third"])
+        }
+        hits = index.search(" ".join(query), k, filter=third and {"third": third})
+        best = sorted(filter(None, expected.values()), reverse=True)[:k]
+        assert [hit.score for hit in hits] == pytest.approx(best, rel=1e-4)
+        assert [expected[hit.id] for hit in hits] == pytest.approx(best, rel=1e-4)
+    assert late
+
+
+def test_a_late_term_can_still_decide_the_order():
+    texts = ["rare pad pad pad", "rare common common common pad", *["common pad", "pad"] * 900]
+    index = Index(analyzer=Analyzer(tokenizer=str.split), b=0.1)
+    index.upsert(Passage(str(at), text) for at, text in enumerate([*texts, *["common"] * 3000]))
+    assert [hit.id for hit in index.search("rare", 1)] == ["0"]
+    assert [hit.id for hit in index.search("rare common", 1)] == ["1"]
+
+
+def test_the_cache_drops_its_oldest_entries_to_stay_in_bounds():
+    cache = Cache(10)
+    for key in "abc":
+        cache.add({key: 1, key * 2: 2}, 4)
+    cache.add({"too large": 1}, 11)
+    assert list(cache) == ["b", "bb", "c", "cc"]
