@@ -28,7 +28,7 @@ def run(folder: Path) -> str:
         with Index(path := Path(scratch, "kb.db")) as index:
             index.upsert(Passage(str(at), text) for at, text in enumerate(workload.texts))
         rows = []
-        for cache_mb in (None, 1):
+        for cache_mb in (None, 64):
             first, mean, peak = serve(path, questions, cache_mb)
             size = path.stat().st_size / 2**20
             rows.append(

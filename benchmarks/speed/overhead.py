@@ -21,7 +21,8 @@ class _Clock:
 
     def watch(self, owner: Any, *methods: str) -> None:
         for name in methods:
-            setattr(owner, name, self._timed(getattr(owner, name)))
+            # Not setattr, which a pydantic model refuses.
+            vars(owner)[name] = self._timed(getattr(owner, name))
 
     def _timed(self, method: Callable[..., Any]) -> Callable[..., Any]:
         def timed(*arguments: Any, **options: Any) -> Any:
@@ -91,7 +92,7 @@ def _llamaindex(texts: list[str], clock: _Clock) -> dict[str, Callable[[str], ob
     )
     # The docstore holds this store's texts, so reading it is a call of the store's.
     clock.watch(index.docstore, "get_document")
-    clock.watch(index.vector_store.client, "search")
+    clock.watch(index.vector_store, "query")
 
     def asker(retriever: Any) -> Callable[[str], object]:
         return lambda text: retriever.retrieve(

@@ -16,6 +16,8 @@ from . import workloads
 from .edge import serve
 from .serve import peak_megabytes
 
+_FILTERS = (None, {"tenant": "t7"}, {"half": 0})
+
 
 def _passages(texts: list[str], count: int) -> Iterator[Passage]:
     for at, text in enumerate(workloads.generated(texts, count)):
@@ -33,10 +35,11 @@ def edits(folder: Path) -> str:
                 index.upsert(passages)
                 build = perf_counter() - started
                 _mean_ms(index, questions, None)
-                plain, *filtered = (
-                    _mean_ms(index, questions, each)
-                    for each in (None, {"tenant": "t7"}, {"half": 0})
-                )
+                # The first filter on a key reads that key of every passage.
+                first_filter = _mean_ms(index, questions[:1], _FILTERS[1])
+                _mean_ms(index, questions[:1], _FILTERS[2])
+                rounds = [[_mean_ms(index, questions, each) for each in _FILTERS] for _ in range(3)]
+                plain, *filtered = map(median, zip(*rounds, strict=True))
                 upserts = [_upsert_ms(index, at, workload.texts[at]) for at in range(200)]
             figures = [
                 f"{build:.1f}",
@@ -44,7 +47,8 @@ def edits(folder: Path) -> str:
                 f"1/{build * 1000 / max(upserts):,.0f}",
                 f"{plain:.2f}",
             ]
-            rows.append([name, *figures, *(f"{each / plain:.2f}" for each in filtered)])
+            ratios = (f"{each / plain:.2f}" for each in filtered)
+            rows.append([name, *figures, *ratios, f"{first_filter:.0f}"])
     header = [
         "100,000 passages",
         "Build s",
@@ -53,6 +57,7 @@ def edits(folder: Path) -> str:
         "Query ms",
         "× with 1%",
         "× with 50%",
+        "A key's first filter, ms",
     ]
     return markdown_table(header, rows)
 

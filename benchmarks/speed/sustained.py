@@ -4,7 +4,7 @@ import multiprocessing
 import random
 import tempfile
 import time
-from itertools import cycle
+from itertools import cycle, product
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +30,12 @@ def run(folder: Path) -> str:
             Index(path := Path(scratch, "kb.db")) as index,
         ):
             index.upsert(Passage(str(at), text) for at, text in enumerate(workload.texts))
-            for is_written in (False, True):
+            for cache_mb, is_written in product((None, 64), (False, True)):
                 ready, results = context.Barrier(3), context.Queue()
                 workers = [
-                    context.Process(target=_search, args=(path, questions, seed, ready, results))
+                    context.Process(
+                        target=_search, args=(path, cache_mb, questions, seed, ready, results)
+                    )
                     for seed in range(2)
                 ]
                 for worker in workers:
@@ -44,12 +46,15 @@ def run(folder: Path) -> str:
                 for worker in workers:
                     worker.join()
                 rate, p99 = len(seconds) / _SECONDS, np.percentile(seconds, 99) * 1000
-                rows.append([language, f"{writes / _SECONDS:.0f}", f"{rate:,.0f}", f"{p99:.1f}"])
+                name = f"{language}, cache_mb={cache_mb}"
+                rows.append([name, f"{writes / _SECONDS:.0f}", f"{rate:,.0f}", f"{p99:.1f}"])
     return markdown_table(["Top 5", "Upserts a second", "Searches a second", "P99 ms"], rows)
 
 
-def _search(path: Path, questions: list[str], seed: int, ready: Any, results: Any) -> None:
-    index, seconds = Index(path), []
+def _search(
+    path: Path, cache_mb: float | None, questions: list[str], seed: int, ready: Any, results: Any
+) -> None:
+    index, seconds = Index(path, cache_mb=cache_mb), []
     random.Random(seed).shuffle(questions)
     ready.wait()
     end = time.perf_counter() + _SECONDS
