@@ -12,6 +12,7 @@ import pytest
 
 from benchmarks.durability import FORK, batch, finish, last_batch, read_beside_writers, start
 from bm25_hybrid import Index, IndexFileError, Passage
+from bm25_hybrid.analysis.lexer import Lexer
 from bm25_hybrid.keyword import index as index_module
 from bm25_hybrid.storage import forks
 
@@ -93,6 +94,16 @@ def test_forks_while_other_threads_search_and_write(index):
             in_child(child)
     index.verify()
     assert last_batch(index, 0) == next(numbers) - 1
+
+
+def test_a_child_forked_while_new_words_are_analysed_can_analyse():
+    lexer = Lexer("english")
+
+    def child():
+        assert len(lexer.occurrences(["unseen"]).keys) == 1
+
+    with lexer._chunks._locks.own():
+        in_child(child)
 
 
 def test_forks_while_another_thread_copies_versions(path):

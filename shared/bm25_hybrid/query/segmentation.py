@@ -1,7 +1,6 @@
 """Find the words in a run of unspaced characters. Only queries are segmented."""
 
 import re
-import threading
 import warnings
 from importlib.util import find_spec
 from itertools import accumulate
@@ -12,6 +11,7 @@ import rjieba
 from ..analysis.custom import Tokenizer, call_tokenizer
 from ..analysis.memo import Memo
 from ..analysis.scripts import HAN
+from ..locks import ProcessLocks
 from . import stopwords
 from .model import CONTENT, FUNCTION, GRAMMAR, LIGHT, NAME, Use
 
@@ -41,7 +41,7 @@ class Segmenter:
             raise ImportError('segmenter="jieba" needs the jieba extra: pip install jieba')
         self._choice = choice
         self._jieba: Any = None
-        self._loading = threading.Lock()
+        self._loading = ProcessLocks()
         self._known = Memo(self.knows, 2000)
         self._uses = Memo(self._use, 2000)
 
@@ -126,7 +126,7 @@ class Segmenter:
         return rjieba.cut(run, guess)
 
     def _own_jieba(self) -> Any:
-        with self._loading:
+        with self._loading.own():
             if self._jieba is None:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")

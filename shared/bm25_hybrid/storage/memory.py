@@ -9,6 +9,7 @@ from typing import Any
 
 from ..keyword.settings import Settings
 from ..keyword.snapshot import Snapshot
+from ..locks import ProcessLocks
 from ..passage import Passage, digest
 from .base import PREVIOUS, Editor, Storage
 from .forks import nested_write
@@ -37,8 +38,7 @@ class MemoryStorage(Storage):
         self._snapshot = snapshot
         self.read_only = read_only
         self._versions: dict[str, Snapshot] = {}
-        self._locks: dict[int, threading.Lock] = {}
-        """By process: a forked child must not wait for a writer that only its parent has."""
+        self._locks = ProcessLocks()
         self._writers: set[tuple[int, int]] = set()
 
     @classmethod
@@ -46,7 +46,7 @@ class MemoryStorage(Storage):
         return cls(MemorySnapshot((), settings))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_locks": {}, "_writers": set()}
+        return vars(self) | {"_locks": ProcessLocks(), "_writers": set()}
 
     def reading(self) -> AbstractContextManager[Snapshot]:
         return nullcontext(self._snapshot)
@@ -54,12 +54,11 @@ class MemoryStorage(Storage):
     @contextmanager
     def writing(self) -> Iterator[Editor]:
         self.check([])
-        process = os.getpid()
-        if (writer := (process, threading.get_ident())) in self._writers:
+        if (writer := (os.getpid(), threading.get_ident())) in self._writers:
             raise nested_write()
         try:
             self._writers.add(writer)
-            with self._locks.setdefault(process, threading.Lock()):
+            with self._locks.own():
                 editor = Editor(self._snapshot)
                 yield editor
                 self._snapshot = editor.snapshot
