@@ -4,6 +4,7 @@ import math
 import random
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from bm25_hybrid import Analyzer, Index, Passage
@@ -106,3 +107,39 @@ def test_the_cache_drops_its_oldest_entries_to_stay_in_bounds():
         cache.add({key: 1, key * 2: 2}, 4)
     cache.add({"too large": 1}, 11)
     assert list(cache) == ["b", "bb", "c", "cc"]
+
+
+def test_without_saturation_every_frequency_ties():
+    index = Index(k1=0)
+    index.upsert(Passage(str(n), "cat " * n if n < 13 else "dog") for n in range(1, 26))
+    assert len({hit.score for hit in index.search("cat", 12)}) == 1
+
+
+@pytest.mark.parametrize("name", ["k1", "b", "epsilon"])
+def test_a_numpy_setting_scores_as_its_python_twin(name):
+    passages = [Passage(str(n), "cat dog" if n else "a few other words") for n in range(6)]
+    results = []
+    for value in (np.float32(0.25), 0.25):
+        index = Index(idf="okapi", **{name: value})
+        index.upsert(passages)
+        results.append([hit.score for hit in index.search("cat")])
+    assert len(results[0]) == 5
+    assert results[0] == results[1]
+
+
+def test_fractional_fields_score_as_in_a_fresh_build():
+    rng = random.Random(0)
+    texts = [words(rng, 30) + " " for _ in range(2400)]
+    passages = [
+        Passage(str(at), text, {"title": text * (1 + at % 7), "tags": text * (1 + at % 5)})
+        for at, text in enumerate(texts)
+    ]
+    edited, fresh = (
+        Index(analyzer=Analyzer(tokenizer=str.split), fields={"title": 0.3, "tags": 1.7})
+        for _ in range(2)
+    )
+    edited.upsert(passages)
+    edited.delete(each.id for each in passages[:600])
+    fresh.upsert(passages[600:])
+    for word in WORDS[:100]:
+        assert edited.search(word, 200) == fresh.search(word, 200)

@@ -39,9 +39,9 @@ def length_norms(lengths: Scores, average: float, scoring: "Scoring") -> Scores:
 def term_scores(freqs: NDArray[Any], norms: Scores, most: float | Scores) -> Scores:
     """They rise with the frequency towards `most`, which is weight × idf × (k1 + 1)."""
     scores = freqs.astype(norms.dtype)
-    totals = scores + norms
+    # Dividing first keeps every frequency's score exactly the same where k1 is 0.
+    scores /= scores + norms
     scores *= most
-    scores /= totals
     return scores
 
 
@@ -55,10 +55,10 @@ class Scoring:
     metadata_boosts: tuple[tuple[Filter, float], ...] = ()
 
     def __post_init__(self) -> None:
-        checks.number("k1", self.k1)
-        checks.number("b", self.b, most=1)
+        for name, most in (("k1", math.inf), ("b", 1), ("epsilon", math.inf)):
+            # As Python's floats, since NumPy's would set the precision of what they multiply.
+            object.__setattr__(self, name, checks.number(name, getattr(self, name), most))
         checks.choice("idf", self.idf, ("lucene", "okapi"))
-        checks.number("epsilon", self.epsilon)
 
     @property
     def score_type(self) -> type[np.floating[Any]]:

@@ -63,9 +63,11 @@ class Decoder:
             for at, rows, freqs in source.postings.find(wanted):
                 pieces[at].append((rows, freqs, source))
                 sizes[at] += len(rows)
+        # Fractions take one route, or dead rows would sway the order and so the rounding of sums.
+        is_whole = layout.freq_type.kind == "u"
         holders, short = {}, {}
         for key, own, size in zip(keys, pieces, sizes, strict=True):
-            if size > layout.dense_above:
+            if size > layout.dense_above and is_whole:
                 holders[key] = self._spread(own)
             elif size > _LONG_LIST:
                 (holders[key],) = self._joined([own])
