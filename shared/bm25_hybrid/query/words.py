@@ -20,7 +20,7 @@ _BESIDE_UNSPACED = re.compile(rf"[{UNSPACED}]\s?[Aa]|[Aa]\s?[{UNSPACED}]")
 _AFTER_WORD = re.compile(r"\w\sA")
 # People write these in capitals as if they were operators.
 _OPERATORS = ("AND", "OR", "NOT")
-_MOST_KEPT = 2000
+_MOST_TOKENS, _MOST_KEPT = 5000, 2000
 
 Places = list[tuple[int, int]]
 
@@ -30,7 +30,7 @@ class Words:
         self._lexer = lexer
         self._segmenter = segmenter
         self._stop_words = stop_words
-        self._tokens = Memo(self._token, _MOST_KEPT)
+        self._tokens = Memo(self._token, _MOST_TOKENS)
         self._characters = [Memo(partial(weights.characters, use=use), _MOST_KEPT) for use in Use]
 
     def cut(self, folded: str, forced: list[Span]) -> tuple[list[Word], Places]:
