@@ -26,7 +26,7 @@ from .segment import MOST_SEGMENT_ROWS, MOST_SEGMENT_UNITS, Segment, batches, ch
 from .settings import Settings
 from .snapshot import Snapshot
 
-_LEAST_CACHE_BYTES, _MOST_CACHE_BYTES = 3 << 20, 512 << 20
+_LEAST_CACHE_BYTES, _MOST_CACHE_BYTES = 3 << 20, 384 << 20
 
 
 class Index(KeywordIndex):
@@ -45,8 +45,8 @@ class Index(KeywordIndex):
         metadata_boosts: pairs of a filter and a factor for the passages it admits.
         reindex: analyse a file's passages again with these settings, where they conflict with it.
         read_only: never write to the file.
-        cache_mb: the memory for decoded postings. By default 4 KB a passage, or 384 bytes for a
-            file, from 3 to 512 MB.
+        cache_mb: the memory for decoded postings. By default 4 KB a passage, from 3 to 384 MB,
+            and less for a file of under 100,000 passages.
     """
 
     def __init__(
@@ -196,7 +196,7 @@ class Index(KeywordIndex):
         if reader is None or reader.snapshot is not snapshot:
             is_same = reader is not None and reader.snapshot.settings is snapshot.settings
             settings = reader.settings if reader and is_same else self._viewed(snapshot.settings)
-            usual = self._storage.cache_bytes_a_passage * snapshot.size
+            usual = self._storage.usual_cache_bytes(snapshot.size)
             usual = min(max(usual, _LEAST_CACHE_BYTES), _MOST_CACHE_BYTES)
             room = usual if self._cache_mb is None else self._cache_mb * 2**20
             reader = self._reader = Reader(snapshot, settings, cache_bytes=room)

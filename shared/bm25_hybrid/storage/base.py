@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from contextlib import AbstractContextManager
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -72,8 +72,10 @@ class Editor:
 
 class Storage(ABC):
     read_only: bool
-    cache_bytes_a_passage: ClassVar[int]
-    """How much a reader keeps unless it is told."""
+
+    def usual_cache_bytes(self, size: int) -> int:
+        """How much a reader of so many passages keeps, unless it is told."""
+        return 4096 * size
 
     @abstractmethod
     def reading(self) -> AbstractContextManager[Snapshot]:

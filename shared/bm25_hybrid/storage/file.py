@@ -25,8 +25,6 @@ _MIXED = "mixed"
 
 
 class FileStorage(Storage):
-    cache_bytes_a_passage = 384
-
     def __init__(
         self, path: Path, functions: Functions, read_only: bool = False, is_frozen: bool = False
     ) -> None:
@@ -37,6 +35,10 @@ class FileStorage(Storage):
         self._connections = Connections(path, read_only, is_frozen)
         self._tables = Tables(self._connections)
         self._known: FileSnapshot | None = None
+
+    def usual_cache_bytes(self, size: int) -> int:
+        # A small file's lists are short, and reading them again costs little.
+        return int(super().usual_cache_bytes(size) * min(size / 100_000, 1))
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], new: Settings, read_only: bool) -> "FileStorage":

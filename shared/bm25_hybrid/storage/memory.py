@@ -32,8 +32,6 @@ class MemorySnapshot(Snapshot):
 
 
 class MemoryStorage(Storage):
-    cache_bytes_a_passage = 4096
-
     def __init__(self, snapshot: Snapshot, read_only: bool = False) -> None:
         self._snapshot = snapshot
         self.read_only = read_only
