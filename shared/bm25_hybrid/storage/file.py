@@ -37,7 +37,7 @@ class FileStorage(Storage):
         self._known: FileSnapshot | None = None
 
     def usual_cache_bytes(self, size: int) -> int:
-        # A small file's lists are short, and reading them again costs little.
+        # Small machines serve small files, whose short lists are also the quickest to read again.
         return int(super().usual_cache_bytes(size) * min(size / 100_000, 1))
 
     @classmethod
