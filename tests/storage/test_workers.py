@@ -15,6 +15,8 @@ from bm25_hybrid import Index, IndexFileError, Passage
 from bm25_hybrid.analysis.lexer import Lexer
 from bm25_hybrid.keyword import index as index_module
 from bm25_hybrid.storage import forks
+from bm25_hybrid.tools import catalog
+from bm25_hybrid.tools.labels import Labeller
 
 from .helpers import answers, corpus, ids, in_child
 
@@ -103,6 +105,17 @@ def test_a_child_forked_while_new_words_are_analysed_can_analyse():
         assert len(lexer.occurrences(["unseen"]).keys) == 1
 
     with lexer._chunks._locks.own():
+        in_child(child)
+
+
+def test_a_child_forked_while_sources_are_read_can_list_them():
+    index, labeller = Index(), Labeller()
+    index.upsert([Passage("a", "text", {"source": "a.md"})])
+
+    def child():
+        assert catalog.Catalog(index, None, labeller).sources() == {"a.md": 1}
+
+    with index.reading() as reader, catalog._shelf(reader.snapshot.parts[0], labeller)._locks.own():
         in_child(child)
 
 

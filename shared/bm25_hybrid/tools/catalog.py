@@ -4,7 +4,6 @@ A segment never changes, so it is read once, for all tools and runs. After that 
 work, and a write costs only the reading of the segments that it made.
 """
 
-import threading
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ from ..keyword.base import KeywordIndex
 from ..keyword.index import Index
 from ..keyword.postings import Mask
 from ..keyword.snapshot import Part, Snapshot
+from ..locks import ProcessLocks
 from ..passage import Passage
 from .labels import NO_SOURCE, Labeller, locator
 
@@ -36,10 +36,10 @@ class _Shelf:
         self.locators = np.zeros(size, np.int64)
         self.name_hashes = np.zeros(size, np.int64)
         """By code, so that sources can be counted across segments without their names."""
-        self._lock = threading.Lock()
+        self._locks = ProcessLocks()
 
     def fill(self, snapshot: Snapshot, base: int, wanted: Mask, labeller: Labeller) -> None:
-        with self._lock:
+        with self._locks.own():
             unread = np.flatnonzero(wanted & (self.sources < 0))
             for start in range(0, len(unread), _BATCH):
                 rows = unread[start : start + _BATCH]
@@ -53,8 +53,9 @@ class _Shelf:
     def _code(self, name: str) -> int:
         if name not in self.codes:
             self.name_hashes[len(self.names)] = hash(name)
-            self.codes[name] = len(self.names)
             self.names.append(name)
+            # Last, so that a child forked in between never has a code without its name.
+            self.codes[name] = len(self.names) - 1
         return self.codes[name]
 
 
