@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from langchain_core.documents import BaseDocumentCompressor
 
 from bm25_hybrid import Passage
-from bm25_hybrid.ranking.reranking import Ranked, Reranker, Scores, scores_from_order
+from bm25_hybrid.ranking.reranking import Ranked, Reranker, Scores, returning_all, scores_from_order
 
 from .convert import to_document
 
@@ -15,10 +15,7 @@ class CompressorStage(Reranker):
         self._compressor = compressor
 
     def scores(self, query: str, passages: Sequence[Passage]) -> Scores:
-        compressor = self._compressor
-        # Its default, often 3, would cut the result short of k.
-        if "top_n" in type(compressor).model_fields:
-            compressor = compressor.model_copy(update={"top_n": len(passages)})
+        compressor = returning_all(self._compressor, len(passages))
         documents = list(map(to_document, passages))
         given = [Ranked(each.id, each.page_content) for each in documents]
         return scores_from_order(

@@ -6,7 +6,7 @@ from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.schema import NodeWithScore, QueryBundle
 
 from bm25_hybrid import Passage
-from bm25_hybrid.ranking.reranking import Ranked, Reranker, Scores, scores_from_order
+from bm25_hybrid.ranking.reranking import Ranked, Reranker, Scores, returning_all, scores_from_order
 
 from .convert import to_node
 
@@ -16,10 +16,7 @@ class PostprocessorStage(Reranker):
         self._postprocessor = postprocessor
 
     def scores(self, query: str, passages: Sequence[Passage]) -> Scores:
-        postprocessor = self._postprocessor
-        # Its default, often 2, would cut the result short of k.
-        if "top_n" in type(postprocessor).model_fields:
-            postprocessor = postprocessor.model_copy(update={"top_n": len(passages)})
+        postprocessor = returning_all(self._postprocessor, len(passages))
         nodes = [NodeWithScore(node=to_node(each)) for each in passages]
         given = list(map(_ranked, nodes))
         returned = postprocessor.postprocess_nodes(nodes, QueryBundle(query))

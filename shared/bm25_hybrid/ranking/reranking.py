@@ -8,11 +8,13 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import singledispatch
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 from ..passage import Passage
 from ..vector.deadline import Threads
 from ..vector.probing import off_the_loop
+
+T = TypeVar("T")
 
 Scores = Sequence[float | None]
 """One for each passage, higher being better. None leaves the passage out."""
@@ -72,6 +74,13 @@ def _checked(answer: Any, count: int) -> list[float]:
     if len(scores) != count or not all(map(math.isfinite, scores)):
         raise ValueError(f"{rule}, not {scores}.")
     return scores
+
+
+def returning_all(reranker: T, count: int) -> T:
+    """A framework's reranker, or a copy: its default `top_n` would cut the result short of k."""
+    model: Any = reranker
+    has_limit = "top_n" in type(model).model_fields
+    return cast(T, model.model_copy(update={"top_n": count})) if has_limit else reranker
 
 
 class Ranked(NamedTuple):
