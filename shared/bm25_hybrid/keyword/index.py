@@ -11,20 +11,17 @@ import numpy as np
 
 from .. import checks
 from ..analyzer import Analyzer
-from ..filters import Filter, FilterSpec, parse_filter, parse_scope
+from ..filters import Filter, FilterSpec, parse_scope
 from ..passage import Passage
 from ..progress import progress
-from ..results import SearchResult
 from ..storage.base import Storage
 from ..storage.memory import MemoryStorage
 from ..storage.opening import open_file
 from .base import KeywordIndex, copies
 from .matches import Matches
 from .reader import Reader
-from .search import keyword_result
 from .segment import MOST_SEGMENT_ROWS, MOST_SEGMENT_UNITS, Segment, batches, checksum
 from .settings import Settings
-from .snapshot import Snapshot
 
 _LEAST_CACHE_BYTES, _MOST_CACHE_BYTES = 3 << 20, 384 << 20
 
@@ -171,15 +168,6 @@ class Index(KeywordIndex):
         with self._storage.reading() as snapshot:
             return snapshot.digests()
 
-    def search(
-        self, query: str, k: int = 5, *, filter: FilterSpec | None = None, min_strength: float = 0.0
-    ) -> SearchResult:
-        # As the base class's, less two layers of generators, which show in the profile.
-        parsed, k = parse_filter(filter), checks.count("k", k)
-        with self._storage.reading() as snapshot:
-            matches = Matches(query, self._reader_of(snapshot), parsed)
-            return keyword_result(matches, k, min_strength)
-
     @contextmanager
     def matching(self, query: str, filter: Filter | None, count: int) -> Iterator[Matches]:
         with self.reading() as reader:
@@ -189,18 +177,15 @@ class Index(KeywordIndex):
     def reading(self) -> Iterator[Reader]:
         """The latest state, readable until the block ends."""
         with self._storage.reading() as snapshot:
-            yield self._reader_of(snapshot)
-
-    def _reader_of(self, snapshot: Snapshot) -> Reader:
-        reader = self._reader
-        if reader is None or reader.snapshot is not snapshot:
-            is_same = reader is not None and reader.snapshot.settings is snapshot.settings
-            settings = reader.settings if reader and is_same else self._viewed(snapshot.settings)
-            usual = self._storage.usual_cache_bytes(snapshot.size)
-            usual = min(max(usual, _LEAST_CACHE_BYTES), _MOST_CACHE_BYTES)
-            room = usual if self._cache_mb is None else self._cache_mb * 2**20
-            reader = self._reader = Reader(snapshot, settings, cache_bytes=room)
-        return reader
+            reader = self._reader
+            if reader is None or reader.snapshot is not snapshot:
+                is_same = reader is not None and reader.snapshot.settings is snapshot.settings
+                own = reader.settings if reader and is_same else self._viewed(snapshot.settings)
+                usual = self._storage.usual_cache_bytes(snapshot.size)
+                usual = min(max(usual, _LEAST_CACHE_BYTES), _MOST_CACHE_BYTES)
+                room = usual if self._cache_mb is None else self._cache_mb * 2**20
+                reader = self._reader = Reader(snapshot, own, cache_bytes=room)
+            yield reader
 
     def configure(self, **options: Any) -> None:
         """Change settings that need no re-index, for everyone who uses this index or its file."""
