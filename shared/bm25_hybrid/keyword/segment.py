@@ -10,6 +10,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
+from ..analysis.terms import Occurrences
 from ..passage import Passage
 from .columns import Columns
 from .postings import MOST_ROWS, AnyPostings, Mask, Postings
@@ -36,6 +37,24 @@ def field_texts(passage: Passage, name: str | None) -> list[str]:
         for each in values
         if isinstance(each, str | int | float) and not isinstance(each, bool) and each == each
     ]
+
+
+def field_occurrences(
+    passages: list[Passage], name: str | None, settings: Settings
+) -> Occurrences | None:
+    """Numbered by passage, however many texts each has in the field. None if none has any."""
+    texts = [
+        (row, text)
+        for row, each in enumerate(passages)
+        if name is None or name in each.metadata
+        for text in field_texts(each, name)
+    ]
+    if not texts:
+        return None
+    rows = np.array([row for row, _ in texts])
+    found = settings.analyzer.occurrences([text for _, text in texts])
+    lengths = np.bincount(rows, found.lengths, len(passages)).astype(np.intp)
+    return Occurrences(found.keys, rows[found.texts], lengths)
 
 
 def checksum(text: str) -> int:
@@ -106,18 +125,10 @@ class Segment:
         postings: dict[str | None, Postings] = {None: Postings.build(found.keys, found.texts)}
         lengths: dict[str | None, NDArray[np.uint32]] = {None: found.lengths.astype(np.uint32)}
         for name in settings.indexed:
-            texts = [
-                (row, text)
-                for row, each in enumerate(passages)
-                if name in each.metadata
-                for text in field_texts(each, name)
-            ]
             lengths[name] = np.zeros(len(passages), dtype=np.uint32)
-            if texts:
-                rows = np.array([row for row, _ in texts])
-                found = settings.analyzer.occurrences([text for _, text in texts])
-                postings[name] = Postings.build(found.keys, rows[found.texts])
-                lengths[name][:] = np.bincount(rows, found.lengths, len(passages))
+            if held := field_occurrences(passages, name, settings):
+                postings[name] = Postings.build(held.keys, held.texts)
+                lengths[name][:] = held.lengths
         checksums = np.fromiter(map(checksum, own), np.uint32, len(own))
         return cls(passages, postings, lengths, checksums)
 

@@ -9,7 +9,7 @@ from hashlib import sha256
 import numpy as np
 
 from ..analysis.terms import Keys
-from ..keyword.segment import checksum, field_texts
+from ..keyword.segment import checksum, field_occurrences
 from ..keyword.settings import Settings
 from ..passage import Passage, digest
 from ..storage import codec
@@ -123,13 +123,8 @@ def _analysed(
     passages: list[Passage], name: str | None, settings: Settings
 ) -> tuple[list[str], list[int]]:
     """Each passage's tokens and length in one field."""
-    texts = [(row, text) for row, each in enumerate(passages) for text in field_texts(each, name)]
-    if not texts:
+    if not (found := field_occurrences(passages, name, settings)):
         return [""] * len(passages), [0] * len(passages)
-    rows = np.array([row for row, _ in texts])
-    found = settings.analyzer.occurrences([text for _, text in texts])
-    owners = rows[found.texts]
-    ends = np.bincount(owners, minlength=len(passages)).cumsum()
-    groups = np.split(found.keys[owners.argsort(kind="stable")], ends[:-1])
-    lengths = np.bincount(rows, found.lengths, len(passages)).astype(int)
-    return list(map(tokens, groups)), lengths.tolist()
+    ends = np.bincount(found.texts, minlength=len(passages)).cumsum()
+    groups = np.split(found.keys[found.texts.argsort(kind="stable")], ends[:-1])
+    return list(map(tokens, groups)), found.lengths.tolist()
