@@ -11,10 +11,10 @@ from ..explain.wording import printable
 
 
 class Table(NamedTuple):
+    """The first column holds words, and the others figures."""
+
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
-    names: int = 1
-    """How many columns, from the left, hold words and not figures."""
 
 
 Block = str | Table
@@ -58,7 +58,7 @@ def _text(table: Table) -> str:
 
     def padded(at: int, cell: str) -> str:
         space = " " * (widths[at] - _width(cell))
-        return cell + space if at < table.names else space + cell
+        return space + cell if at else cell + space
 
     return "\n".join("  ".join(padded(*each) for each in enumerate(row)).rstrip() for row in rows)
 
@@ -73,7 +73,7 @@ def _width(text: str) -> int:
 
 def _html(table: Table) -> str:
     def row(tag: str, cells: Sequence[str]) -> str:
-        sides = ["left"] * table.names + ["right"] * len(cells)
+        sides = ["left"] + ["right"] * len(cells)
         return "<tr>{}</tr>".format(
             "".join(
                 f'<{tag} style="text-align:{side}">{_escaped(cell)}</{tag}>'

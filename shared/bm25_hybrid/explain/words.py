@@ -10,7 +10,7 @@ from ..keyword.layer import Layer
 from ..keyword.matches import Matches
 from ..keyword.segment import field_texts
 from ..keyword.weighting import Member
-from ..query.model import Forms, Term, Word
+from ..query.model import Term, Word
 from .report import WordScore
 from .spans import Span, merged
 
@@ -66,7 +66,7 @@ def word_scores(matches: Matches, id: str, with_counts: bool) -> tuple[float, li
 
 def _places(matches: Matches, layer: Layer, row: int) -> Places:
     passage = layer.passages([row])[0]
-    wanted = {key for term in matches.plan.terms for form in _forms(term) for key in form}
+    wanted = {key for term in matches.plan.terms for form in term.indexed_forms for key in form}
     places = defaultdict(list)
     for name in layer.reader.weights:
         texts = field_texts(passage, name)
@@ -79,13 +79,11 @@ def _places(matches: Matches, layer: Layer, row: int) -> Places:
     return places
 
 
-def _forms(term: Term) -> Forms:
-    return term.forms or ((term.key,),)
-
-
 def _frequency(word: Word, places: Places) -> int:
     if word.tokens or len(word.units) < 3:
-        return max(min(len(places.get(key, ())) for key in form) for form in _forms(word.terms[0]))
+        return max(
+            min(len(places.get(key, ())) for key in form) for form in word.terms[0].indexed_forms
+        )
     # Each pair must begin inside the one before: 退货多，到货率低 does not say 退货率.
     first, *rest = (places.get(key, []) for key in map(pair_key, word.units, word.units[1:]))
     ends = {(label, end) for label, (_, end) in first}
@@ -100,7 +98,7 @@ def _spans(terms: list[Term], places: Places) -> dict[str | None, list[Span]]:
     strongest = max((term.evidence for term in found), default=None)
     keys = {term.key for term in found if term.evidence == strongest}
     keys = next(
-        (set(form) for form in _forms(terms[0]) if all(key in places for key in form)), keys
+        (set(form) for form in terms[0].indexed_forms if all(key in places for key in form)), keys
     )
     by_label = defaultdict(list)
     for key in keys:

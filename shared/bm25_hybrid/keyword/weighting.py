@@ -63,14 +63,15 @@ class Plan:
         """The score of a passage of average length that holds each term once."""
 
     def members(self, at: int) -> list[Member]:
-        return self.groups.get(at) or [
-            Member(self.query.words[at], None, *self.starts[at : at + 2])
-        ]
+        return self.groups.get(at) or [self._typed(at)]
 
     def stand_ins(self, at: int) -> list[int]:
         """The places of the terms that answer for a word: its synonyms, or another reading."""
         places = [each.start for each in self.groups.get(at, ())[1:]]
         return places + ([self.starts[self.query.covered[at]]] if at in self.query.covered else [])
+
+    def _typed(self, at: int) -> Member:
+        return Member(self.query.words[at], None, *self.starts[at : at + 2])
 
     def _find(self, corpus: Corpus) -> None:
         query = self.query
@@ -97,10 +98,7 @@ class Plan:
 
     def _levelled(self, at: int) -> list[Member]:
         """Otherwise a rare synonym would beat the word itself."""
-        members = [
-            Member(self.query.words[at], None, *self.starts[at : at + 2]),
-            *self._synonyms[at],
-        ]
+        members = [self._typed(at), *self._synonyms[at]]
         ideals = [sum(self._ideals[each.start : each.stop]) for each in members]
         held = [
             ideal

@@ -43,7 +43,7 @@ def _forms(term: Term) -> list[list[str]]:
     # So many keys of a very long word settle it as well as all of them would.
     return [
         tokens(form[:: -(-len(form) // _MOST_FORM_KEYS)]).split()
-        for form in term.forms[:_MOST_FORMS] or [(term.key,)]
+        for form in term.indexed_forms[:_MOST_FORMS]
     ]
 
 

@@ -51,6 +51,11 @@ class Term(NamedTuple):
     """If set, the passage must also be seen to say this, as a word."""
     idf_floor: float | None = None
 
+    @property
+    def indexed_forms(self) -> Forms:
+        """Its forms, or else its own key as the only one."""
+        return self.forms or ((self.key,),)
+
 
 def any_form(
     forms: Sequence[tuple[int, ...]], weight: float, evidence: Evidence, optional: bool = False

@@ -1,6 +1,6 @@
 """Turn a query into weighted words. A query is plain text: nothing in it is syntax."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from dataclasses import replace
 from functools import cache
 
@@ -11,7 +11,7 @@ from . import weights
 from .model import LIGHT, NAME, Query, Word
 from .phrases import Signature
 from .segmentation import Segmenter
-from .spans import Span, disjoint, meant, number_spans
+from .spans import Span, disjoint, meant, number_spans, overlapped
 from .vocabulary import Entry, Vocabulary, as_synonym, tuned
 from .words import Places, Words
 
@@ -128,9 +128,7 @@ class Parser:
         """Another reading of text that other words stand for already, so only a bonus."""
         word = weights.number(number, self._lexer.keys)
         if number.kind is Kind.GUESS:
-            for at in range(
-                bisect_right(starts, number.start) - 1, bisect_left(starts, number.end)
-            ):
+            for at in overlapped(starts, number.start, number.end):
                 query.covered[at] = len(query.words)
         query.words.append(
             replace(word, terms=(word.terms[0]._replace(optional=True),), leads=(), use=LIGHT)
@@ -170,7 +168,7 @@ def _tune(query: Query, places: Places, held: list[Span]) -> None:
     starts = [start for start, _ in places]
     entries: dict[int, list[Entry]] = {}
     for span in held:
-        for at in range(bisect_right(starts, span.start) - 1, bisect_left(starts, span.end)):
+        for at in overlapped(starts, span.start, span.end):
             entries.setdefault(at, []).append(span.entry or Entry())
     for at, own in entries.items():
         query.terms[at] = tuned(query.terms[at], own)

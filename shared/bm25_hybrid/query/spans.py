@@ -63,6 +63,11 @@ def meant(
     return held, forced
 
 
+def overlapped(starts: Sequence[int], start: int, end: int) -> range:
+    """The numbers of the words that a stretch reaches into, given where each word starts."""
+    return range(bisect_right(starts, start) - 1, bisect_left(starts, end))
+
+
 def disjoint(spans: list[Span]) -> list[Span]:
     """Leftmost and longest first."""
     kept: list[Span] = []

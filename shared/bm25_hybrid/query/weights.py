@@ -49,7 +49,7 @@ def in_short_query(word: Word, content_words: int) -> tuple[Term, ...]:
     """Its bonus is larger, and in a term that can be checked: 和服 is not in 产品和服务."""
     first, *rest = word.terms
     bonus = WHOLE * len(word.units) / content_words
-    whole = Term(whole_key(word), bonus, _STRONG, True, False, first.forms or ((first.key,),))
+    whole = Term(whole_key(word), bonus, _STRONG, True, False, first.indexed_forms)
     return first._replace(weight=0.0 if first.forms else PAIR), whole, *rest
 
 

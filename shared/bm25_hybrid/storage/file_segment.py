@@ -57,7 +57,7 @@ class FileSegment:
             first_block = tables.execute("SELECT coalesce(max(id), 0) + 1 FROM blocks")[0][0]
             tables.insert("blocks", enumerate(data, first_block), 2)
             arrays.append(firsts.astype("<u8"))
-            fields.append([name, first_block, len(firsts), postings.freqs.itemsize])
+            fields.append([name, first_block, len(firsts), postings.freq_bytes])
         header = json.dumps({"rows": len(segment), "fields": fields}).encode() + b"\n"
         # Random, so that an id names the same content in every process and every version.
         id = random_id()

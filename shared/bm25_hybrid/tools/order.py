@@ -88,9 +88,7 @@ def _chains(group: list[_Placed]) -> list[list[_Placed]]:
 
 def _page(metadata: dict[str, Any]) -> tuple[Any, ...]:
     """Sorts iv before 2, 2 before 10, and 10 before A-1. Empty without a page."""
-    if (number := _number(metadata, ["page", "page_number"])) is not None:
-        return 1, number
-    if (number := _number(metadata, ["page_label"])) is not None:
+    if (number := _number(metadata, ["page", "page_number", "page_label"])) is not None:
         return 1, number
     label = str(metadata.get("page_label") or metadata.get("page") or "").strip().lower()
     if not label:
