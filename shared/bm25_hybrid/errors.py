@@ -30,3 +30,7 @@ class PartialWriteError(ClusterError):
 
     failed: dict[str, str]
     """The reason for each, by id."""
+
+
+class IndexReplacedError(ClusterError):
+    """The index that a search began on was replaced before it ended, so the search starts again."""
