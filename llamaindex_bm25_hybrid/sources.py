@@ -104,13 +104,14 @@ class IndexSource(VectorSource):
         )
 
     def _needs_embedding(self, bundle: QueryBundle) -> bool:
-        # A subclass may embed in a way of its own.
-        is_plain = type(self._retriever) is VectorIndexRetriever
+        """Whether the retriever would embed this query in the usual way."""
+        retriever = self._retriever
         return bool(
-            is_plain
+            type(retriever) is VectorIndexRetriever  # A subclass may have a way of its own.
             and bundle.embedding is None
             and bundle.embedding_strs
-            and self._retriever._needs_embedding()
+            and retriever._vector_store.is_embedding_query
+            and retriever._vector_store_query_mode not in ("text_search", "sparse")
         )
 
     def _widened(self, query: VectorQuery) -> VectorIndexRetriever:

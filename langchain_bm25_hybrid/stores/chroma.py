@@ -48,7 +48,8 @@ class ChromaSource(StoreSource):
                 yield self.passage(Document(text, id=id, metadata=metadata or {}))
 
     def supported(self, condition: Condition) -> Filter | None:
-        return pushdown.portable(condition, extras=("bool", "$contains"))
+        extras = ("bool", "$contains") if _can_search_lists() else ("bool",)
+        return pushdown.portable(condition, extras)
 
     def native_filter(self, filter: Filter) -> Any:
         return chroma_where(filter)
@@ -69,3 +70,14 @@ class ChromaSource(StoreSource):
                 for each, gone in zip(passages, stale, strict=True)
             ]
         )
+
+
+def _can_search_lists() -> bool:
+    """Whether the installed chromadb takes `$contains` on metadata, which 1.3.5 does not."""
+    from chromadb.api.types import validate_where
+
+    try:
+        validate_where(chroma_where(Condition("key", "$contains", "value")))
+    except ValueError:
+        return False
+    return True
