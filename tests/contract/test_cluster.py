@@ -248,6 +248,25 @@ async def test_the_vector_side_answers_while_the_cluster_is_down(cluster, proxy,
     assert retriever.search("退货率").status.bm25 == "matched"
 
 
+@pytest.mark.parametrize("on_failure", [False, True])
+@pytest.mark.parametrize("nodes", [None, (200, {"nodes": {}})], ids=["dead", "no nodes"])
+def test_a_client_that_sniffs_falls_back_too(cluster, proxy, on_failure, nodes):
+    def alive(path, body, forward):
+        node = {"http": {"publish_address": proxy.url.removeprefix("http://")}}
+        return (200, {"nodes": {"only": node}}) if "_nodes" in path else forward(body)
+
+    proxy.intercept = alive
+    sniffing = {"sniffer_timeout": 1e-6, "sniff_timeout": 5, "sniff_on_connection_fail": on_failure}
+    index = cluster(proxy.client(sniff_on_start=True, **sniffing))
+    retriever = backend("langchain/memory", filler(3)).hybrid(index=index)
+    proxy.intercept = lambda path, *_: nodes if "_nodes" in path else None
+    assert retriever.search("note").status.bm25 == "unavailable"
+    with pytest.raises(ClusterUnavailableError, match="sniff"):
+        len(index)
+    proxy.intercept = alive
+    assert retriever.search("note").status.bm25 == "matched"
+
+
 def test_a_hung_cluster_meets_the_deadline(cluster, proxy):
     store, released = backend("langchain/memory", filler(5)), threading.Event()
     store.hybrid(index=cluster())

@@ -5,10 +5,11 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from .. import checks
 from ..analyzer import Analyzer
+from ..errors import IndexReplacedError
 from ..filters import Filter, FilterSpec, parse_filter
 from ..passage import Passage, copy_value
 from ..results import SearchResult
@@ -22,6 +23,10 @@ from .versions import Versioned, Versions
 if TYPE_CHECKING:
     from ..explain.report import Explanation
     from .index import Index
+
+T = TypeVar("T")
+
+_RESTARTS = 3
 
 
 class KeywordIndex(Versions):
@@ -124,8 +129,12 @@ class KeywordIndex(Versions):
     ) -> SearchResult:
         """The best `k` passages that match; none if the best is weaker than `min_strength`."""
         parsed = parse_filter(filter)
-        with self.matching(query, parsed, checks.count("k", k)) as matches:
-            return keyword_result(matches, k, min_strength)
+
+        def search() -> SearchResult:
+            with self.matching(query, parsed, checks.count("k", k)) as matches:
+                return keyword_result(matches, k, min_strength)
+
+        return restarting(search)
 
     def explain(
         self,
@@ -140,10 +149,14 @@ class KeywordIndex(Versions):
         from ..explain.build import Searched, explain
 
         parsed = parse_filter(filter)
-        with self.matching(query, parsed, checks.count("k", k)) as matches:
-            result = keyword_result(matches, k, min_strength)
-            passage = None if expected is None else matches.indexed(*checks.ids([expected]))
-            return explain(query, Searched(result, matches, result, parsed), expected, passage)
+
+        def search() -> "Explanation":
+            with self.matching(query, parsed, checks.count("k", k)) as matches:
+                result = keyword_result(matches, k, min_strength)
+                passage = None if expected is None else matches.indexed(*checks.ids([expected]))
+                return explain(query, Searched(result, matches, result, parsed), expected, passage)
+
+        return restarting(search)
 
     def _viewed(self, stored: Settings) -> Settings:
         if not self._overrides:
@@ -186,6 +199,16 @@ class KeywordIndex(Versions):
         index = copy.copy(self)
         index._storage, index._overrides = storage, {}
         return index
+
+
+def restarting(read: Callable[[], T]) -> T:
+    """The result of `read`, which starts again if the index is replaced under it."""
+    for _ in range(_RESTARTS):
+        try:
+            return read()
+        except IndexReplacedError:
+            continue
+    return read()
 
 
 def copies(passages: Iterable[Passage]) -> Iterator[Passage]:

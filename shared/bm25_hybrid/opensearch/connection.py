@@ -9,18 +9,20 @@ from typing import Any
 
 from opensearchpy import OpenSearch, exceptions
 
-from ..errors import ClusterError, ClusterUnavailableError
+from ..errors import ClusterError, ClusterUnavailableError, IndexReplacedError
 
 Json = dict[str, Any]
 
 _SEARCHES_A_REQUEST = 100
 _PAGE = 1000
+_TRIES = 3
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 
 
 class RefusedError(ClusterError):
     """The cluster answered, with an error of this `kind`."""
 
+    status = 0
     kind = ""
 
 
@@ -61,13 +63,13 @@ class Connection:
     def search(self, index: str, body: Json, **params: str) -> Json:
         # By default, OpenSearch answers 200 with whatever shards it could reach.
         params["allow_partial_search_results"] = "false"
-        return self.read("POST", f"/{index}/_search", body, **self._copies | params)
+        return self._search(index, "_search", body, self._copies | params)
 
     def searches(self, index: str, bodies: Sequence[Json]) -> Iterator[Json]:
         for start in range(0, len(bodies), _SEARCHES_A_REQUEST):
             batch = bodies[start : start + _SEARCHES_A_REQUEST]
             lines = "".join(f"{json.dumps(self._copies)}\n{json.dumps(body)}\n" for body in batch)
-            yield from self.read("POST", f"/{index}/_msearch", lines)["responses"]
+            yield from self._search(index, "_msearch", lines, {})["responses"]
 
     def scan(self, index: str, query: Json, fields: list[str]) -> Iterator[Json]:
         """Every match's fields. `from` would stop at 10,000, and a scroll dies with its node."""
@@ -79,18 +81,36 @@ class Connection:
                 return
             body["search_after"] = hits[-1]["sort"]
 
+    def _search(self, index: str, endpoint: str, body: Json | str, params: Json) -> Json:
+        """The answer to a search, or IndexReplacedError if `index` is gone.
+
+        An index can be deleted between the steps of one request. Through an alias, asking again
+        reaches the index that replaced it.
+        """
+        for _ in range(_TRIES):
+            try:
+                return self.read("POST", f"/{index}/{endpoint}", body, **params)
+            except RefusedError as error:
+                if error.status != 404:
+                    raise
+                refusal = error
+        raise IndexReplacedError(
+            f"{index} was replaced or deleted while it was being read. Repeat the call."
+        ) from refusal
+
     def _request(
         self, method: str, path: str, body: Json | str | None, params: Json, seconds: float
     ) -> Json:
         last: ClusterError
-        for number, _ in enumerate(attempts(seconds)):
+        for number, _ in enumerate(attempts(seconds), 1):
             try:
                 return self._once(method, path, body, params | {"request_timeout": seconds})
             except _BusyError as error:
                 last = error
             except _PartialError as error:
                 last = error
-                if number >= 2:  # A replica takes over from a lost node at once, or there is none.
+                # A replica takes over from a lost node at once, or there is none.
+                if number >= _TRIES:
                     break
         raise last
 
@@ -111,8 +131,13 @@ class Connection:
                 "and the client's hosts."
             ) from error
         except exceptions.TransportError as error:
+            if not isinstance(error.status_code, int):  # The client's own failure to sniff.
+                raise _PartialError(
+                    "The client could not sniff OpenSearch's nodes. Check that it is running, and "
+                    "the client's hosts and sniff_timeout."
+                ) from error
             info = error.info.get("error") if isinstance(error.info, dict) else None
-            raise _failure(int(error.status_code), info) from error
+            raise _failure(error.status_code, info) from error
         except exceptions.SerializationError as error:
             raise ClusterUnavailableError(
                 "The answer is not OpenSearch's. Check the client's hosts, and any proxy."
@@ -146,5 +171,5 @@ def _failure(status: int, error: object) -> ClusterError:
         return _PartialError(f"OpenSearch could not answer ({what}). Check the cluster's health.")
     remedy = " Check the client's http_auth, and that user's permissions." * (status in (401, 403))
     refused = RefusedError(f"OpenSearch refused the request ({what}).{remedy}")
-    refused.kind = detail.get("type", "")
+    refused.status, refused.kind = status, detail.get("type", "")
     return refused

@@ -15,7 +15,7 @@ from opensearchpy import OpenSearch
 from .. import checks
 from ..errors import ClusterError, ClusterUnavailableError
 from ..filters import Filter, FilterSpec, parse_scope
-from ..keyword.base import KeywordIndex, copies
+from ..keyword.base import KeywordIndex, copies, restarting
 from ..keyword.index import Index
 from ..keyword.matches import Matches
 from ..keyword.segment import batches, checksum
@@ -25,12 +25,12 @@ from ..progress import progress
 from ..storage.tables import encoded
 from ..vector.deadline import Threads
 from .catalog import Shelf
-from .connection import Connection, Json, RefusedError
+from .connection import Connection, Json
 from .documents import id_in
 from .facts import EVERYTHING
 from .matches import ClusterMatches
 from .reader import ClusterReader, by_id, passages, totals
-from .storage import NOT_FOUND, ClusterStorage, State
+from .storage import ClusterStorage, State
 from .writing import Writer, writing
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,99}")
@@ -227,13 +227,7 @@ class OpenSearchIndex(KeywordIndex):
         self, query: str, filter: Filter | None, count: int
     ) -> Callable[[], Matches]:
         def match() -> Matches:
-            try:
-                return ClusterMatches(query, self._read(), filter, count)
-            except RefusedError as error:
-                if error.kind != NOT_FOUND:
-                    raise
-            # A re-index replaced the index in the middle of this search.
-            return ClusterMatches(query, self._read(), filter, count)
+            return restarting(lambda: ClusterMatches(query, self._read(), filter, count))
 
         def result() -> Matches:
             try:

@@ -91,6 +91,7 @@ def writing(connection: Connection, state: Callable[[], State]) -> Iterator[Writ
         with suppress(ClusterError):
             connection.read("POST", f"/{state().index}/_refresh")
         raise
-    connection.write("POST", f"/{state().index}/_refresh")
+    # If the index has just been replaced, what replaced it is refreshed already.
+    connection.write("POST", f"/{state().index}/_refresh", ignore_unavailable="true")
     if writer.failed:
         raise writer.error()
