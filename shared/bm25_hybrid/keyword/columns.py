@@ -32,6 +32,8 @@ class _Column:
         self._masks: dict[Condition, Mask] = {}
         self.unread = np.flatnonzero(self._codes < 0)
         """Rows that had left the file by then, though an older snapshot may still have them."""
+        self.excused: Mask | None = None
+        """The pinned rows that it was read for, so that reading again would find no more."""
 
     def lacks(self, live: Mask) -> bool:
         return bool(len(self.unread) and live[self.unread].any())
@@ -57,19 +59,25 @@ class Columns:
     def __reduce__(self) -> tuple[Any, ...]:
         return Columns, (self._rows,)
 
-    def mask(self, filter: Filter, live: Mask) -> Mask:
-        """Which rows the filter admits. The array is shared, so it must not be changed."""
+    def mask(self, filter: Filter, live: Mask, may_lack: bool = False) -> Mask:
+        """Which rows the filter admits. The array is shared, so it must not be changed.
+
+        A live row without metadata is an error, or with `may_lack` is not admitted.
+        """
         if isinstance(filter, Condition):
             column = self._columns.get(filter.key)
-            if column is None or column.lacks(live):
+            if column is None or (column.lacks(live) and not (may_lack and column.excused is live)):
                 column = _remember(self._columns, filter.key, _Column(filter.key, self._rows))
-                if column.lacks(live):
+                if may_lack:
+                    column.excused = live
+                elif column.lacks(live):
                     raise MissingRowError
             return column.mask(filter)
         is_all = isinstance(filter, All)
         mask = np.full(len(live), is_all)
         for part in filter.parts:
-            (np.logical_and if is_all else np.logical_or)(mask, self.mask(part, live), out=mask)
+            admitted = self.mask(part, live, may_lack)
+            (np.logical_and if is_all else np.logical_or)(mask, admitted, out=mask)
         return mask
 
 

@@ -22,6 +22,8 @@ class Part(NamedTuple):
     live: Mask
     size: int
     """How many rows are live."""
+    is_pinned: bool = False
+    """Then a file may lack some of its passages: release 0.1.0 did not keep the removed ones."""
 
     @classmethod
     def of(cls, segment: AnySegment) -> "Part":
@@ -95,7 +97,11 @@ class Snapshot(ABC):
         return lengths, total
 
     def mask(self, filter: Filter) -> Mask:
-        return _joined([part.segment.columns.mask(filter, part.live) for part in self.parts], bool)
+        """Which rows the filter admits. What it says of a deleted row means nothing."""
+        masks = [
+            part.segment.columns.mask(filter, part.live, part.is_pinned) for part in self.parts
+        ]
+        return _joined(masks, bool)
 
     def without(self, rows: Sequence[int]) -> list[Part]:
         live = self.live().copy()

@@ -41,7 +41,8 @@ class Editor:
         self.snapshot = self.snapshot.but(settings=settings)
 
     def pin(self, pinned: bool) -> None:
-        self.snapshot = self.snapshot.but(pinned=self.snapshot.parts if pinned else None)
+        parts = [part._replace(is_pinned=True) for part in self.snapshot.parts]
+        self.snapshot = self.snapshot.but(pinned=parts if pinned else None)
 
     def reindex(self, settings: Settings) -> None:
         old, settings, parts = self.snapshot, settings.for_new_terms(), []
@@ -52,9 +53,8 @@ class Editor:
                 segment.items = old.items(rows)
                 parts.append(self._store(Part.of(segment)))
         # Pinned statistics count the old terms, so they are pinned again from here.
-        self.snapshot = old.but(
-            parts=parts, settings=settings, pinned=None if old.pinned is None else parts
-        )
+        self.snapshot = old.but(parts=parts, settings=settings)
+        self.pin(old.pinned is not None)
 
     def _set_parts(self, parts: list[Part]) -> None:
         self.snapshot = self.snapshot.but(parts=list(map(self._store, merged(parts))))

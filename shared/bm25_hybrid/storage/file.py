@@ -149,9 +149,11 @@ class FileStorage(Storage):
             for segment in snapshot.segments().values():
                 for postings in segment.postings.values():
                     self._tables.blocks(postings.blocks)
-            rows = snapshot.live_rows()
-            for start in range(0, len(rows), 10_000):
-                snapshot.passages(rows[start : start + 10_000])
+            for part in (*snapshot.parts, *(snapshot.pinned or ())):
+                nums = part.segment.items[part.live].tolist()
+                read = self._tables.held if part.is_pinned else self._tables.passages
+                for start in range(0, len(nums), 10_000):
+                    read(nums[start : start + 10_000])
 
     @property
     def _folder(self) -> Path:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -81,7 +82,7 @@ class FileSegment:
 
 
 class _Metadata:
-    """Each row's metadata; None for a row that has been deleted."""
+    """Each row's metadata; None for a row that has left the file."""
 
     def __init__(self, nums: Any, tables: Tables) -> None:
         self._nums = nums
@@ -89,5 +90,8 @@ class _Metadata:
 
     def __iter__(self) -> Iterator[dict[str, Any] | None]:
         nums = self._nums.tolist()
-        stored = {num: metadata for num, _, metadata, _ in self._tables.records(nums[0], nums[-1])}
+        records = chain(
+            self._tables.records(nums[0], nums[-1]), self._tables.records(-nums[-1], -nums[0])
+        )
+        stored = {abs(num): metadata for num, _, metadata, _ in records}
         return (codec.decode(stored[num]) if num in stored else None for num in nums)

@@ -87,7 +87,9 @@ def read_state(
         settings = known.settings
     else:
         settings = read_settings(_document(tables, "SELECT data FROM settings"))
-    pinned = None if manifest["pinned"] is None else parts(manifest["pinned"])
+    pinned = manifest["pinned"] and [
+        part._replace(is_pinned=True) for part in parts(manifest["pinned"])
+    ]
     snapshot = FileSnapshot(parts(manifest["parts"]), settings, pinned)
     snapshot.tables, snapshot.token = tables, rows[0][0]
     snapshot.settings_token, snapshot.next_num = manifest["settings"], manifest["next"]
@@ -138,6 +140,10 @@ class FileEditor(Editor):
         for id in self._stored.keys() - self.snapshot.segments().keys():
             self._stored.pop(id).delete()
 
+    def pin(self, pinned: bool) -> None:
+        self._tables.remove_retired()
+        super().pin(pinned)
+
     def _set_parts(self, parts: list[Part]) -> None:
         super()._set_parts(parts)
         self.drop_unused()
@@ -150,7 +156,11 @@ class FileEditor(Editor):
         return list(range(first, self.snapshot.next_num))
 
     def _forget(self, rows: list[int]) -> None:
-        self._tables.remove_passages(list(map(int, self.snapshot.items(rows))))
+        nums = list(map(int, self.snapshot.items(rows)))
+        # Numbers only rise, so a live passage is pinned unless it came after all that are.
+        last = max((part.segment.items[-1] for part in self.snapshot.pinned or ()), default=0)
+        self._tables.retire_passages([num for num in nums if num <= last])
+        self._tables.remove_passages([num for num in nums if num > last])
 
     def _store(self, part: Part) -> Part:
         if not isinstance(part.segment, Segment):

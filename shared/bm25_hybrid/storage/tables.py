@@ -1,4 +1,8 @@
-"""The rows of the file: passages and blocks, each checked as it is read."""
+"""The rows of the file: passages and blocks, each checked as it is read.
+
+A passage that is removed while pinned statistics count it is retired: its number is negated and
+its id is given a prefix, so that only a reader of the pinned rows finds it. Its text stays put.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -11,6 +15,9 @@ from .schema import checked
 
 # Few distinct statements, so that SQLite's cache of prepared ones holds them all.
 _BATCHES = (1, 2, 5, 10, 16, 24, 50, 128, 512)
+# No id starts with this byte, which UTF-8 never uses. The passage's number follows it.
+_RETIRED = b"\xff"
+_RETIRED_PREFIX_BYTES = 9
 
 
 def encoded(passage: Passage) -> tuple[bytes, bytes | None]:
@@ -85,25 +92,49 @@ class Tables:
             found[id] = num
         return list(map(found.get, keys))
 
+    def retire_passages(self, nums: Sequence[int]) -> None:
+        retired = []
+        for num, id, *rest, checksum in self.select("SELECT * FROM passages WHERE num IN", nums):
+            self._check(checksum, num, id, *rest)
+            record = -num, _RETIRED + num.to_bytes(8, "little") + id, *rest
+            retired.append((*record, _checksum(*record)))
+        self.select("DELETE FROM passages WHERE num IN", nums)
+        self.insert("passages", retired, 5)
+
+    def remove_retired(self) -> None:
+        self.execute("DELETE FROM texts WHERE num IN (SELECT -num FROM passages WHERE num < 0)")
+        self.execute("DELETE FROM passages WHERE num < 0")
+
     def passages(self, nums: Sequence[int]) -> list[Passage]:
-        found = {}
-        for num, id, metadata, sha, checksum, text, origin, text_checksum in self.select(
-            "SELECT num, id, metadata, digest, passages.checksum, text, origin, texts.checksum "
-            "FROM passages JOIN texts USING (num) WHERE num IN",
-            nums,
-        ):
-            self._check(checksum, num, id, metadata, sha)
-            self._check(text_checksum, num, text, origin or b"")
-            found[num] = Passage(
-                codec.to_text(id),
-                codec.to_text(text),
-                codec.decode(metadata),
-                origin=origin and codec.decode(origin),
-            )
+        found = self.held(nums)
         try:
             return [found[num] for num in nums]
         except KeyError:
             raise damaged(self.path, "a passage is missing") from None
+
+    def held(self, nums: Sequence[int]) -> dict[int, Passage]:
+        """Those of these passages that the file still holds, live or retired, by number."""
+        found = self._read(nums)
+        if len(found) < len(nums):
+            found |= self._read([-num for num in nums if num not in found])
+        return found
+
+    def _read(self, nums: Sequence[int]) -> dict[int, Passage]:
+        found = {}
+        for num, id, metadata, sha, checksum, text, origin, text_checksum in self.select(
+            "SELECT p.num, id, metadata, digest, p.checksum, text, origin, t.checksum "
+            "FROM passages p LEFT JOIN texts t ON t.num = abs(p.num) WHERE p.num IN",
+            nums,
+        ):
+            self._check(checksum, num, id, metadata, sha)
+            self._check(text_checksum, abs(num), text, origin or b"")
+            found[abs(num)] = Passage(
+                codec.to_text(id if num > 0 else id[_RETIRED_PREFIX_BYTES:]),
+                codec.to_text(text),
+                codec.decode(metadata),
+                origin=origin and codec.decode(origin),
+            )
+        return found
 
     def records(self, first: int, last: int) -> Iterator[tuple[int, bytes, bytes, bytes]]:
         """The number, id, metadata and digest of each passage in a range, undecoded."""
