@@ -58,7 +58,7 @@ def test_a_scope_shows_no_trace_of_what_is_outside(store):
     )
     assert json.dumps(outside).replace(uid("secret"), uid("nothing")) == json.dumps(unknown)
     assert outside["missing"] == ["takeover"]
-    assert {word["doc_count"] for hit in outside["hits"] for word in hit["words"]} == {None}
+    assert {word["doc_count"] for hit in outside["hits"] for word in hit["words"]} == {2}
     assert (
         scoped.explain("华东区", uid("second"), filter={"kind": "faq"}).expected.reason
         == "filtered out"

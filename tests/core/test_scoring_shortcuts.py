@@ -76,16 +76,13 @@ def test_the_top_is_that_of_scoring_every_passage(tmp_path, monkeypatch, name, i
         index.upsert(passages[start:stop])
     index.delete(each.id for each in passages[::11])
     del passages[::11]
-    score = slow_scorer(passages, **SETTINGS[name])
+    corpora = {None: passages, 2: [each for each in passages if each.metadata["third"] == 2]}
+    scorers = {third: slow_scorer(own, **SETTINGS[name]) for third, own in corpora.items()}
 
     for _ in range(30):
         query = list(dict.fromkeys(f"{words(rng, 8)} {rng.choice(WORDS)}".split()))
         k, third = rng.choice([1, 5, 50]), rng.choice([None, 2])
-        expected = {
-            each.id: score(each, query)
-            for each in passages
-            if third in (None, each.metadata["third"])
-        }
+        expected = {each.id: scorers[third](each, query) for each in corpora[third]}
         hits = index.search(" ".join(query), k, filter=third and {"third": third})
         best = sorted(filter(None, expected.values()), reverse=True)[:k]
         assert [hit.score for hit in hits] == pytest.approx(best, rel=1e-4)

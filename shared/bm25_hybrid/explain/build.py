@@ -46,7 +46,7 @@ def _explain_hit(hit: Hit, searched: Searched) -> HitExplanation:
     boost = 1.0
     words: list[WordScore] = []
     if hit.id in searched.matches.scores([hit.id]):
-        boost, words = word_scores(searched.matches, hit.id, with_counts=searched.filter is None)
+        boost, words = word_scores(searched.matches, hit.id)
     return HitExplanation(
         hit.id, hit.passage.text, hit.score, **hit.sides(), boost=boost, words=words
     )

@@ -30,8 +30,8 @@ class WordScore:
     """How often the passage holds it whole; 0 where only parts match."""
     idf: float
     """For a word of several terms, their weighted mean."""
-    doc_count: int | None
-    """How many passages hold it. None under a filter, as the count would tell of hidden ones."""
+    doc_count: int
+    """How many of the passages that the filter admits hold it."""
     spans: list[Span]
     """Offsets into the passage's original text."""
     field_spans: dict[str, list[Span]]

@@ -18,7 +18,7 @@ from .spans import Span, merged
 Places = Mapping[int, list[tuple[str | None, Span]]]
 
 
-def word_scores(matches: Matches, id: str, with_counts: bool) -> tuple[float, list[WordScore]]:
+def word_scores(matches: Matches, id: str) -> tuple[float, list[WordScore]]:
     """The passage's metadata boost, and the score of each word that has one."""
     layer, row = matches.locate([id])[id]
     boost = 1.0 if layer.reader.boosts is None else float(layer.reader.boosts[row])
@@ -56,7 +56,7 @@ def word_scores(matches: Matches, id: str, with_counts: bool) -> tuple[float, li
                 idf=member.level
                 * sum(gain for _, gain in own_pairs)
                 / sum(term.weight for term, _ in own_pairs),
-                doc_count=plan.holders[member.start].size if with_counts else None,
+                doc_count=plan.holders[member.start].size,
                 spans=spans.pop(None, []),
                 field_spans={name: each for name, each in spans.items() if name is not None},
             )

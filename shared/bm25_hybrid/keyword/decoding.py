@@ -39,14 +39,8 @@ class Decoder:
             for part, base in zip(snapshot.parts, snapshot.bases, strict=True)
             if name in part.segment.postings
         ]
-        may_be_dense = scoring.idf == "lucene" and snapshot.size > 1000
-        self.layout = Layout(
-            np.dtype(np.uint16 if snapshot.width <= 1 << 16 else np.uint32),
-            _whole_type(self.sources) or np.dtype(scoring.score_type),
-            snapshot.width,
-            # By live rows, so that sums are made in the same order as in a fresh build.
-            snapshot.size // 7 if may_be_dense else snapshot.width,
-        )
+        freq_type = _whole_type(self.sources) or np.dtype(scoring.score_type)
+        self.layout = Layout.of(snapshot.width, snapshot.size, freq_type, scoring)
         self._live = snapshot.live() if snapshot.size < snapshot.width else None
         is_whole = len(snapshot.parts) == 1 and self._live is None
         self._is_as_stored = is_whole and [each.field for each in self.sources] == [None]

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..query.model import Forms
+from .bm25 import Scoring
 from .postings import Mask
 
 RowNumbers = NDArray[Any]
@@ -23,6 +24,18 @@ class Layout(NamedTuple):
     width: int
     dense_above: int
     """A term with more holders is kept by row, since adding whole arrays is then faster."""
+
+    @classmethod
+    def of(cls, width: int, size: int, freq_type: np.dtype[Any], scoring: Scoring) -> "Layout":
+        """The layout for `width` rows, of which `size` are live."""
+        may_be_dense = scoring.idf == "lucene" and size > 1000
+        return cls(
+            np.dtype(np.uint16 if width <= 1 << 16 else np.uint32),
+            freq_type,
+            width,
+            # By live rows, so that sums are made in the same order as in a fresh build.
+            size // 7 if may_be_dense else width,
+        )
 
 
 class Holders:

@@ -18,6 +18,7 @@ from ..storage.base import Storage
 from ..storage.memory import MemoryStorage
 from ..storage.opening import open_file
 from .base import KeywordIndex, copies
+from .filtered import Readers
 from .matches import Matches
 from .reader import Reader
 from .segment import MOST_SEGMENT_ROWS, MOST_SEGMENT_UNITS, Segment, batches, checksum
@@ -79,7 +80,7 @@ class Index(KeywordIndex):
         else:
             self._storage = open_file(path, options, reindex, read_only)
         self._overrides: dict[str, Any] = {}
-        self._reader: Reader | None = None
+        self._readers: Readers | None = None
 
     @property
     def settings(self) -> Settings:
@@ -102,7 +103,7 @@ class Index(KeywordIndex):
         return f"<Index of {len(self)} passages>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_reader": None}
+        return vars(self) | {"_readers": None}
 
     def close(self) -> None:
         """Let go of the file. Nothing is lost without this, and a later call opens it again."""
@@ -170,22 +171,23 @@ class Index(KeywordIndex):
 
     @contextmanager
     def matching(self, query: str, filter: Filter | None, count: int) -> Iterator[Matches]:
-        with self.reading() as reader:
-            yield Matches(query, reader, filter)
+        with self.reading(filter) as reader:
+            yield Matches(query, reader)
 
     @contextmanager
-    def reading(self) -> Iterator[Reader]:
-        """The latest state, readable until the block ends."""
+    def reading(self, filter: Filter | None = None) -> Iterator[Reader]:
+        """The latest state of the passages that `filter` admits, readable until the block ends."""
         with self._storage.reading() as snapshot:
-            reader = self._reader
-            if reader is None or reader.snapshot is not snapshot:
-                is_same = reader is not None and reader.snapshot.settings is snapshot.settings
-                own = reader.settings if reader and is_same else self._viewed(snapshot.settings)
+            readers = self._readers
+            if readers is None or readers.whole.snapshot is not snapshot:
+                last = readers.whole if readers else None
+                is_same = last is not None and last.snapshot.settings is snapshot.settings
+                own = last.settings if last and is_same else self._viewed(snapshot.settings)
                 usual = self._storage.usual_cache_bytes(snapshot.size)
                 usual = min(max(usual, _LEAST_CACHE_BYTES), _MOST_CACHE_BYTES)
                 room = usual if self._cache_mb is None else self._cache_mb * 2**20
-                reader = self._reader = Reader(snapshot, own, cache_bytes=room)
-            yield reader
+                readers = self._readers = Readers(Reader(snapshot, own, cache_bytes=room), room)
+            yield readers.within(filter)
 
     def configure(self, **options: Any) -> None:
         """Change settings that need no re-index, for everyone who uses this index or its file."""

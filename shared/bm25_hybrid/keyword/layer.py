@@ -19,14 +19,13 @@ _STRONG = Evidence.STRONG
 class Layer:
     """It remembers the ids and passages that it has read, which so outlast a file's transaction."""
 
-    def __init__(
-        self, reader: Reader, plan: Plan, holders: list[Holders], visible: Mask | None
-    ) -> None:
+    def __init__(self, reader: Reader, plan: Plan, holders: list[Holders]) -> None:
         """`holders` are those of the plan's terms among this reader's rows."""
         self.reader = reader
         self.holders = holders
-        self.visible = visible
-        self.sums = Sums(reader, plan, holders, visible)
+        self.visible: Mask | None = None
+        """The rows that have not been hidden; None until one is."""
+        self.sums = Sums(reader, plan, holders)
         self._plan = plan
         self._rows: dict[str, int | None] = {}
         self._passages: dict[int, Passage] = {}
@@ -52,7 +51,7 @@ class Layer:
         """The rows of those ids that it has, visible or not."""
         ids = list(ids)
         if unknown := [id for id in ids if id not in self._rows]:
-            self._rows.update(zip(unknown, self.reader.snapshot.rows(unknown), strict=True))
+            self._rows.update(zip(unknown, self.reader.rows(unknown), strict=True))
         return {id: row for id in ids if (row := self._rows[id]) is not None}
 
     def shown(self, ids: Iterable[str]) -> dict[str, int]:
@@ -62,12 +61,12 @@ class Layer:
 
     def passages(self, rows: list[int]) -> list[Passage]:
         if unknown := [row for row in rows if row not in self._passages]:
-            for row, passage in zip(unknown, self.reader.snapshot.passages(unknown), strict=True):
+            for row, passage in zip(unknown, self.reader.passages(unknown), strict=True):
                 self._passages[row], self._rows[passage.id] = passage, row
         return [self._passages[row] for row in rows]
 
     def hide(self, rows: list[int]) -> None:
-        width = self.reader.snapshot.width
+        width = self.reader.layout.width
         visible = np.ones(width, bool) if self.visible is None else self.visible.copy()
         visible[rows] = False
         self.sums.hide(rows)

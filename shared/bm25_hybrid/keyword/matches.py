@@ -5,7 +5,6 @@ from itertools import compress
 
 import numpy as np
 
-from ..filters import Filter
 from ..passage import Passage
 from ..query.model import LIGHT
 from ..storage.memory import MemorySnapshot
@@ -19,14 +18,16 @@ from .weighting import Plan
 
 
 class Matches:
-    def __init__(self, text: str, reader: Reader, filter: Filter | None) -> None:
+    def __init__(self, text: str, reader: Reader) -> None:
         self.analyzer = reader.settings.analyzer
         self.query = self.analyzer.parse(text)
         self.plan = Plan(self.query, reader)
         self.size = reader.snapshot.size
-        """How many passages the index has."""
-        visible = None if filter is None else reader.snapshot.mask(filter)
-        self._layers = [Layer(reader, self.plan, self.plan.holders, visible)]
+        """How many passages the whole index has."""
+        self.admitted = reader.live_count
+        """How many of them the filter admits."""
+        self._layers = [Layer(reader, self.plan, self.plan.holders)]
+        self._indexed: dict[str, Passage | None] = {}
 
     @property
     def corpus(self) -> Layer:
@@ -34,8 +35,13 @@ class Matches:
         return self._layers[0]
 
     def indexed(self, id: str) -> Passage | None:
-        """The passage as the index has it, visible or not."""
-        return next(iter(self.corpus.passages(list(self.corpus.rows([id]).values()))), None)
+        """The passage as the index has it, admitted or not. It outlasts a file's transaction."""
+        if id not in self._indexed:
+            snapshot = self.corpus.reader.snapshot
+            (row,) = snapshot.rows([id])
+            self._indexed[id] = None if row is None else snapshot.passages([row])[0]
+            self.corpus.passages(list(self.corpus.rows([id]).values()))
+        return self._indexed[id]
 
     def locate(self, ids: Collection[str]) -> dict[str, tuple[Layer, int]]:
         return {id: (layer, row) for layer in self._layers for id, row in layer.shown(ids).items()}
@@ -79,7 +85,7 @@ class Matches:
         checksums: list[int] = []
         for layer in self._layers if self.is_real() else ():
             rows, own_scores, own_checksums = layer.best(count)
-            passages += layer.passages(rows) if remember else layer.reader.snapshot.passages(rows)
+            passages += layer.passages(rows) if remember else layer.reader.passages(rows)
             scores += own_scores
             checksums += own_checksums
         if len(self._layers) > 1 or len(set(checksums)) < len(checksums):
@@ -137,7 +143,7 @@ def reader_of(passages: list[Passage], settings: Settings, average: float | None
 def layer_of(passages: list[Passage], plan: Plan, settings: Settings, average: float) -> Layer:
     """A few passages, scored as if the plan's corpus held them."""
     reader = reader_of(passages, settings, average)
-    return Layer(reader, plan, reader.find(plan.terms), None)
+    return Layer(reader, plan, reader.find(plan.terms))
 
 
 def _scores_alike(held: Passage | None, passage: Passage, scoring: Scoring) -> bool:

@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 from functools import cached_property
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..passage import Passage
 from ..query.model import Term
 from . import bm25
 from .bm25 import Scores
 from .cache import Cache
 from .decoding import Decoder
-from .holders import Holders, any_of
+from .holders import Holders, Layout, any_of
+from .postings import Mask
 from .scorer import Scorer
 from .settings import Settings
 from .snapshot import Snapshot
@@ -38,24 +41,45 @@ class Reader:
         self.snapshot = snapshot
         self.settings = settings
         self.scoring = scoring = settings.scoring
-        self._pinned: Reader | None = None
-        if snapshot.pinned:
-            self._pinned = Reader(snapshot.but(parts=snapshot.pinned, pinned=None), settings)
-            average = self._pinned.average
-        self.size: int = (self._pinned or self).snapshot.size
-        """How many passages the statistics count."""
         self.weights: dict[str | None, float] = {None: 1.0}
         """The fields that count."""
         self.weights |= {name: weight for name, weight in scoring.fields if weight}
-        lengths, total = snapshot.lengths(self.weights)
-        self.average: float = average or total / max(snapshot.size, 1)
         self._decoder = Decoder(snapshot, self.weights, scoring)
-        self.layout = self._decoder.layout
-        self._absent = Holders.none(self.layout)
-        for_holders = min(cache_bytes, max(_HOLDER_BYTES_A_PASSAGE * snapshot.size, 8 << 20))
+        lengths, total = snapshot.lengths(self.weights)
+        pinned = None
+        if snapshot.pinned:
+            pinned = Reader(snapshot.but(parts=snapshot.pinned, pinned=None), settings)
+        average = average or total / max(snapshot.size, 1)
+        self._prepare(self._decoder.layout, snapshot.size, lengths, average, pinned, cache_bytes)
+
+    def _prepare(
+        self,
+        layout: Layout,
+        live_count: int,
+        lengths: Scores,
+        average: float,
+        pinned: "Reader | None",
+        cache_bytes: float,
+    ) -> None:
+        self.layout = layout
+        self.live_count = live_count
+        """How many passages a search can find."""
+        self.pinned = pinned
+        """The reader that statistics come from, while they are pinned."""
+        self.size: int = pinned.size if pinned else live_count
+        """How many passages the statistics count."""
+        self.average: float = (pinned and pinned.average) or average
+        self._absent = Holders.none(layout)
+        for_holders = min(cache_bytes, max(_HOLDER_BYTES_A_PASSAGE * live_count, 8 << 20))
         self._holders: Cache[int, Holders] = Cache(for_holders)
-        norms = bm25.length_norms(lengths, self.average, scoring)
-        self.scorer = Scorer(norms, scoring.k1, self.layout, cache_bytes - for_holders)
+        norms = bm25.length_norms(lengths, self.average, self.scoring)
+        self.scorer = Scorer(norms, self.scoring.k1, layout, cache_bytes - for_holders)
+
+    def rows(self, ids: Sequence[str]) -> list[int | None]:
+        return self.snapshot.rows(ids)
+
+    def passages(self, rows: Sequence[int]) -> list[Passage]:
+        return self.snapshot.passages(self._in_snapshot(rows))
 
     def find(self, terms: Sequence[Term]) -> list[Holders]:
         found = list(map(self._holders.get, map(_KEY, terms)))
@@ -66,7 +90,12 @@ class Reader:
 
     @cached_property
     def checksums(self) -> NDArray[np.uint32]:
-        return self.snapshot.checksums()
+        return self._from_snapshot(self.snapshot.checksums())
+
+    @cached_property
+    def lengths(self) -> NDArray[np.float64]:
+        """Each row's length, which is kept only once a filter needs it."""
+        return self.snapshot.lengths(self.weights)[0]
 
     @cached_property
     def boosts(self) -> Scores | None:
@@ -76,7 +105,7 @@ class Reader:
         factors = np.ones(self.snapshot.width)
         for filter, factor in self.scoring.metadata_boosts:
             factors[self.snapshot.mask(filter)] *= factor
-        return factors
+        return self._from_snapshot(factors)
 
     def _read(self, terms: list[Term]) -> dict[int, Holders]:
         formed = [term for term in terms if term.forms]
@@ -88,13 +117,13 @@ class Reader:
             else:
                 new[key] = self._absent
         if new:
-            new |= self._decoder.decode(list(new))
+            new |= self._decode(list(new))
         known |= new
         for term in formed:
             holders = any_of(term.forms, known, self.layout) or self._absent
             new[term.key] = self._said(term.spelling, holders) if term.spelling else holders
-        if self._pinned:
-            counted = self._pinned.find([term._replace(spelling="") for term in terms])
+        if self.pinned:
+            counted = self.pinned.find([term._replace(spelling="") for term in terms])
             pairs = zip(map(_KEY, terms), counted, strict=True)
             new = {key: new[key].counted_as(each) for key, each in pairs}
         else:
@@ -105,7 +134,7 @@ class Reader:
 
     def _said(self, spelling: str, holders: Holders) -> Holders:
         rows = holders.rows()
-        passages = self.snapshot.passages(rows.tolist())
+        passages = self.passages(rows.tolist())
         kept = spelt_in(spelling, passages, self.weights, self.settings.analyzer.segmenter)
         said = Holders(rows[kept], holders.freqs()[kept], self.layout)
         said.count = holders.count
@@ -119,7 +148,24 @@ class Reader:
 
     @cached_property
     def _average_okapi_idf(self) -> float:
-        live, width = self.snapshot.live(), self.snapshot.width
+        return float(bm25.okapi_idf(self._doc_freqs(), self.size).mean())
+
+    # A filtered reader replaces the methods below.
+
+    def _in_snapshot(self, rows: Sequence[int]) -> Sequence[int]:
+        """The snapshot's numbers for these rows."""
+        return rows
+
+    def _from_snapshot(self, values: NDArray[Any]) -> NDArray[Any]:
+        """This reader's part of an array that has a value for each row of the snapshot."""
+        return values
+
+    def _decode(self, keys: list[int]) -> dict[int, Holders]:
+        return self._decoder.decode(keys)
+
+    def _doc_freqs(self, counted: Mask | None = None) -> NDArray[np.intp]:
+        """The document frequency of every term, among the `counted` rows or all live ones."""
+        live, width = self.snapshot.live() if counted is None else counted, self.snapshot.width
         keys, rows = [], []
         for stored, base, _, _ in self._decoder.sources:
             postings = stored.load()
@@ -129,4 +175,4 @@ class Reader:
         terms = np.unique(np.concatenate(keys), return_inverse=True)[1]
         # A term in both the title and the text of a passage counts once.
         held = np.unique(terms * width + np.concatenate(rows))
-        return float(bm25.okapi_idf(np.bincount(held // width), self.size).mean())
+        return np.bincount(held // width)

@@ -30,9 +30,7 @@ class Sums:
     added only to the rows that can still reach the top, as in Turtle and Flood's MaxScore.
     """
 
-    def __init__(
-        self, reader: Reader, plan: Plan, holders: list[Holders], visible: Mask | None
-    ) -> None:
+    def __init__(self, reader: Reader, plan: Plan, holders: list[Holders]) -> None:
         self._reader, self._plan, self._holders = reader, plan, holders
         terms, scorer = plan.terms, reader.scorer
         content: list[Weighted] = []
@@ -69,9 +67,7 @@ class Sums:
             sums += np.max([self.of_member(each) for each in (typed, *synonyms)], axis=0)
             self._match(holders[at] for at in range(typed.start, typed.stop) if terms[at].evidence)
             self._match(holders[each.start] for each in synonyms)
-        if visible is not None:
-            self.matched &= visible
-        if function or plan.groups or visible is not None:
+        if function or plan.groups:
             sums *= self.matched.view(np.uint8)
 
     def at(self, rows: RowNumbers) -> Scores:

@@ -32,6 +32,7 @@ class Pushed(NamedTuple):
 
 
 EVERYTHING = Pushed({"match_all": {}}, True)
+_NOTHING: Json = {"match_none": {}}
 
 
 def facts_of(metadata: Mapping[str, Any]) -> list[str]:
@@ -56,6 +57,21 @@ def push(filter: Filter | None) -> Pushed:
     return pushed if pushed.clauses <= MOST_CLAUSES else EVERYTHING._replace(is_exact=False)
 
 
+def certain(filter: Filter) -> Json:
+    """A query for passages that the filter surely admits, so that they need not be read."""
+    query, clauses = _certain(filter)
+    return query if clauses <= MOST_CLAUSES else _NOTHING
+
+
+def _certain(filter: Filter) -> tuple[Json, int]:
+    if (pushed := _push(filter)).is_exact:
+        return pushed.query, pushed.clauses
+    if isinstance(filter, Condition):
+        return _ordered(filter, with_close=False) or _NOTHING, pushed.clauses
+    queries, clauses = zip(*map(_certain, filter.parts), strict=True)
+    return {"bool": {"filter" if isinstance(filter, All) else "should": queries}}, sum(clauses)
+
+
 def _push(filter: Filter) -> Pushed:
     if isinstance(filter, Condition):
         return _condition(filter)
@@ -68,10 +84,20 @@ def _push(filter: Filter) -> Pushed:
                 kept.append(part)
         query: Json = {"bool": {"filter": [each.query for each in kept]}}
     else:
-        kept = parts
-        query = {"bool": {"should": [each.query for each in kept]}} if kept else {"match_none": {}}
+        kept = parts = _united(parts)
+        query = {"bool": {"should": [each.query for each in kept]}} if kept else _NOTHING
     is_exact = len(kept) == len(parts) and all(each.is_exact for each in kept)
     return Pushed(query, is_exact, max(sum(each.clauses for each in kept), 1))
+
+
+def _united(parts: list[Pushed]) -> list[Pushed]:
+    """The parts of an $or, with lists of tokens joined and repeats dropped, to save clauses."""
+    lists = [part for part in parts if part.is_exact and "terms" in part.query]
+    tokens = [token for part in lists for token in part.query["terms"]["facts"]]
+    if lists and len(tokens) <= _MOST_VALUES:
+        others = [part for part in parts if not (part.is_exact and "terms" in part.query)]
+        parts = [_any_of(tokens, False), *others]
+    return list({repr(part): part for part in parts}.values())
 
 
 def _condition(condition: Condition) -> Pushed:
@@ -83,17 +109,37 @@ def _condition(condition: Condition) -> Pushed:
         names = list(map(_name, condition.value if is_in else [condition.value]))
         if None not in names and len(names) <= _MOST_VALUES:
             return _any_of([_token(key, "is" if is_in else "has", each) for each in names], negated)
-    if operator in ORDERINGS and (place := _place(condition.value)):
-        prefix, bound = _token(key, place[0]), place[1]
-        # Inclusive, because close values may share a place.
-        low, high = (bound, "~") if operator.startswith("$g") != negated else ("", bound)
-        within = {"range": {"facts": {"gte": prefix + low, "lte": prefix + high}}}
-        if not negated:
-            return Pushed(within, False)
-        absent = _any_of([_token(key, "present")], True).query
-        return Pushed({"bool": {"should": [within, absent]}}, False, 3)
-    weaker = EVERYTHING if negated else _any_of([_token(key, "present")], False)
-    return weaker._replace(is_exact=False)
+    if query := _ordered(condition, with_close=True):
+        return Pushed(query, False, 4 if negated else 2)
+    if negated:
+        return EVERYTHING._replace(is_exact=False)
+    if operator in ("$substring", "$isubstring"):
+        text = _token(key, "text")
+        return Pushed({"range": {"facts": {"gte": text, "lte": f"{text}~"}}}, False)
+    return _any_of([_token(key, "present")], False)._replace(is_exact=False)
+
+
+def _ordered(condition: Condition, with_close: bool) -> Json | None:
+    """The query for an ordering, or None if the condition is not one that has a place.
+
+    Close values may share the bound's place, and `with_close` says whether to admit those.
+    """
+    key, operator, negated = condition.key, condition.operator, condition.negated
+    if operator not in ORDERINGS or not (place := _place(condition.value)):
+        return None
+    prefix, closed = _token(key, place[0]), "e" if with_close else ""
+    # NaN sorts beyond the infinities, and passes no ordering.
+    low, high = (_bits(-math.inf), _bits(math.inf)) if place[0] == "number" else ("", "~")
+    if operator.startswith("$g") != negated:
+        bounds = {f"gt{closed}": prefix + place[1], "lte": prefix + high}
+    else:
+        bounds = {"gte": prefix + low, f"lt{closed}": prefix + place[1]}
+    equal = _any_of([_token(key, "is", _name(condition.value))], False).query
+    options: list[Json] = [{"range": {"facts": bounds}}]
+    options += [_any_of([_token(key, "present")], True).query] if negated else []
+    if operator.endswith("e") != negated:
+        return {"bool": {"should": [*options, equal]}}
+    return {"bool": {"should": options, "must_not": equal, "minimum_should_match": 1}}
 
 
 def _any_of(tokens: list[str], negated: bool) -> Pushed:
@@ -135,11 +181,16 @@ def _place(value: Any) -> tuple[str, str] | None:
             number = math.inf if value > 0 else -math.inf
         except ValueError:
             return None
-        (bits,) = struct.unpack(">Q", struct.pack(">d", number))
-        return "number", f"{bits ^ (2**64 - 1 if bits >> 63 else 1 << 63):016x}"
+        return "number", _bits(number)
     if isinstance(value, datetime):
         is_naive = value.utcoffset() is None
         since = value - (datetime.min if is_naive else datetime.min.replace(tzinfo=UTC))
         place = f"{since.days + 1:07}{since.seconds:05}{since.microseconds:06}"
         return "local time" if is_naive else "time", place
     return ("date", value.isoformat()) if isinstance(value, date) else None
+
+
+def _bits(number: float) -> str:
+    """A float as text that sorts as the numbers do."""
+    (bits,) = struct.unpack(">Q", struct.pack(">d", number))
+    return f"{bits ^ (2**64 - 1 if bits >> 63 else 1 << 63):016x}"

@@ -4,7 +4,6 @@ import os
 from collections.abc import Collection
 from time import monotonic
 
-from ..errors import ClusterUnavailableError
 from ..filters import Filter
 from ..keyword.layer import Layer
 from ..keyword.matches import Matches, layer_of
@@ -13,12 +12,12 @@ from ..passage import Passage
 from ..query.model import LIGHT, Evidence, Term
 from .connection import Json
 from .documents import RECORD, passage_in
-from .facts import push
 from .queries import all_of, holding, ranking
-from .reader import ClusterReader, by_id
+from .reader import ClusterReader, by_id, require_time
 
 _LARGEST_PAGE = 2000
 _DEEPEST_RANK = 1000
+_MOST_WIDENING = 10
 # More than one, in case the vector store has lost the first.
 _WITNESSES = 3
 
@@ -26,26 +25,29 @@ _WITNESSES = 3
 class ClusterMatches(Matches):
     """Its layers hold the passages fetched so far, all of which the real filter admits."""
 
-    def __init__(self, text: str, reader: ClusterReader, filter: Filter | None, count: int) -> None:
+    def __init__(self, text: str, whole: ClusterReader, filter: Filter | None, count: int) -> None:
+        self._reader = reader = whole.within(filter)
         self.analyzer = reader.settings.analyzer
         self.query = self.analyzer.parse(text)
         self.plan = Plan(self.query, reader)
-        self.size = reader.size
-        self._reader = reader
+        self.size, self.admitted = whole.size, reader.size
         self._filter = filter
-        self._pushed = push(filter).query
+        # The cluster ranks by the whole index's average length. The further that is from the
+        # admitted passages' own, the further down its list their true best may be.
+        shorter, longer = sorted([reader.average or 1, whole.average or 1])
+        self._widening = min(longer / shorter, _MOST_WIDENING)
         self._layers = []
         self._seen: set[str] = set()
         """Those that must not be added, or not again."""
         self._best: set[str] = set()
         """The hits among the cluster's best, less those hidden since."""
-        self._indexed: dict[str, Passage | None] = {}
+        self._indexed = {}
         self._exhausted: set[Term] = set()
         """Every holder of these has been fetched."""
         # Copies of a shard score a little differently, so every page must come from the same.
         self._preference = os.urandom(4).hex()
         self._next: Json | None = None
-        if query := ranking(self.plan, reader.size, reader.settings, self._pushed):
+        if query := ranking(self.plan, whole, reader.settings, reader.admitted):
             # Ties break as they do in the core.
             self._next = {"query": query, "sort": ["_score", "checksum", "key"]}
             self._deepen(count)
@@ -59,6 +61,13 @@ class ClusterMatches(Matches):
             self._add(list(found.values()))
             self._indexed[id] = found.get(id)
         return self._indexed[id]
+
+    def stale(self, passages: Collection[Passage]) -> list[Passage]:
+        # A passage that has not been fetched would be taken for one that the index lacks.
+        if unseen := [passage.id for passage in passages if passage.id not in self._seen]:
+            self._add(list(by_id(self._reader.connection, self._reader.index, unseen).values()))
+            self._seen.update(unseen)
+        return super().stale(passages)
 
     def hide(self, ids: Collection[str]) -> None:
         were_shown = bool(self.locate(ids))
@@ -81,9 +90,9 @@ class ClusterMatches(Matches):
 
     def _deepen(self, count: int) -> bool:
         """Fetch enough to hold the true best `count`, and say if that took a request."""
-        wanted, size, started = 2 * count + 40, 0, monotonic()
+        wanted, size, started = int((2 * count + 40) * self._widening), 0, monotonic()
         while self._next and len(self._best) < wanted:
-            self._require_time(started)
+            require_time(self._reader.connection, started)
             size = min(max(wanted - len(self._best), 4 * size, 20), _LARGEST_PAGE)
             hits = self._reader.connection.search(
                 self._reader.index,
@@ -101,8 +110,7 @@ class ClusterMatches(Matches):
     def _find_witnesses(self) -> None:
         """Fetch a visible holder of each word that the best lack, if there is one.
 
-        Then `missing` and `is_real` can be read off the layers, and never count a passage that only
-        the weaker filter admits.
+        Then `missing` and `is_real` can be read off the layers.
         """
         plan = self.plan
         content = [at for at, word in enumerate(self.query.words) if word.use < LIGHT]
@@ -115,12 +123,12 @@ class ClusterMatches(Matches):
             for at in places
             if plan.holders[at].size and not self._is_held(at)
             if plan.terms[at] not in self._exhausted
-            for query in [all_of(holding(plan.terms[at], settings), self._pushed)]
+            for query in [all_of(holding(plan.terms[at], settings), self._reader.admitted)]
         }
         asked: list[tuple[int, Json]] = list(pending.values())
         started = monotonic()
         while asked:
-            self._require_time(started)
+            require_time(self._reader.connection, started)
             bodies = [_page(body, size) for _, body in asked]
             answers = self._reader.connection.searches(self._reader.index, bodies)
             pages = [answer["hits"]["hits"] for answer in answers]
@@ -136,14 +144,6 @@ class ClusterMatches(Matches):
                 if (following := _following(body, hits, size)) and not self._is_held(at)
             ]
             size = min(8 * size, _LARGEST_PAGE)
-
-    def _require_time(self, started: float) -> None:
-        """Otherwise a search whose caller has given up would page on through the whole index."""
-        if monotonic() - started > (seconds := self._reader.connection.timeout):
-            raise ClusterUnavailableError(
-                f"Reading candidates took more than timeout={seconds:g} seconds. Add a condition "
-                "to the filter that narrows the search, ask for fewer hits, or raise the timeout."
-            )
 
     def _is_held(self, at: int) -> bool:
         return any(layer.holders[at].is_in(layer.visible) for layer in self._layers)

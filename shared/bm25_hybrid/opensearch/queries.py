@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..keyword.bm25 import lucene_idf
 from ..keyword.settings import Settings
-from ..keyword.weighting import Member, Plan
+from ..keyword.weighting import Corpus, Member, Plan
 from ..query.model import Term
 from .connection import Json
 from .documents import tokens
@@ -47,9 +46,11 @@ def _forms(term: Term) -> list[list[str]]:
     ]
 
 
-def ranking(plan: Plan, size: int, settings: Settings, filter: Json) -> Json | None:
+def ranking(plan: Plan, whole: Corpus, settings: Settings, filter: Json) -> Json | None:
     """Scores close to the plan's, to find candidates by. None if nothing can match."""
     kept = _weightiest(plan)
+    indexed = [at for at in kept if not plan.terms[at].forms]
+    in_whole = dict(zip(indexed, whole.find([plan.terms[at] for at in indexed]), strict=True))
 
     def scored(at: int, level: float) -> Json:
         term, gain = plan.terms[at], plan.gains[at] * level
@@ -58,8 +59,8 @@ def ranking(plan: Plan, size: int, settings: Settings, filter: Json) -> Json | N
             # What one occurrence scores there: Lucene leaves out BM25's factor of k1 + 1.
             boost = gain / (settings.scoring.k1 + 1)
             return {"constant_score": {"filter": {"bool": {"should": forms}}, "boost": boost}}
-        # The cluster multiplies by its own idf.
-        boost = gain / lucene_idf(plan.holders[at].count, size)
+        # The cluster multiplies by its own idf, which is the whole index's.
+        boost = gain / in_whole[at].idf
         return {"term": {"terms": {"value": tokens([term.key]).strip(), "boost": boost}}}
 
     def parts(member: Member) -> list[Json]:

@@ -48,6 +48,7 @@ class Candidates:
         self._hidden: set[str] = set()
         self._most = pipeline.options.k
         self._is_index_down = False
+        self._has_admitted = False
 
     @property
     def matches(self) -> Matches:
@@ -67,7 +68,7 @@ class Candidates:
     def prepare(self) -> None:
         """The part of the keyword side that need not wait for the vector side."""
         if self._pipeline.has_index and isinstance(index := self._pipeline.index, Index):
-            with index.reading() as reader:
+            with index.reading(self._pipeline.filter) as reader:
                 self._match(reader)
 
     def rank(self) -> None:
@@ -77,30 +78,28 @@ class Candidates:
         self._hidden.update(passage.id for passage in rejected)
         index = self._pipeline.index
         if isinstance(index, Index):
-            with index.reading() as reader:
+            with index.reading(self._pipeline.filter) as reader:
                 settings = reader.settings
                 self.index_size, self.version = reader.snapshot.size, settings.version
-                if self.index_size:
+                if reader.live_count:
                     self._match(reader)
                     return self._rank_with_index(rejected)
         else:
             settings = index.known_settings
-            if self.index_size and not self._is_index_down:
+            if not self._is_index_down and self._has_admitted:
                 try:
                     return self._rank_with_index(rejected)
                 except ClusterUnavailableError as error:
                     self.do_without_index(error)
         # Statistics from the candidates re-rank about as well as a corpus's.
         with self._watch.stage("bm25"):
-            self._matches = Matches(
-                self._text, reader_of(list(self._stored.values()), settings), None
-            )
+            self._matches = Matches(self._text, reader_of(list(self._stored.values()), settings))
         with self._watch.stage("fuse"):
             return self._fuse()
 
     def use(self, matches: Matches) -> None:
         """Take a remote index's answer."""
-        self._matches = matches
+        self._matches, self._has_admitted = matches, bool(matches.admitted)
         self.index_size, self.version = matches.size, matches.corpus.reader.settings.version
 
     def do_without_index(self, error: ClusterUnavailableError) -> None:
@@ -170,7 +169,7 @@ class Candidates:
         # After a write in between, start again, so that all of a search sees one state.
         if self._matches is None or self._matches.corpus.reader.snapshot is not reader.snapshot:
             with self._watch.stage("bm25"):
-                self._matches = Matches(self._text, reader, self._pipeline.filter)
+                self._matches = Matches(self._text, reader)
 
     def _rank_with_index(self, rejected: list[Passage]) -> None:
         with self._watch.stage("fuse"):
