@@ -33,6 +33,13 @@ Config = RunnableConfig | None
 as_reranker.register(BaseDocumentCompressor, CompressorStage)
 
 
+class UpsertReport(UpsertResponse, total=False):
+    """LangChain's response, with what `replace_sources` removed."""
+
+    deleted: list[str]
+    num_deleted: int
+
+
 def split_fields(options: dict[str, Any]) -> dict[str, Any]:
     """Take LangChain's own arguments out of `options`."""
     return {name: options.pop(name) for name in BaseRetriever.model_fields if name in options}
@@ -50,6 +57,7 @@ class PipelineRetriever(Configured, DocumentIndex):
     """What was bound when `scoped` or `with_options` made this retriever."""
     reranker: Any = Field(default=None, repr=False)
     rerank_k: SkipValidation[int] = 10
+    require_filter: SkipValidation[tuple[str, ...]] = ()
     awaits_filter: bool = Field(default=False, repr=False, exclude=True)
     """Its filter is a configurable field that no config has set yet."""
 
@@ -136,16 +144,20 @@ class PipelineRetriever(Configured, DocumentIndex):
 
     def upsert(
         self, items: Iterable[Document], /, replace_sources: bool = False, **kwargs: Any
-    ) -> UpsertResponse:
+    ) -> UpsertReport:
         """Write to the store and the index. Unchanged documents are not embedded again.
 
-        `replace_sources` also removes the other documents with the same `metadata["source"]`.
+        `replace_sources` also removes the other documents with the same `metadata["source"]`,
+        and the response then lists their ids under "deleted".
         """
         checks.known(kwargs, ())
         changes = self.pipeline.upsert(
             map(to_passage, items), "source" if replace_sources else None
         )
-        return {"succeeded": changes.ids, "failed": []}
+        response: UpsertReport = {"succeeded": changes.ids, "failed": []}
+        if replace_sources:
+            response["deleted"], response["num_deleted"] = changes.removed_ids, changes.removed
+        return response
 
     def delete(
         self, ids: Iterable[str] | None = None, source: Any = None, **kwargs: Any

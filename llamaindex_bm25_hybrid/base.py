@@ -61,6 +61,7 @@ class PipelineRetriever(BaseRetriever):
     vector_timeout = Option()
     reranker = Option()
     rerank_k = Option()
+    require_filter = Option()
 
     def __init__(self, pipeline: Pipeline, **arguments: Any) -> None:
         if not isinstance(pipeline, Pipeline):

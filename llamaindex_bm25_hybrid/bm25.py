@@ -40,9 +40,12 @@ class BM25Retriever(PipelineRetriever):
     ) -> None:
         """Index `nodes`, or an index or a docstore, which is then asked to confirm each hit.
 
+        `index` may instead be a keyword index or its path, alone or to hold the others' passages.
         `language`, `stemmer`, `skip_stemming` and `tokenizer` set those of the analyzer.
         """
-        if sum(each is not None for each in (nodes, index, docstore)) != 1:
+        is_keyword_index = isinstance(index, KeywordIndex | str | PathLike)
+        given = sum(source is not None for source in (nodes, index, docstore))
+        if given == 0 or given - is_keyword_index > 1:
             raise ValueError("Pass exactly one of nodes=, index= and docstore=.")
         arguments = split_arguments(options)
         analysis: dict[str, Any] = {"tokenizer": tokenizer} if tokenizer else {}
@@ -55,11 +58,11 @@ class BM25Retriever(PipelineRetriever):
         options = {"k": 2} | core_options(options)
 
         store: PassageStore | None = None
-        if isinstance(index, KeywordIndex | str | PathLike):
+        if is_keyword_index:
             options["index"] = index
-        elif isinstance(index, VectorStoreIndex):
+        if isinstance(index, VectorStoreIndex):
             store = store_reader(index)
-        elif index is not None:
+        elif not isinstance(index, KeywordIndex | str | PathLike | None):
             store = Docstore(index.docstore, index)
         elif docstore is not None:
             store = Docstore(docstore)

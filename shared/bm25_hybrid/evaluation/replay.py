@@ -56,7 +56,9 @@ def strict(pipeline: Pipeline) -> Pipeline:
             "evaluate and tune compare BM25 with vectors, and this retriever has none. "
             "Use a HybridRetriever; its report has a row for BM25 alone."
         )
-    return pipeline.with_options(on_vector_error="raise", allow_unconfirmed=False, observer=None)
+    return pipeline.confined().with_options(
+        on_vector_error="raise", allow_unconfirmed=False, observer=None
+    )
 
 
 def record(

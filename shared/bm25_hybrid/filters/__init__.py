@@ -1,6 +1,6 @@
 """One filter dialect, evaluated one way. docs/filters.md has its truth table."""
 
-from .conditions import All, AnyOf, Condition, Filter, both
+from .conditions import All, AnyOf, Condition, Filter, both, confining
 from .dialect import FilterSpec, parse_filter, parse_scope
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "Filter",
     "FilterSpec",
     "both",
+    "confining",
     "parse_filter",
     "parse_scope",
 ]

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -99,6 +100,17 @@ class AnyOf:
 
 
 Filter = Condition | All | AnyOf
+
+
+def confining(filter: Filter | None, key: str) -> Filter | None:
+    """The part of a filter that keeps `key` to named values, or None if no part does."""
+    if isinstance(filter, All):
+        return reduce(both, (confining(part, key) for part in filter.parts), None)
+    if isinstance(filter, AnyOf):
+        return filter if all(confining(part, key) for part in filter.parts) else None
+    if filter is None or filter.key != key or filter.negated:
+        return None
+    return filter if filter.operator in ("$in", "$contains") else None
 
 
 def both(left: Filter | None, right: Filter | None) -> Filter | None:

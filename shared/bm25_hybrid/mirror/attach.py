@@ -2,13 +2,11 @@
 
 import logging
 from collections.abc import Iterable
-from typing import Any
 
 from ..errors import SyncError
-from ..filters.dialect import to_spec
 from ..keyword.base import KeywordIndex
 from ..passage import Passage
-from .mirror import Mirror
+from .mirror import Mirror, other_mirror
 from .resolve import resolve_by_lookup, resolve_in_listing
 from .store import PassageStore
 from .sync import apply_listing, listing, sync
@@ -19,51 +17,37 @@ _SAMPLE = 1000
 
 def attach(
     mirror: Mirror, given: Iterable[Passage] | None, reconcile: bool, allow_unconfirmed: bool
-) -> None:
-    """`given` is the caller's `documents=`."""
+) -> bool:
+    """Tie the index to the store, and return whether the two were compared and now agree.
+
+    `given` is the caller's `documents=`.
+    """
     index, store = mirror.index, mirror.store
     assert store is not None
-    subset = None if mirror.subset is None else to_spec(mirror.subset)
-    identity = {"collection": store.collection, "subset": subset, "chosen": mirror.is_chosen}
-    if (recorded := index.settings.mirror) and len(index):
-        _check_identity(recorded, identity, mirror)
-    if not index.is_read_only:
-        if reconcile or not len(index):
-            _fill(mirror, store, None if given is None else list(given), allow_unconfirmed)
-        if recorded != (identity := identity | {"chosen": mirror.is_chosen}):
-            index.follow(identity)
-    mirror.joins_by_content = not store.can_look_up or (mirror.is_chosen and allow_unconfirmed)
-
-
-def _check_identity(recorded: dict[str, Any], identity: dict[str, Any], mirror: Mirror) -> None:
-    if recorded["collection"] != identity["collection"]:
-        theirs, ours = (
-            each["collection"] or "a store without a name" for each in (recorded, identity)
-        )
-    elif recorded["subset"] != identity["subset"]:
-        theirs, ours = (
-            f"the subset {each['subset']}" if each["subset"] else "every passage"
-            for each in (recorded, identity)
-        )
-    elif mirror.is_chosen and not recorded["chosen"]:
-        theirs, ours = "every passage", "those chosen with documents="
-    else:
+    recorded, is_empty = index.settings.mirror or {}, not len(index)
+    mirror.check_identity(recorded)
+    if "chosen" in recorded and not is_empty:
+        if mirror.is_chosen and not recorded["chosen"]:
+            raise other_mirror("every passage", "those chosen with documents=")
         # Without `documents=`, a restart keeps to the passages that were chosen before.
         mirror.is_chosen = recorded["chosen"]
-        return
-    raise ValueError(
-        f"This index mirrors {theirs}, not {ours}. Give each collection and filter an index of its "
-        "own, or narrow one retriever with scoped()."
-    )
+    is_current = False
+    if not index.is_read_only:
+        if reconcile or is_empty:
+            chosen = None if given is None else list(given)
+            is_current = _fill(mirror, store, chosen, allow_unconfirmed)
+        mirror.claim()
+    mirror.joins_by_content = not store.can_look_up or (mirror.is_chosen and allow_unconfirmed)
+    return is_current
 
 
 def _fill(
     mirror: Mirror, store: PassageStore, given: list[Passage] | None, allow_unconfirmed: bool
-) -> None:
+) -> bool:
     index = mirror.index
     try:
         listed = None if given is None and mirror.is_chosen else listing(store)
-        _check_overlap(index, store, listed or [])
+        check_overlap(index, store, listed or [])
         if given is not None:
             chosen = (
                 resolve_by_lookup(store, given, allow_unconfirmed)
@@ -88,9 +72,11 @@ def _fill(
             raise
         # Searches still confirm each hit, so a start-up need not fail over this.
         _logger.warning("%s", error)
+        return False
+    return True
 
 
-def _check_overlap(index: KeywordIndex, store: PassageStore, listed: list[Passage]) -> None:
+def check_overlap(index: KeywordIndex, store: PassageStore, listed: list[Passage]) -> None:
     """A store may have no name, or the same one as a collection on another server."""
     if not listed or not len(index):
         return

@@ -12,3 +12,5 @@ class Changes:
     """Neither embedded nor analysed again."""
     ids: list[str] = field(default_factory=list, repr=False)
     """After an upsert, each passage's id in the order given. After a delete, the ids removed."""
+    removed_ids: list[str] = field(default_factory=list, repr=False, compare=False)
+    """The ids that a write removed, by `delete` or by `replace_sources`."""

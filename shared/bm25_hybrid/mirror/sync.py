@@ -80,5 +80,6 @@ def apply_listing(
         each for id, each in current.items() if id not in indexed or indexed[id] != digest(each)
     ]
     added = sum(passage.id not in indexed for passage in fresh)
+    mirror.claim()
     removed = mirror.index.edit(fresh, indexed.keys() - current.keys())
     return Changes(added, len(fresh) - added, removed, len(current) - len(fresh))

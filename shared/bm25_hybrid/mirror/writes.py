@@ -7,7 +7,8 @@ from itertools import chain, count
 from uuid import NAMESPACE_OID, uuid5
 
 from ..errors import WriteError
-from ..filters import Filter, both, parse_scope
+from ..filters import All, AnyOf, Condition, Filter, both, parse_scope
+from ..filters.conditions import comparable
 from ..passage import Passage, digest, has_store_id, is_store_id
 from ..progress import progress
 from .changes import Changes
@@ -18,9 +19,16 @@ _BATCH = 500
 
 
 def upsert(
-    mirror: Mirror, given: Iterable[Passage], filter: Filter | None, source_key: str | None
+    mirror: Mirror,
+    given: Iterable[Passage],
+    filter: Filter | None,
+    source_key: str | None,
+    owner_keys: tuple[str, ...],
 ) -> Changes:
-    """With a `source_key`, the other passages of the same sources are removed."""
+    """Add or replace passages. With a `source_key`, their sources' other passages are removed.
+
+    `owner_keys` are those of `require_filter`: a passage replaces only those of the same owner.
+    """
     given = [passage.copy() for passage in given]
     store = mirror.store
     with mirror.lock:
@@ -29,9 +37,11 @@ def upsert(
         passages = mirror.index.checked(named)
         existing = _current(mirror, [passage.id for passage in passages])
         _require_admitted([*passages, *existing.values()], filter)
+        _require_owned(passages, existing, owner_keys)
         obsolete = {}
         if source_key and passages:
-            obsolete = _matching(mirror, both(filter, _same_sources(passages, source_key)))
+            sources = _same_sources(passages, source_key, owner_keys)
+            obsolete = _matching(mirror, both(filter, sources))
             for passage in passages:
                 obsolete.pop(passage.id, None)
         is_unchanged = store.is_unchanged if store else _is_as_indexed
@@ -49,8 +59,8 @@ def upsert(
                 store.check_removal()
             _write(mirror, fresh, existing, obsolete)
             _remove(mirror, list(obsolete))
-    ids = [passage.id for passage in named]
-    return Changes(len(fresh) - changed, changed, len(obsolete), len(passages) - len(fresh), ids)
+    ids, unchanged = [passage.id for passage in named], len(passages) - len(fresh)
+    return Changes(len(fresh) - changed, changed, len(obsolete), unchanged, ids, list(obsolete))
 
 
 def delete(mirror: Mirror, ids: list[str] | None, filter: Filter | None) -> Changes:
@@ -66,7 +76,7 @@ def delete(mirror: Mirror, ids: list[str] | None, filter: Filter | None) -> Chan
             held = {each.id: each for each in mirror.index.get(ids)} | _current(mirror, ids)
             found = [id for id in dict.fromkeys(ids) if id in held and _admits(filter, held[id])]
         _remove(mirror, found)
-    return Changes(removed=len(found), ids=found)
+    return Changes(removed=len(found), ids=found, removed_ids=found)
 
 
 def get(mirror: Mirror, ids: list[str], filter: Filter | None) -> list[Passage]:
@@ -94,8 +104,39 @@ def _require_admitted(passages: list[Passage], filter: Filter | None) -> None:
         if not _admits(filter, passage):
             raise ValueError(
                 f"Passage {passage.id!r}, or the one that it would replace, is outside this "
-                "retriever's filter. Nothing was written; use a retriever without the filter."
+                "retriever's filter. Nothing was written; correct its metadata or its id."
             )
+
+
+def _require_owned(
+    passages: list[Passage], existing: dict[str, Passage], owner_keys: tuple[str, ...]
+) -> None:
+    for passage in passages if owner_keys else ():
+        owner = _owner(passage, owner_keys)
+        if passage.id in existing and not owner.admits(existing[passage.id].metadata):
+            # One stored before require_filter was set may have no owner, and can be given one.
+            if any(existing[passage.id].metadata.get(key) is None for key in owner_keys):
+                continue
+            raise ValueError(
+                f"The id {passage.id!r} belongs to another {' or '.join(owner_keys)}. Nothing was "
+                "written; use ids that differ between them, or delete that passage first."
+            )
+
+
+def _owner(passage: Passage, keys: tuple[str, ...]) -> Filter:
+    """The filter for passages of the same owner. Two lists of owners need one in common."""
+    parts: list[Filter] = []
+    for key in keys:
+        value = comparable(passage.metadata.get(key))
+        if value is None or value != value or value == ():
+            raise ValueError(
+                f"Passage {passage.id!r} has no {key!r}, so under require_filter no search could "
+                "find it. Nothing was written; add the key to its metadata."
+            )
+        names = value if isinstance(value, tuple) else (value,)
+        is_listed = (Condition(key, "$contains", name) for name in names)
+        parts.append(AnyOf((Condition(key, "$in", frozenset(names)), *is_listed)))
+    return All(tuple(parts))
 
 
 def _canonical(mirror: Mirror, ids: list[str]) -> list[str]:
@@ -146,13 +187,19 @@ def _current(mirror: Mirror, ids: list[str]) -> dict[str, Passage]:
     return look_up(mirror.store, list(filter(is_store_id, dict.fromkeys(ids))))
 
 
-def _same_sources(passages: list[Passage], key: str) -> Filter:
+def _same_sources(passages: list[Passage], key: str, owner_keys: tuple[str, ...]) -> Filter:
+    by_owner = defaultdict(list)
     for passage in passages:
         if passage.metadata.get(key) is None:
             raise ValueError(
                 f"replace_sources needs a {key!r} on every passage, and {passage.id!r} has none."
             )
-    return parse_scope({key: {"$in": [passage.metadata[key] for passage in passages]}})
+        by_owner[_owner(passage, owner_keys)].append(passage.metadata[key])
+    sources = parse_scope({key: {"$in": list(chain.from_iterable(by_owner.values()))}})
+    if not owner_keys:
+        return sources
+    owned = (All((owner, parse_scope({key: {"$in": names}}))) for owner, names in by_owner.items())
+    return All((sources, AnyOf(tuple(owned))))
 
 
 def _matching(mirror: Mirror, filter: Filter | None) -> dict[str, Passage]:

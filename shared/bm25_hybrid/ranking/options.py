@@ -29,6 +29,8 @@ class Options:
     reranker: Any = None
     """As the user gave it; see `as_reranker`."""
     rerank_k: int = 10
+    require_filter: tuple[str, ...] = ()
+    """The keys that every search's filter must confine to named values."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "k", checks.count("k", self.k))
@@ -74,6 +76,10 @@ class Options:
         vector, bm25 = changes.pop("vector_weight", None), changes.pop("bm25_weight", None)
         if vector is not None or bm25 is not None:
             changes["vector_weight"], changes["bm25_weight"] = _weights(vector, bm25)
+        if "require_filter" in changes:
+            # Like a filter, it can be added to and never lifted.
+            keys = (*self.require_filter, *_keys(changes["require_filter"]))
+            changes["require_filter"] = tuple(dict.fromkeys(keys))
         return replace(self, **changes) if changes else self
 
 
@@ -86,6 +92,7 @@ KEYWORD_OPTIONS = (
     "vector_timeout",
     "reranker",
     "rerank_k",
+    "require_filter",
 )
 RERANK_OPTIONS = (
     "k",
@@ -95,6 +102,7 @@ RERANK_OPTIONS = (
     "bm25_weight",
     "fusion",
     "rrf_k",
+    "require_filter",
 )
 
 
@@ -109,6 +117,18 @@ def renamed(options: Mapping[str, Any], **aliases: str) -> dict[str, Any]:
             value = result.pop(theirs)
             result[ours] = checks.count(theirs, value) if ours == "k" else value
     return result
+
+
+def _keys(given: Any) -> list[str]:
+    if given is None:
+        return []
+    keys = list(given) if isinstance(given, list | tuple | set | frozenset) else [given]
+    if not all(isinstance(key, str) and key for key in keys):
+        raise TypeError(
+            f'require_filter takes a metadata key such as "tenant", or a list of keys, not '
+            f"{given!r}. The values go in each search's filter."
+        )
+    return keys
 
 
 def _rules(vector: Any, bm25: Any) -> tuple[Weight, Weight]:

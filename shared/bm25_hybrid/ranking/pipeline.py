@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import checks
 from ..explain.report import Explanation
-from ..filters import Filter, FilterSpec, both, parse_filter, parse_scope
+from ..filters import Filter, FilterSpec, both, confining, parse_filter, parse_scope
 from ..keyword.base import KeywordIndex
 from ..keyword.index import Index
 from ..keyword.settings import INDEX_OPTIONS
@@ -15,9 +15,10 @@ from ..mirror import writes
 from ..mirror.attach import attach
 from ..mirror.changes import Changes
 from ..mirror.mirror import Mirror
+from ..mirror.seed import seed
 from ..mirror.store import PassageStore
 from ..mirror.sync import sync
-from ..passage import Passage, digest, kept_apart
+from ..passage import Passage
 from ..results import SearchResult
 from ..vector.deadline import Threads
 from ..vector.source import GivenHits, VectorHit, VectorSource
@@ -75,20 +76,14 @@ class Pipeline:
             index = index.with_options(**settings) if settings else index
         else:
             index = blank if index is None else Index(index, **settings)
+        is_filled = store is not None or passages is not None
         mirror = Mirror(
-            index, store, pipeline.filter if store else None, is_chosen=passages is not None
+            index, store, pipeline.filter if is_filled else None, is_chosen=passages is not None
         )
         if store is not None:
             attach(mirror, passages, reconcile, pipeline.options.allow_unconfirmed)
         elif passages is not None:
-            indexed = index.digests()
-            index.upsert(
-                [
-                    each
-                    for each in kept_apart(passages)
-                    if each.id not in indexed or indexed[each.id] != digest(each)
-                ]
-            )
+            seed(mirror, passages, reconcile)
         return replace(pipeline, mirror=mirror, index=index).with_options(
             **{"version": version} if version else {}
         )
@@ -122,17 +117,34 @@ class Pipeline:
         narrowed = both(self.filter, parse_scope(filter))
         return replace(self, filter=narrowed, scope=narrowed)
 
+    def confined(self) -> "Pipeline":
+        """The pipeline for a call that shows passages, once its filter meets `require_filter`.
+
+        What confines the required keys becomes a scope, so explanations and traces obey it too.
+        """
+        scope = self.scope
+        for key in self.options.require_filter:
+            if (part := confining(self.filter, key)) is None:
+                raise ValueError(
+                    f"require_filter is set, and no filter confines {key!r} to named values. Pass "
+                    f"filter={{{key!r}: ...}}, or use scoped({{{key!r}: ...}}), which a wrapper or "
+                    "a forgotten config cannot drop. Tools take it from tools.run(filter=...)."
+                )
+            scope = both(scope, part)
+        return self if scope is self.scope else replace(self, scope=scope)
+
     def search(self, question: Question) -> SearchResult:
-        return driver.run(steps.search(self, _checked(question)))
+        return driver.run(steps.search(self.confined(), _checked(question)))
 
     async def asearch(self, question: Question) -> SearchResult:
-        return await driver.arun(steps.search(self, _checked(question)))
+        return await driver.arun(steps.search(self.confined(), _checked(question)))
 
     def explain(self, question: Question, expected: str | None) -> Explanation:
-        return driver.run(steps.explain(self, _checked(question, expected), expected))
+        return driver.run(steps.explain(self.confined(), _checked(question, expected), expected))
 
     async def aexplain(self, question: Question, expected: str | None) -> Explanation:
-        return await driver.arun(steps.explain(self, _checked(question, expected), expected))
+        checked = _checked(question, expected)
+        return await driver.arun(steps.explain(self.confined(), checked, expected))
 
     def rerank(self, query: str, hits: Sequence[VectorHit]) -> SearchResult:
         """For a source of `GivenHits`. All of them count, however many they are."""
@@ -146,13 +158,15 @@ class Pipeline:
 
     def passages(self) -> list[Passage]:
         """The indexed passages that the filter admits."""
-        return list(self.index) if self.filter is None else self.index.where(self.filter)
+        filter = self.confined().filter
+        return list(self.index) if filter is None else self.index.where(filter)
 
     def get(self, ids: Iterable[str]) -> list[Passage]:
-        return writes.get(self._indexed(), checks.ids(ids), self.filter)
+        return writes.get(self._indexed(), checks.ids(ids), self.confined().filter)
 
     def upsert(self, passages: Iterable[Passage], source_key: str | None = None) -> Changes:
-        return writes.upsert(self._writable(), passages, self.filter, source_key)
+        owner_keys = self.options.require_filter
+        return writes.upsert(self._writable(), passages, self.filter, source_key, owner_keys)
 
     def delete(self, ids: Iterable[str] | None, **sources: Any) -> Changes:
         """`sources` maps a metadata key to one value or a list; None stands for not given."""
@@ -167,6 +181,12 @@ class Pipeline:
                 f"Say what to delete: ids, or {' or '.join(f'{key}=' for key in sources)}."
             )
         filter = both(self.filter, parse_filter(wanted))
+        for key in self.options.require_filter if ids is None else ():
+            if confining(filter, key) is None:
+                raise ValueError(
+                    f"require_filter is set, so say whose source to delete: "
+                    f"with_options(filter={{{key!r}: ...}}).delete(...). Nothing was deleted."
+                )
         return writes.delete(mirror, None if ids is None else checks.ids(ids), filter)
 
     def sync(self, force: bool = False) -> Changes:
@@ -175,7 +195,8 @@ class Pipeline:
     def _writable(self) -> Mirror:
         if self.scope:
             raise PermissionError(
-                "A scoped retriever is read-only. Write through the one it came from."
+                "A scoped retriever is read-only. To write within a filter, call "
+                "with_options(filter=...) on the retriever that it came from, and write to that."
             )
         return self._indexed()
 

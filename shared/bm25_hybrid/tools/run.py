@@ -58,7 +58,7 @@ class Run:
         return both(own, other.pipeline.filter) in (own, both(own, own))
 
     def view(self) -> View:
-        return View(self.pipeline, self._labeller)
+        return View(self.pipeline.confined(), self._labeller)
 
 
 def all_entered() -> tuple[Run, ...]:
