@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import docx
 import pypdf
-from docx.table import Table
 from markdown_it import MarkdownIt
+
+from . import word
 
 _MARKDOWN = MarkdownIt().enable("table").disable("inline")
 _FRONT_MATTER = re.compile(r"\A---\n\w.*?\n---\n", re.DOTALL)
@@ -120,13 +120,11 @@ def read_word(path: Path) -> list[Block]:
     """Without pages, which exist only once Word has laid the document out."""
     outline = _Outline()
     with path.open("rb") as file, _parsing("a Word document"):
-        for item in docx.Document(file).iter_inner_content():
-            if isinstance(item, Table):
-                outline.add(_table_text(item))
-            elif item.text.strip() and (level := _heading_level(item.style)) is not None:
-                outline.enter(level, item.text)
+        for level, text in word.paragraphs(file):
+            if level is not None and text.strip():
+                outline.enter(level, text)
             else:
-                outline.add(item.text)
+                outline.add(text)
     return outline.blocks
 
 
@@ -152,20 +150,3 @@ def _parsing(kind: str) -> Iterator[None]:
 def _flattened(outline: list[Any], level: int = 1) -> Iterator[tuple[int, Any]]:
     for item in outline:
         yield from _flattened(item, level + 1) if isinstance(item, list) else [(level, item)]
-
-
-def _heading_level(style: Any) -> int | None:
-    """Word stores these names in English, whatever language it shows them in."""
-    for each in (style, style and style.base_style):
-        if each and (match := re.fullmatch(r"Title|Heading (\d)", each.name or "")):
-            return int(match[1] or 0)
-    return None
-
-
-def _table_text(table: Table) -> str:
-    def text(cell: Any) -> str:
-        inner = cell.iter_inner_content()
-        return " ".join(_table_text(i) if isinstance(i, Table) else i.text for i in inner)
-
-    # A merged cell comes once for each column that it spans.
-    return "\n".join(" | ".join(map(text, dict.fromkeys(row.cells))) for row in table.rows)

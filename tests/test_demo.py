@@ -9,6 +9,10 @@ from pathlib import Path
 import docx
 import pypdf
 import pytest
+from docx.opc.packuri import PackURI
+from docx.opc.part import Part
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls
 from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
 from examples import demo
@@ -191,6 +195,77 @@ def test_pdf_and_word_keep_heading_and_page(tmp_path, capsys):
         assert hybrid_column(output.out)[1] == "1. a.pdf, page 1"
         assert f"Chunks embedded: {embedded}." in output.err
         assert "other types" not in output.err
+
+
+def run(text):
+    return f'<w:r><w:t xml:space="preserve">{text}</w:t></w:r>'
+
+
+def field(mark):
+    return f'<w:r><w:fldChar w:fldCharType="{mark}"/></w:r>'
+
+
+def word_with(*paragraphs):
+    """A document whose paragraphs hold this XML."""
+    names = nsdecls("w", "m", "wp") + (
+        ' xmlns:v="urn:schemas-microsoft-com:vml"'
+        ' xmlns:mc="http://schemas.openxmlformats.org/markup-compatibility/2006"'
+    )
+    word = docx.Document()
+    for position, xml in enumerate(paragraphs):
+        word.element.body.insert(position, parse_xml(f"<w:p {names}>{xml}</w:p>"))
+    return word
+
+
+def test_word_keeps_the_text_that_shows_and_drops_what_was_deleted(tmp_path):
+    new = run("500")
+    forms = [
+        f"<w:del><w:r><w:delText>300</w:delText></w:r></w:del><w:ins>{new}</w:ins>",
+        f"<w:moveFrom>{run('300')}</w:moveFrom><w:moveTo>{new}</w:moveTo>",
+        f"<w:sdt><w:sdtContent>{new}</w:sdtContent></w:sdt>",
+        f'<w:fldSimple w:instr="DOCPROPERTY limit">{new}</w:fldSimple>',
+        f"{field('begin')}<w:r><w:instrText>REF limit</w:instrText></w:r>{field('separate')}{new}{field('end')}",
+        f'<w:smartTag w:element="chmetcnv">{new}</w:smartTag>',
+        f'<w:customXml w:element="limit"><w:dir w:val="ltr">{new}</w:dir></w:customXml>',
+        f'<w:hyperlink w:anchor="limits">{new}</w:hyperlink>',
+        f"<w:r><w:ruby><w:rt>{run('wubai')}</w:rt><w:rubyBase>{new}</w:rubyBase></w:ruby></w:r>",
+        "<m:oMath><m:r><m:t>500</m:t></m:r></m:oMath>",
+    ]
+    word_with(*(run("Up to ") + form + run(" yuan.") for form in forms)).save(tmp_path / "a.docx")
+    (chunk,) = load_folder(tmp_path).chunks
+    assert chunk.page_content.split("\n\n") == ["Up to 500 yuan."] * len(forms)
+
+
+def test_word_keeps_text_boxes_and_footnotes_under_their_heading(tmp_path):
+    def box(text):
+        return f"<w:txbxContent><w:p>{run(text)}</w:p></w:txbxContent>"
+
+    word = word_with(
+        f'<w:pPr><w:pStyle w:val="Clause"/></w:pPr>{run("住宿")}',
+        f'{run("上限")}<w:r><w:footnoteReference w:id="2"/><w:br/></w:r>{run("a &lt; b")}',
+        f"<w:r><mc:AlternateContent><mc:Choice><w:drawing><wp:anchor>{box('Once')}</wp:anchor></w:drawing></mc:Choice>"
+        f"<mc:Fallback><w:pict><v:shape><v:textbox>{box('Once')}</v:textbox></v:shape></w:pict></mc:Fallback></mc:AlternateContent></w:r>",
+        f"<w:r><w:drawing><wp:anchor>{box('New form only')}</wp:anchor></w:drawing></w:r>",
+    )
+    word.styles.add_style("Clause", 1).base_style = word.styles["Heading 1"]
+    notes = f'<w:footnotes {nsdecls("w")}><w:footnote w:id="2"><w:p><w:fldSimple w:instr="REF tax">{run("含税")}</w:fldSimple></w:p></w:footnote></w:footnotes>'
+    word.part.relate_to(
+        Part(PackURI("/word/footnotes.xml"), "application/xml", notes.encode()),
+        docx.opc.constants.RELATIONSHIP_TYPE.FOOTNOTES,
+    )
+    word.add_heading("交通", 1)
+    table = word.add_table(2, 2)
+    table.cell(0, 0).merge(table.cell(1, 0)).text = "上海"
+    table.cell(0, 1).text, table.cell(1, 1).text = "地铁", "出租车"
+    word.save(tmp_path / "a.docx")
+    docx.Document().save(tmp_path / "blank.docx")
+    (tmp_path / "cut.docx").write_bytes((tmp_path / "a.docx").read_bytes()[:-200])
+    loaded = load_folder(tmp_path)
+    assert places(loaded.chunks) == [
+        ("住宿", None, "上限\na < b\n\n含税\n\nOnce\n\nNew form only"),
+        ("交通", None, "上海 | 地铁\n上海 | 出租车"),
+    ]
+    assert loaded.unreadable == ["cut.docx"]
 
 
 def test_a_saved_index_embeds_what_changed_and_forgets_what_is_gone(folder, tmp_path_factory):
