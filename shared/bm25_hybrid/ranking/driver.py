@@ -2,13 +2,15 @@
 
 import asyncio
 import contextvars
+import math
 import os
 from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from time import monotonic
 from typing import Any, NamedTuple, TypeVar, cast
 
-from ..vector.deadline import Threads, overdue
+from ..vector.deadline import Threads, current_deadline, overdue
 
 T = TypeVar("T")
 
@@ -65,6 +67,8 @@ async def arun(steps: Steps[T]) -> T:
 
 
 async def _answer(call: Call) -> object:
+    """The call's result or error. It runs as a task of its own, which keeps the deadline to it."""
+    current_deadline.set(math.inf if call.seconds is None else monotonic() + call.seconds)
     try:
         async with asyncio.timeout(call.seconds) as limit:
             return await call.arun()

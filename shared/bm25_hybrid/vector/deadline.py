@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import math
 import os
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -18,18 +19,32 @@ _PROBE_SECONDS = 1.0
 _MOST_OVERDUE = 64
 # An application may build a new retriever for every request.
 _MOST_OVERDUE_IN_PROCESS = 512
-_all_overdue: set[Future[Any]] = set()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_all_overdue.clear)
+# How long a call that has no deadline may outlive its caller before it counts as hung.
+_GRACE_SECONDS = 60.0
+
+current_deadline = contextvars.ContextVar("current_deadline", default=math.inf)
+"""When this task's calls to `Threads.run` become overdue, on the monotonic clock."""
+
+
+class _Job(Future[T]):
+    """A call on a thread. It is overdue once its deadline passes, whoever still waits for it."""
+
+    def __init__(self, owner: "Threads", deadline: float) -> None:
+        super().__init__()
+        self.owner = owner
+        self.deadline = deadline
+
+
+_running: set[_Job[Any]] = set()
+if hasattr(os, "register_at_fork"):  # Threads do not survive a fork.
+    os.register_at_fork(after_in_child=_running.clear)
 
 
 class Threads:
     """Runs calls on daemon threads, so a hung one cannot block exit, and bounds how many hang."""
 
     def __init__(self) -> None:
-        self._overdue: set[Future[Any]] = set()
-        self._pid = os.getpid()
-        self._closed_until = 0.0
+        self._last_answer = self._last_probe = -math.inf
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Threads, ()
@@ -38,63 +53,65 @@ class Threads:
         """Begin a call, and return what waits for it. With no limit, that runs it inline."""
         if seconds is None:
             return call
-        future, deadline = self._spawn(call), monotonic() + seconds
+        job = self._spawn(call, monotonic() + seconds)
 
         def result() -> T:
             try:
-                return future.result(max(deadline - monotonic(), 0))
+                job.exception(max(job.deadline - monotonic(), 0))
             except TimeoutError:
-                if future.done():
-                    return future.result()
-            self._abandon(future)
-            raise overdue(seconds)
+                raise overdue(seconds) from None
+            return job.result()
 
         return result
 
     async def run(self, call: Callable[[], T], inline: bool = False) -> T:
-        """Unlike the loop's own executor, this is not used up by calls whose caller gave up."""
+        """Await a blocking call. Hung ones cannot use this up, as they can the loop's executor."""
         if inline:
             return call()
-        future = self._spawn(call)
+        job = self._spawn(call, current_deadline.get())
         try:
-            return await asyncio.wrap_future(future)
-        except asyncio.CancelledError:
-            self._abandon(future)
-            raise
+            return await asyncio.wrap_future(job)
+        finally:
+            if job.deadline == math.inf:
+                job.deadline = monotonic() + _GRACE_SECONDS
 
-    def _spawn(self, call: Callable[[], T]) -> Future[T]:
-        if self._pid != os.getpid():  # Threads do not survive a fork.
-            self._overdue, self._pid = set(), os.getpid()
-        if len(_all_overdue) >= _MOST_OVERDUE_IN_PROCESS:
-            raise TimeoutError(f"{len(_all_overdue)} calls in this process have not returned")
-        hanging = len(self._overdue)
-        if hanging >= _MOST_OVERDUE or (
-            hanging >= _SUSPICIOUS and monotonic() < self._closed_until
-        ):
-            raise TimeoutError(f"{hanging} earlier calls have not returned")
-        if hanging >= _SUSPICIOUS and self._closed_until:
-            self._closed_until = monotonic() + _PROBE_SECONDS
-        future: Future[T] = Future()
-        future.set_running_or_notify_cancel()
+    def _spawn(self, call: Callable[[], T], deadline: float) -> _Job[T]:
+        self._admit()
+        job: _Job[T] = _Job(self, deadline)
+        job.set_running_or_notify_cancel()
 
         def work() -> None:
             try:
                 value = call()
             except BaseException as error:
-                future.set_exception(error)
+                # Raising it again on the caller's thread may overwrite its implicit cause.
+                if error.__context__ and not error.__suppress_context__:
+                    error.__cause__ = error.__context__
+                job.set_exception(error)
             else:
-                self._closed_until = 0.0
-                future.set_result(value)
+                self._last_answer = monotonic()
+                job.set_result(value)
 
         context = contextvars.copy_context()
         workers.submit(lambda: context.run(work))
-        return future
+        _running.add(job)
+        job.add_done_callback(_running.discard)
+        return job
 
-    def _abandon(self, future: Future[Any]) -> None:
-        self._closed_until = monotonic() + _PROBE_SECONDS
-        for group in (self._overdue, _all_overdue):
-            group.add(future)
-            future.add_done_callback(group.discard)
+    def _admit(self) -> None:
+        """Raise TimeoutError if too many calls are overdue for another to begin."""
+        now = monotonic()
+        late = [job for job in _running.copy() if job.deadline <= now]
+        if len(late) >= _MOST_OVERDUE_IN_PROCESS:
+            raise TimeoutError(f"{len(late)} calls in this process have not returned")
+        missed = [job.deadline for job in late if job.owner is self]
+        is_suspect = len(missed) >= _SUSPICIOUS and max(missed) > self._last_answer
+        if len(missed) >= _MOST_OVERDUE or (
+            is_suspect and now < max(*missed, self._last_probe) + _PROBE_SECONDS
+        ):
+            raise TimeoutError(f"{len(missed)} earlier calls have not returned")
+        if is_suspect:
+            self._last_probe = now
 
 
 def overdue(seconds: float | None) -> TimeoutError:
