@@ -30,7 +30,8 @@ class EmbeddingServer(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        given = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        given = request.get("input") or request["prompt"]  # The second is Ollama's.
         texts, fault = [given] if isinstance(given, str) else given, self.server.fault
         if fault == "stall":
             self.server.closing.wait()

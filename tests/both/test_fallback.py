@@ -5,10 +5,14 @@ import logging
 import subprocess
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import httpx
 import openai
 import pytest
+from langchain_community.embeddings import OllamaEmbeddings
 from langchain_openai import OpenAIEmbeddings
 from llama_index.embeddings.openai import OpenAIEmbedding
 
@@ -18,6 +22,7 @@ from bm25_hybrid.vector import deadline
 
 from ..backends import IN_MEMORY, backend, filler, ids, passage, uid
 from ..embedding_server import EmbeddingServer
+from ..tools.helpers import client
 
 PASSAGES = [
     *filler(5, tenant="acme"),
@@ -123,6 +128,85 @@ async def test_what_does_not_fall_back(name, server, search):
         await search(hybrid, on_vector_error="raise", vector_timeout=0.05)
 
 
+@pytest.mark.filterwarnings("ignore:The class `OllamaEmbeddings`")
+async def test_a_client_that_wraps_everything_in_value_error(server, search, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    store = backend("langchain/memory", PASSAGES)
+    store.store.embedding = OllamaEmbeddings(base_url=server.url)
+    for server.fault in ("hang up", 429, 503):
+        assert (await search(store.hybrid())).status.vector == "error"
+    for server.fault in (401, 404):
+        with pytest.raises(ValueError, match=f"HTTP code: {server.fault}"):
+            await search(store.hybrid())
+
+
+@pytest.mark.filterwarnings("ignore:The class `OllamaEmbeddings`")
+@pytest.mark.parametrize("seconds", [30, None])
+def test_an_error_that_the_application_is_handling_is_not_a_cause(server, seconds, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    store = backend("langchain/memory", PASSAGES)
+    retriever = store.hybrid(vector_timeout=seconds)
+    store.embedding.calls.error = ValueError("wrong dimensions")
+    try:
+        raise ConnectionError("an earlier attempt")
+    except ConnectionError:
+        with pytest.raises(ValueError, match="dimensions"):
+            retriever.search("zebra")
+        store.store.embedding, server.fault = OllamaEmbeddings(base_url=server.url), "hang up"
+        assert retriever.search("zebra").status.vector == "error"
+
+
+async def test_grpc_codes(store, search, monkeypatch):
+    def refuse(request, context):
+        context.abort(grpc.StatusCode[request.decode()], "refused")
+
+    service = grpc.server(ThreadPoolExecutor(1))
+    methods = {"embed": grpc.unary_unary_rpc_method_handler(refuse)}
+    service.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("model", methods)])
+    address = f"127.0.0.1:{service.add_insecure_port('127.0.0.1:0')}"
+    service.start()
+    try:
+        with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+            embed = channel.unary_unary("/model/embed", str.encode)
+            monkeypatch.setattr(store.embedding.calls, "query", embed)
+            for code in ("UNAVAILABLE", "RESOURCE_EXHAUSTED", "DEADLINE_EXCEEDED", "INTERNAL"):
+                assert (await search(store.hybrid(), code)).status.vector == "error"
+            for code in ("UNAUTHENTICATED", "PERMISSION_DENIED", "INVALID_ARGUMENT", "NOT_FOUND"):
+                with pytest.raises(grpc.RpcError):
+                    await search(store.hybrid(), code)
+    finally:
+        service.stop(None).wait()
+
+
+class ClientError(Exception):
+    """Stands in for botocore's, which the tests do not install."""
+
+    def __init__(self, status, code):
+        self.response = {"Error": {"Code": code}, "ResponseMetadata": {"HTTPStatusCode": status}}
+
+
+class NoCredentialsError(Exception):
+    """Stands in for botocore's too."""
+
+
+async def test_wrong_or_missing_credentials_raise(store, search):
+    retriever, calls = store.hybrid(), store.embedding.calls
+    for calls.error in (
+        ClientError(403, "AccessDeniedException"),
+        NoCredentialsError(),
+        openai.OpenAIError("Missing credentials. Please pass an `api_key`."),
+        PermissionError(13, "Permission denied", "key.json"),
+    ):
+        with pytest.raises(type(calls.error)):
+            await search(retriever)
+    for calls.error in (
+        ClientError(400, "ThrottlingException"),
+        ClientError(503, "ServiceUnavailableException"),
+        ConnectionError("Could not embed 'status code 401: authentication failed'"),
+    ):
+        assert (await search(retriever)).status.vector == "error"
+
+
 async def test_a_bug_or_a_stores_own_filter_is_not_covered_for(store, search):
     store.embedding.calls.error = ValueError("wrong dimensions")
     with pytest.raises(ValueError, match="dimensions"):
@@ -189,6 +273,52 @@ async def test_nor_do_they_with_a_new_retriever_for_each_request(store, hung, se
         with pytest.raises(TimeoutError):
             await search(store.reranking(vector_timeout=0.01))
     assert len(hung) <= 5
+
+
+async def hang_up(request, begun):
+    """Cancel a request once it has added itself to `begun`. False if it ended without that."""
+    task, before = asyncio.ensure_future(request), len(begun)
+    while len(begun) == before and not task.done():
+        await asyncio.sleep(0.001)
+    task.cancel()
+    await asyncio.gather(task, return_exceptions=True)
+    return len(begun) > before
+
+
+@pytest.mark.parametrize("seconds", [30, None])
+async def test_clients_that_hang_up_leave_the_vector_side_on(store, hung, seconds):
+    retriever = store.hybrid(vector_timeout=seconds)
+    tools = client(retriever)
+    for _ in range(10):
+        assert await hang_up(retriever.asearch("zebra"), hung)
+        assert await hang_up(tools.acall("search", query="zebra"), hung)
+
+
+@pytest.mark.parametrize("name", ["langchain/chroma", "llamaindex/chroma"])
+async def test_and_they_leave_look_ups_on(name, monkeypatch):
+    store, begun, release = backend(name, PASSAGES), [], threading.Event()
+    retriever = store.hybrid(vector_timeout=30)
+    store.embedding.calls.error = ConnectionError()
+    try:
+        with monkeypatch.context() as patch:
+            collection = type(store.store._collection)
+            patch.setattr(collection, "get", lambda *_, **__: (begun.append(1), release.wait()))
+            for _ in range(10):
+                assert await hang_up(retriever.asearch("zebra"), begun)
+        assert (await retriever.asearch("zebra")).status.confirmed
+    finally:
+        release.set()
+
+
+@pytest.mark.parametrize("seconds", [30, None])
+async def test_a_cancelled_call_is_overdue_after_its_deadline(store, hung, seconds, monkeypatch):
+    monkeypatch.setattr(deadline, "_MOST_OVERDUE", 3)
+    retriever = store.hybrid(vector_timeout=seconds, on_vector_error="raise")
+    for _ in range(4):
+        assert await hang_up(retriever.asearch("zebra"), hung)
+    monkeypatch.setattr(deadline, "monotonic", lambda: time.monotonic() + 61)
+    with pytest.raises(TimeoutError, match="4 earlier calls"):
+        await asyncio.wait_for(retriever.asearch("zebra"), 20)
 
 
 async def test_a_hung_local_model_does_not_block_the_loop(store, hung):
