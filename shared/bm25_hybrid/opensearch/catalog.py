@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ..filters import Filter
 from ..passage import Passage
-from ..tools.labels import NO_SOURCE, Labeller, locator
-from .documents import SHELVES
-from .facts import push
+from ..tools.labels import NO_SOURCE, Labeller
+from . import shelves
 from .reader import by_id, passages
 
 if TYPE_CHECKING:
@@ -20,10 +19,15 @@ if TYPE_CHECKING:
 _MOST_SCOPES = 64
 
 
-class Shelf(NamedTuple):
-    stamp: tuple[int, float]
-    sources: dict[str, list[tuple[int, str]]]
-    """For each, the order and id of its passages."""
+Sources = dict[str, list[tuple[int, str]]]
+"""For each source, the order and id of its passages."""
+
+
+class Listing(NamedTuple):
+    """What has been read of one scope, by shelf."""
+
+    stamps: dict[int, int]
+    sources: dict[int, Sources]
 
 
 class ClusterCatalog:
@@ -31,15 +35,15 @@ class ClusterCatalog:
 
     def __init__(self, index: "OpenSearchIndex", filter: Filter | None, labeller: Labeller) -> None:
         self._connection, self._alias = index._storage.connection, index._storage.alias
-        self._cache = index._shelves
+        self._cache = index._listings
         self._filter = filter
         self._labeller = labeller
-        self._shelves: dict[int, Shelf] | None = None
+        self._listing: Listing | None = None
 
     def sources(self) -> Counter[str]:
         counts: Counter[str] = Counter()
         for shelf in self._current():
-            counts.update({name: len(own) for name, own in shelf.sources.items()})
+            counts.update({name: len(listed) for name, listed in shelf.items()})
         return counts
 
     def size(self) -> tuple[int, int]:
@@ -47,7 +51,7 @@ class ClusterCatalog:
         return len(counts.keys() - {NO_SOURCE}), counts.total()
 
     def of_source(self, name: str, start: int = 0, stop: int | None = None) -> list[Passage]:
-        listed = sorted(each for shelf in self._current() for each in shelf.sources.get(name, ()))
+        listed = sorted(entry for shelf in self._current() for entry in shelf.get(name, ()))
         ids = [id for _, id in listed[start:stop]]
         found, filter = by_id(self._connection, self._alias, ids), self._filter
         return [
@@ -60,31 +64,23 @@ class ClusterCatalog:
         query = {"term": {"locator": locator}}
         return [each for _, each in passages(self._connection, self._alias, query, self._filter)]
 
-    def _current(self) -> list[Shelf]:
-        if self._shelves is None:
+    def _current(self) -> list[Sources]:
+        if self._listing is None:
             key = self._alias, self._filter, self._labeller
-            self._shelves = self._updated(self._cache.get(key, {}))
+            self._listing = self._updated(self._cache.get(key, Listing({}, {})))
             if key not in self._cache and len(self._cache) >= _MOST_SCOPES:
                 self._cache.pop(next(iter(list(self._cache)), key), None)
-            self._cache[key] = self._shelves
-        return list(self._shelves.values())
+            self._cache[key] = self._listing
+        return list(self._listing.sources.values())
 
-    def _updated(self, known: dict[int, Shelf]) -> dict[int, Shelf]:
-        by_shelf = {
-            "terms": {"field": "shelf", "size": SHELVES},
-            "aggs": {"stamp": {"sum": {"field": "stamp"}}},
+    def _updated(self, known: Listing) -> Listing:
+        scope = self._connection, self._alias, self._filter
+        if not (changed := shelves.changed(*scope, known.stamps)):
+            return known
+        stamps = dict(known.stamps)
+        sources: dict[int, Sources] = known.sources | {
+            shelf: defaultdict(list) for shelf in changed
         }
-        body = {"size": 0, "query": push(self._filter).query, "aggs": {"shelves": by_shelf}}
-        buckets = self._connection.search(self._alias, body)["aggregations"]["shelves"]["buckets"]
-        stamps = {each["key"]: (each["doc_count"], each["stamp"]["value"]) for each in buckets}
-        changed = {
-            number: Shelf(stamp, defaultdict(list))
-            for number, stamp in stamps.items()
-            if number not in known or known[number].stamp != stamp
-        }
-        if changed:
-            query = {"terms": {"shelf": list(changed)}}
-            for order, each in passages(self._connection, self._alias, query, self._filter):
-                shelf = changed[locator(each.id) % SHELVES]
-                shelf.sources[self._labeller.source(each)].append((order, each.id))
-        return {number: changed.get(number) or known[number] for number in stamps}
+        for shelf, order, passage in shelves.read(*scope, changed, stamps):
+            sources[shelf][self._labeller.source(passage)].append((order, passage.id))
+        return Listing(stamps, sources)

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import sys
 from collections.abc import Iterator, Sequence
 from time import monotonic, sleep
 from typing import Any
@@ -13,8 +14,12 @@ from ..errors import ClusterError, ClusterUnavailableError, IndexReplacedError
 
 Json = dict[str, Any]
 
+NOT_FOUND = "index_not_found_exception"
+TOO_LARGE = 413
+
 _SEARCHES_A_REQUEST = 100
-_PAGE = 1000
+_FIRST_PAGE, _LARGEST_PAGE, _PAGE_GROWTH = 32, 2000, 8
+_PAGE_BYTES, _BULK_BYTES = 16 << 20, 5 << 20
 _TRIES = 3
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 
@@ -50,6 +55,9 @@ class Connection:
         self.client = client
         self.timeout = timeout
         self.write_timeout = write_timeout
+        self.bulk_bytes = _BULK_BYTES
+        """The size of a bulk request. It falls when the server or a proxy refuses one."""
+        self._page_size = _FIRST_PAGE
         # Copies of a shard show a write at different moments. What is cached under one copy's
         # totals must not be read from another that lags, or it stays wrong until the next write.
         self._copies = {"preference": os.urandom(4).hex()}
@@ -61,9 +69,15 @@ class Connection:
         return self._request(method, path, body, params, self.write_timeout)
 
     def search(self, index: str, body: Json, **params: str) -> Json:
-        # By default, OpenSearch answers 200 with whatever shards it could reach.
-        params["allow_partial_search_results"] = "false"
-        return self._search(index, "_search", body, self._copies | params)
+        """The answer to a search. Sorted hits arrive in as many requests as their size needs."""
+        params = self._copies | params
+        if "sort" not in body:
+            return self._page(index, body, params)
+        pages = list(self._pages(index, body, params, self._page_size, body["size"]))
+        hits = [hit for page in pages for hit in page["hits"]["hits"]]
+        if hits:
+            self._page_size = _next_size(self._page_size, hits)
+        return pages[0] | {"hits": pages[0]["hits"] | {"hits": hits}}
 
     def searches(self, index: str, bodies: Sequence[Json]) -> Iterator[Json]:
         for start in range(0, len(bodies), _SEARCHES_A_REQUEST):
@@ -73,13 +87,26 @@ class Connection:
 
     def scan(self, index: str, query: Json, fields: list[str]) -> Iterator[Json]:
         """Every match's fields. `from` would stop at 10,000, and a scroll dies with its node."""
-        body = {"query": query, "size": _PAGE, "sort": ["key"], "_source": fields}
+        body = {"query": query, "sort": ["key"], "_source": fields, "track_total_hits": False}
+        for page in self._pages(index, body, self._copies, _FIRST_PAGE, sys.maxsize):
+            yield from (hit["_source"] for hit in page["hits"]["hits"])
+
+    def _pages(
+        self, index: str, body: Json, params: Json, size: int, wanted: int
+    ) -> Iterator[Json]:
+        """Answers with `wanted` hits in all, of which the first has at most `size`."""
         while True:
-            hits = self.search(index, body | {"track_total_hits": False})["hits"]["hits"]
-            yield from (hit["_source"] for hit in hits)
-            if len(hits) < _PAGE:
+            size = min(size, wanted)
+            yield (page := self._page(index, body | {"size": size}, params))
+            hits = page["hits"]["hits"]
+            if len(hits) < size or not (wanted := wanted - size):
                 return
-            body["search_after"] = hits[-1]["sort"]
+            body, size = body | {"search_after": hits[-1]["sort"]}, _next_size(size, hits)
+
+    def _page(self, index: str, body: Json, params: Json) -> Json:
+        # By default, OpenSearch answers 200 with whatever shards it could reach.
+        params = params | {"allow_partial_search_results": "false"}
+        return self._search(index, "_search", body, params)
 
     def _search(self, index: str, endpoint: str, body: Json | str, params: Json) -> Json:
         """The answer to a search, or IndexReplacedError if `index` is gone.
@@ -147,6 +174,14 @@ class Connection:
         return answer
 
 
+def _next_size(size: int, hits: list[Json]) -> int:
+    """How many hits like these to ask for at once. A node builds an answer whole, in its heap."""
+    values = (value for hit in hits for value in hit.get("_source", {}).values())
+    received = sum(len(value) for value in values if isinstance(value, str))
+    fitting = _PAGE_BYTES * len(hits) // max(received, 1)
+    return max(min(fitting, max(size, _PAGE_GROWTH * len(hits)), _LARGEST_PAGE), 1)
+
+
 def _require_whole(answer: Json) -> None:
     if "error" in answer and "status" in answer:
         raise _failure(answer["status"], answer["error"])
@@ -169,7 +204,11 @@ def _failure(status: int, error: object) -> ClusterError:
         return _BusyError(f"OpenSearch is overloaded ({what}). Try again later, or add nodes.")
     if status >= 500 or status == 408:
         return _PartialError(f"OpenSearch could not answer ({what}). Check the cluster's health.")
-    remedy = " Check the client's http_auth, and that user's permissions." * (status in (401, 403))
+    remedy = ""
+    if status in (401, 403):
+        remedy = " Check the client's http_auth, and that user's permissions."
+    elif status == TOO_LARGE:
+        remedy = " It is too large: raise http.max_content_length, or the limit of any proxy."
     refused = RefusedError(f"OpenSearch refused the request ({what}).{remedy}")
     refused.status, refused.kind = status, detail.get("type", "")
     return refused

@@ -4,7 +4,7 @@ import os
 import re
 from base64 import b64decode
 from collections.abc import Callable, Iterable, Iterator, Sized
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from itertools import islice
 from time import time_ns
@@ -13,29 +13,28 @@ from typing import Any, Self
 from opensearchpy import OpenSearch
 
 from .. import checks
-from ..errors import ClusterError, ClusterUnavailableError
+from ..errors import ClusterError, ClusterUnavailableError, IndexReplacedError
 from ..filters import Filter, FilterSpec, parse_scope
 from ..keyword.base import KeywordIndex, copies, restarting
 from ..keyword.index import Index
 from ..keyword.matches import Matches
-from ..keyword.segment import batches, checksum
+from ..keyword.segment import checksum
 from ..keyword.settings import Settings
+from ..keyword.versions import Versioned
 from ..passage import Passage
-from ..progress import progress
 from ..storage.tables import encoded
 from ..vector.deadline import Threads
-from .catalog import Shelf
+from .catalog import Listing
 from .connection import Connection, Json
 from .documents import id_in
 from .facts import EVERYTHING
 from .matches import ClusterMatches
+from .memory_copy import MemoryCopy, TooLargeError
 from .reader import ClusterReader, by_id, passages, totals
 from .storage import ClusterStorage, State
-from .writing import Writer, writing
+from .writing import BATCH_PASSAGES, writing
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,99}")
-# About 5 MB a request.
-_BULK_PASSAGES, _BULK_CHARACTERS = 1000, 200_000
 _TIMEOUT, _WRITE_TIMEOUT = 8.0, 60.0
 
 
@@ -71,12 +70,28 @@ class OpenSearchIndex(KeywordIndex):
         if settings.get("metadata_boosts") is not None:
             settings["metadata_boosts"] = list(settings["metadata_boosts"])
         self._storage.open(self._supported(Settings().updated(settings)).for_new_terms(), reindex)
-        index, stored = self._storage.known.index, self._storage.known.settings
-        wanted = stored.updated(settings, keep_vocabulary=True)
-        if reindex and (wanted.conflict(stored) or stored.analysis is not None):
-            self._reindex(wanted)
-        elif not wanted.require_terms_of(stored).same_as(stored):
-            self._configure(index, wanted)
+        while not self._bring_up_to_date(settings, reindex):
+            pass
+        self._prepare()
+
+    def _bring_up_to_date(self, options: dict[str, Any], reindex: bool) -> bool:
+        """Apply the caller's settings and this process's analysis. False means to try again."""
+        state = self._storage.known
+        wanted = state.settings.updated(options, keep_vocabulary=True)
+        if not reindex:
+            wanted.require_terms_of(state.settings)
+        may_upgrade = not self._storage.read_only and (reindex or not state.has_outgrown_us)
+        try:
+            if wanted.conflict(state.settings) or (may_upgrade and not state.has_own_terms):
+                self._reindex(state, wanted)
+            elif not wanted.same_as(state.settings):
+                self._configure(state, wanted)
+        except ClusterError:
+            # Of the workers that start together, one replaces the index for them all.
+            if self._storage.state().index == state.index:
+                raise
+            return False
+        return True
 
     def _connect(
         self,
@@ -109,7 +124,8 @@ class OpenSearchIndex(KeywordIndex):
         self._storage = ClusterStorage(self._connection, name, layout, read_only)
         self._overrides = {}
         self._threads = Threads()
-        self._shelves: dict[object, dict[int, Shelf]] = {}
+        self._listings: dict[object, Listing] = {}
+        self._memory_copies: dict[str, MemoryCopy] = {}
         self._reset()
 
     @classmethod
@@ -140,7 +156,8 @@ class OpenSearchIndex(KeywordIndex):
             raise ValueError(
                 f"{name} already has {held} passages. Choose another name, or pass overwrite=True."
             )
-        index._replace(settings, enumerate(source), len(source), keep=bool(held))
+        old = index._storage.known
+        index._storage.refill(old, settings, enumerate(source), len(source), keep=bool(held))
         return index
 
     @property
@@ -150,6 +167,11 @@ class OpenSearchIndex(KeywordIndex):
     @property
     def known_settings(self) -> Settings:
         return self._settings_of(self._storage.known)
+
+    @property
+    def is_read_only(self) -> bool:
+        """Also true of a worker whose analysis is not the index's, which cannot add passages."""
+        return self._storage.read_only or not self._storage.known.has_own_terms
 
     def __len__(self) -> int:
         body = {"size": 0, "track_total_hits": True}
@@ -188,15 +210,17 @@ class OpenSearchIndex(KeywordIndex):
             passages = self.checked(list(copies(passages)))
             total = len(passages)
         with writing(self._connection, self._storage.state) as writer:
-            while batch := list(islice(ids, _BULK_PASSAGES)):
+            while batch := list(islice(ids, BATCH_PASSAGES)):
                 writer.delete(batch)
-            self._fill(writer, enumerate(copies(passages), time_ns()), total)
+            writer.fill(enumerate(copies(passages), time_ns()), total)
         return writer.deleted
 
     def checked(self, passages: list[Passage]) -> list[Passage]:
         self._storage.require_writable()
         for passage in passages:
             encoded(passage)
+        if passages:
+            self._storage.state().require_own_terms()
         return list({passage.id: passage for passage in passages}.values())
 
     def get(self, ids: Iterable[str]) -> list[Passage]:
@@ -227,7 +251,7 @@ class OpenSearchIndex(KeywordIndex):
         self, query: str, filter: Filter | None, count: int
     ) -> Callable[[], Matches]:
         def match() -> Matches:
-            return restarting(lambda: ClusterMatches(query, self._read(), filter, count))
+            return restarting(lambda: self._match(query, filter, count))
 
         def result() -> Matches:
             try:
@@ -249,15 +273,16 @@ class OpenSearchIndex(KeywordIndex):
     def configure(self, **options: Any) -> None:
         state = self._storage.state()
         wanted = state.settings.updated(options, keep_vocabulary=True)
-        self._configure(state.index, wanted.require_terms_of(state.settings))
+        self._configure(state, wanted.require_terms_of(state.settings))
 
     def reindex(self, **options: Any) -> None:
         """Analyse the passages again into a new index. Searches go on, and writers wait."""
-        self._reindex(self._storage.state().settings.updated(options, keep_vocabulary=True))
+        state = self._storage.state()
+        self._reindex(state, state.settings.updated(options, keep_vocabulary=True))
 
     def follow(self, mirror: dict[str, Any]) -> None:
         state = self._storage.state()
-        self._configure(state.index, replace(state.settings, mirror=mirror))
+        self._configure(state, replace(state.settings, mirror=mirror))
 
     @staticmethod
     def _supported(settings: Settings) -> Settings:
@@ -268,37 +293,13 @@ class OpenSearchIndex(KeywordIndex):
             )
         return settings
 
-    def _configure(self, index: str, settings: Settings) -> None:
-        self._storage.configure(index, self._supported(settings))
+    def _configure(self, state: State, settings: Settings) -> None:
+        self._storage.configure(state, self._supported(settings))
         self._storage.state()
 
-    def _reindex(self, settings: Settings) -> None:
-        old = passages(self._connection, self._storage.known.index, EVERYTHING.query)
-        self._replace(self._supported(settings), old, len(self), keep=False)
-
-    def _replace(
-        self, settings: Settings, ordered: Iterable[tuple[int, Passage]], total: int, keep: bool
-    ) -> None:
-        with (
-            self._storage.replacing(settings.for_new_terms(), keep) as state,
-            writing(self._connection, lambda: state) as writer,
-        ):
-            self._fill(writer, ordered, total)
-
-    def _fill(
-        self, writer: Writer, ordered: Iterable[tuple[int, Passage]], total: int | None
-    ) -> None:
-        orders: dict[int, int] = {}
-
-        def noted() -> Iterator[Passage]:
-            for order, passage in ordered:
-                orders[id(passage)] = order
-                yield passage
-
-        with progress("Indexing", total) as advance:
-            for batch in batches(noted(), _BULK_PASSAGES, _BULK_CHARACTERS):
-                writer.upsert(batch, [orders.pop(id(each)) for each in batch])
-                advance(len(batch))
+    def _reindex(self, state: State, settings: Settings) -> None:
+        ordered = passages(self._connection, state.index, EVERYTHING.query)
+        self._storage.refill(state, self._supported(settings), ordered, len(self), keep=False)
 
     def _passages(self, query: Json, filter: Filter | None = None) -> Iterator[tuple[int, Passage]]:
         return passages(self._connection, self._storage.alias, query, filter)
@@ -306,6 +307,39 @@ class OpenSearchIndex(KeywordIndex):
     def _reset(self) -> None:
         self._reader: ClusterReader | None = None
         self._view: tuple[State, Settings] | None = None
+        self._in_memory: Index | None = None
+
+    def _over(self, storage: Versioned) -> Self:
+        index = super()._over(storage)
+        index._prepare()
+        return index
+
+    def _prepare(self) -> None:
+        """Make any copy that searches need now, as a search would run into its deadline."""
+        if not (state := self._storage.known).has_own_terms:
+            with suppress(TooLargeError, IndexReplacedError):
+                self._copy_of(state)
+
+    def _match(self, query: str, filter: Filter | None, count: int) -> Matches:
+        if (state := self._storage.state()).has_own_terms:
+            self._memory_copies.pop(self._storage.alias, None)
+            self._in_memory = None
+            return ClusterMatches(query, self._read(state), filter, count)
+        with self._copy_of(state).matching(query, filter, count) as matches:
+            return matches  # Those of an index in memory outlive the block.
+
+    def _copy_of(self, state: State) -> Index:
+        """An up-to-date copy in memory, with this view's options. All views share its passages."""
+        copy = self._memory_copies.get(self._storage.alias)
+        if copy is None or (copy.state.index, copy.state.token) != (state.index, state.token):
+            copy = self._memory_copies[self._storage.alias] = MemoryCopy(self._connection, state)
+        copy.catch_up()
+        view = self._in_memory
+        if view is None or view._storage is not copy.storage:
+            view = Index()._over(copy.storage)
+            view._overrides = self._overrides
+            self._in_memory = view
+        return view
 
     def _settings_of(self, state: State) -> Settings:
         view = self._view
@@ -313,9 +347,8 @@ class OpenSearchIndex(KeywordIndex):
             view = self._view = state, self._viewed(state.settings)
         return view[1]
 
-    def _read(self) -> ClusterReader:
-        state, reader = self._storage.state(), self._reader
-        settings = self._settings_of(state)
+    def _read(self, state: State) -> ClusterReader:
+        reader, settings = self._reader, self._settings_of(state)
         now = totals(self._connection, state.index, settings)
         if reader is None or reader.settings is not settings or reader.totals != now:
             reader = self._reader = ClusterReader(self._connection, state.index, settings, now)

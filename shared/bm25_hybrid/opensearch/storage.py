@@ -2,7 +2,8 @@
 
 kb                  an alias of the live index
 kb.<random>         an index
-kb.<random>.write   its alias for writers: a write to a deleted index would create it again
+kb.<hash>-<turn>    an index that was filled to replace the one whose name has that hash
+kb.<suffix>.write   its alias for writers: a write to a deleted index would create it again
 kb.version.<name>   an alias of a read-only index
 """
 
@@ -10,21 +11,26 @@ import copy
 import os
 import re
 from base64 import b64decode
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from time import monotonic, sleep
 
 from ..errors import ClusterError, ClusterUnavailableError, IndexFileError
 from ..keyword.settings import Settings
+from ..passage import Passage
 from ..storage import codec
 from ..storage.base import PREVIOUS
-from ..storage.file_settings import Functions, from_json, to_json
-from .connection import Connection, Json, RefusedError
+from ..storage.file_settings import Functions, analysis_stamp, from_json, to_json
+from .connection import NOT_FOUND, Connection, Json, RefusedError
 from .documents import FORMAT, definition, key_of, pack
-from .reader import totals
+from .facts import EVERYTHING
+from .reader import passages, totals
+from .writing import writing
 
-NOT_FOUND = "index_not_found_exception"
+_EXISTS = "resource_already_exists_exception"
+_POLL_SECONDS = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +39,32 @@ class State:
     """The one that the alias points to."""
     token: str
     settings: Settings
+    outgrown: tuple[str, ...] = ()
+    """The stamps of the analyses that the index has been upgraded from."""
+
+    @property
+    def has_own_terms(self) -> bool:
+        """Whether this process gives a text the terms that the index holds."""
+        return self.settings.analysis is None
+
+    @property
+    def has_outgrown_us(self) -> bool:
+        """Whether the index was upgraded from this process's analysis.
+
+        It never goes back by itself, or old and new workers would re-index it in turns.
+        """
+        return not self.has_own_terms and analysis_stamp(self.settings.analyzer) in self.outgrown
+
+    def require_own_terms(self) -> None:
+        if not self.has_own_terms:
+            raise self.refusal()
+
+    def refusal(self) -> ClusterError:
+        return ClusterError(
+            f"{self.index.partition('.')[0]} was re-indexed by a worker with another release or "
+            "other dependencies, whose terms differ, so this worker cannot add to it. Give it the "
+            "same versions. To roll the index back instead, call reindex() here."
+        )
 
 
 class ClusterStorage:
@@ -57,9 +89,9 @@ class ClusterStorage:
                 raise
             try:
                 # One fixed name, so that only one of the workers that start together creates it.
-                self._create(f"{self.name}.0", settings, self._layout, self.name)
+                self._create(State(f"{self.name}.0", "", settings), self._layout, self.name)
             except RefusedError as error:
-                if error.kind != "resource_already_exists_exception":
+                if error.kind != _EXISTS:
                     raise
             self._wait_for(f"{self.name}.0")
             self._load(lenient)
@@ -76,21 +108,33 @@ class ClusterStorage:
                 f"{self.alias} is read-only here. Write to the live index, without read_only=True."
             )
 
-    def configure(self, index: str, settings: Settings) -> None:
+    def configure(self, state: State, settings: Settings) -> None:
         self.require_writable()
-        self.connection.write("PUT", f"/{index}/_mapping", {"_meta": self._meta(settings)})
+        meta = self._meta(replace(state, settings=settings))
+        self.connection.write("PUT", f"/{state.index}/_mapping", {"_meta": meta})
 
-    @contextmanager
-    def replacing(self, settings: Settings, keep: bool) -> Iterator[State]:
-        """A new index to fill, which goes live if the block succeeds. `keep` saves the old one."""
+    def refill(
+        self,
+        old: State,
+        settings: Settings,
+        ordered: Iterable[tuple[int, Passage]],
+        total: int,
+        keep: bool,
+    ) -> None:
+        """Fill a new index, which then goes live in place of `old`. `keep` saves the old one."""
         self.require_writable()
-        old = self.known
+        outgrown = old.outgrown
+        if stamp := old.settings.analysis:
+            # After a rollback, the upgrade can be tried again.
+            outgrown = () if old.has_outgrown_us else (*outgrown, stamp)
+        prefix = f"{self.name}.{key_of(old.index)[:12]}-"
+        new = self._take_turn(old, State(prefix, "", settings.for_new_terms(), outgrown))
         with ExitStack() as undo:
-            new = self._draft(undo)
+            self._draft(undo, new.index)
             self._freeze(old.index, undo)
             before = totals(self.connection, old.index, old.settings)
-            self._create(new, settings, self._layout_of(old.index) | self._layout)
-            yield State(new, "", settings)
+            with writing(self.connection, lambda: new) as writer:
+                writer.fill(ordered, total)
             # The block is one flag, which another worker's backup lifts when it ends.
             self._block(old.index, True)
             if totals(self.connection, old.index, old.settings) != before:
@@ -98,13 +142,46 @@ class ClusterStorage:
                     f"{self.name} was written to while its replacement was filled, so it stays as "
                     "it is. Repeat the call while no backup is running."
                 )
-            self._go_live(old.index, new, keep, undo)
+            self._go_live(old.index, new.index, keep, undo)
         self._load()
+        with suppress(ClusterError):
+            # No other draft can go live now, as each would have to replace the old index.
+            for index in {*self._aliases(f"{prefix}*").values()} - {new.index}:
+                self._delete(index)
+
+    def _take_turn(self, old: State, draft: State) -> State:
+        """Create an index to replace `old`, as soon as no other worker is filling one.
+
+        Its name is that of `draft` and the next number, so only one of the workers that start
+        together can create it. A worker that has stopped writing is passed over. If it is only
+        slow, both fill their own, and the first to finish goes live.
+        """
+        seen, since = None, monotonic()
+        while self._stored(self.alias)[0] == old.index:
+            drafts = self._aliases(f"{draft.index}*", local=False).values()
+            written = drafts and self.connection.read(
+                "GET", f"/{draft.index}*/_stats/indexing", filter_path="**.primaries.*.index_total"
+            )
+            if (progress := (set(drafts), written or None)) != seen:
+                seen, since = progress, monotonic()
+            if not drafts or monotonic() - since > self.connection.write_timeout / 4:
+                turn = max((int(name.removeprefix(draft.index)) for name in drafts), default=0) + 1
+                new = replace(draft, index=f"{draft.index}{turn}")
+                try:
+                    self._create(new, self._layout_of(old.index) | self._layout)
+                    return new
+                except RefusedError as error:
+                    if error.kind != _EXISTS:
+                        raise
+            sleep(_POLL_SECONDS)
+        raise ClusterError(f"Another worker replaced {self.name} meanwhile. Repeat the call.")
 
     def versions(self) -> list[str]:
         prefix = f"{self.name}.version."
         return sorted(
-            self._stored(alias)[2]["version"] if "~" in alias else alias.removeprefix(prefix)
+            _settings_in(self._stored(alias)[1])["version"]
+            if "~" in alias
+            else alias.removeprefix(prefix)
             for alias in self._aliases(f"{prefix}*")
         )
 
@@ -116,7 +193,7 @@ class ClusterStorage:
             self._freeze(live.index, undo)
             self._clone(live.index, new, writable=False)
             self._block(live.index, False)
-            self.configure(new, replace(live.settings, version=name))
+            self.configure(replace(live, index=new), replace(live.settings, version=name))
             self._commit([*self._dropping(alias), {"add": {"index": new, "alias": alias}}], undo)
 
     def version(self, name: str) -> "ClusterStorage":
@@ -127,14 +204,22 @@ class ClusterStorage:
 
     def switch(self, name: str) -> None:
         self.require_writable()
-        saved, old = self.version(name).known.index, self._stored(self.alias)[0]
+        saved, old = self.version(name).known, self._read(lenient=True)
+        if old.has_outgrown_us:
+            raise old.refusal()
+        if not saved.has_own_terms:
+            ordered = passages(self.connection, saved.index, EVERYTHING.query)
+            size = totals(self.connection, saved.index, saved.settings)[0]
+            self.refill(old, saved.settings, ordered, size, keep=True)
+            return
         # A clone goes live, so that later writes leave the version as it was saved.
         with ExitStack() as undo:
             new = self._draft(undo)
-            self._block(saved, True)
-            self._clone(saved, new, writable=True)
-            self._freeze(old, undo)
-            self._go_live(old, new, True, undo)
+            self._block(saved.index, True)
+            self._clone(saved.index, new, writable=True)
+            self.configure(replace(old, index=new), saved.settings)
+            self._freeze(old.index, undo)
+            self._go_live(old.index, new, True, undo)
         self._load()
 
     def delete_version(self, name: str) -> None:
@@ -145,7 +230,10 @@ class ClusterStorage:
         self.require_writable()
         for index, each in self._mappings(f"{self.name}.*", "_meta.bm25_hybrid").items():
             if each["mappings"]["_meta"]["bm25_hybrid"]:
-                self.connection.write("DELETE", f"/{index}")
+                self._delete(index)
+
+    def _delete(self, index: str) -> None:
+        self.connection.write("DELETE", f"/{index}", ignore_unavailable="true")
 
     def _mappings(self, alias: str, part: str) -> Json:
         # From the node's own copy, so that searches go on while there is no cluster manager.
@@ -153,7 +241,7 @@ class ClusterStorage:
             "GET", f"/{alias}/_mapping", local="true", filter_path=f"**.mappings.{part}"
         )
 
-    def _stored(self, alias: str) -> tuple[str, str, Json]:
+    def _stored(self, alias: str) -> tuple[str, Json]:
         found = self._mappings(alias, "_meta")
         index = next(iter(found), "")
         meta: Json = found[index]["mappings"]["_meta"] if found else {}
@@ -163,32 +251,34 @@ class ClusterStorage:
             )
         if meta["bm25_hybrid"] > FORMAT:
             raise ClusterError(f"{alias} was made by a later release. Upgrade bm25-hybrid.")
-        return index, meta["token"], codec.decode(b64decode(meta["settings"]))
+        return index, meta
 
-    def _load(self, lenient: bool = False) -> State:
-        index, token, data = self._stored(self.alias)
+    def _read(self, lenient: bool) -> State:
+        index, meta = self._stored(self.alias)
         try:
-            settings = from_json(data, self.functions, Path(self.alias), lenient)
+            settings = from_json(_settings_in(meta), self.functions, Path(self.alias), lenient)
         except IndexFileError as error:
             raise ClusterError(str(error).replace("a file", "a cluster")) from None
-        if settings.analysis is not None and not lenient:
-            raise ClusterError(
-                f"{self.alias} was indexed by another release or stemmer, whose terms differ. Give "
-                "every worker the same one, and open the index once with reindex=True."
-            )
-        self.known = state = State(index, token, settings)
+        return State(index, meta["token"], settings, tuple(meta.get("outgrown", ())))
+
+    def _load(self, lenient: bool = False) -> State:
+        self.known = state = self._read(lenient)
         return state
 
-    def _meta(self, settings: Settings) -> Json:
-        self.functions.learn(settings.analyzer)
-        packed = pack(codec.encode(to_json(settings)))
-        return {"bm25_hybrid": FORMAT, "token": os.urandom(8).hex(), "settings": packed}
+    def _meta(self, state: State) -> Json:
+        self.functions.learn(state.settings.analyzer)
+        return {
+            "bm25_hybrid": FORMAT,
+            "token": os.urandom(8).hex(),
+            "settings": pack(codec.encode(to_json(state.settings))),
+            "outgrown": state.outgrown,
+        }
 
-    def _create(self, index: str, settings: Settings, layout: Json, *aliases: str) -> None:
-        body = definition(settings, self._meta(settings))
+    def _create(self, state: State, layout: Json, *aliases: str) -> None:
+        body = definition(state.settings, self._meta(state))
         body["settings"] |= layout
-        body["aliases"] = {alias: {} for alias in (f"{index}.write", *aliases)}
-        self.connection.write("PUT", f"/{index}", body)
+        body["aliases"] = {alias: {} for alias in (f"{state.index}.write", *aliases)}
+        self.connection.write("PUT", f"/{state.index}", body)
 
     def _layout_of(self, index: str) -> Json:
         own = self.connection.read("GET", f"/{index}/_settings")[index]["settings"]["index"]
@@ -212,15 +302,16 @@ class ClusterStorage:
             timeout=seconds,
         )
 
-    def _draft(self, undo: ExitStack) -> str:
-        index = f"{self.name}.{os.urandom(6).hex()}"
+    def _draft(self, undo: ExitStack, index: str = "") -> str:
+        """The name of a new index, which `undo` deletes unless it is in use."""
+        index = index or f"{self.name}.{os.urandom(6).hex()}"
 
         def delete() -> None:
             with suppress(ClusterError):
                 # A refused request may be the repeat of one whose answer was lost.
                 used = self._aliases(f"{self.name},{self.name}.version.*", local=False)
                 if index not in used.values():
-                    self.connection.write("DELETE", f"/{index}")
+                    self._delete(index)
 
         undo.callback(delete)
         return index
@@ -245,14 +336,16 @@ class ClusterStorage:
 
     def _go_live(self, old: str, new: str, keep: bool, undo: ExitStack) -> None:
         previous = self._version_alias(PREVIOUS)
-        actions: list[Json] = [{"add": {"index": new, "alias": self.name}}]
+        actions: list[Json] = [
+            {"add": {"index": new, "alias": self.name}},
+            # It fails if another worker has been quicker, so the alias never has two indexes.
+            {"remove": {"index": old, "alias": self.name, "must_exist": True}},
+        ]
         if keep:
-            # It fails if another worker has switched meanwhile, so the alias never has two indexes.
-            actions.append({"remove": {"index": old, "alias": self.name, "must_exist": True}})
             actions += [*self._dropping(previous), {"add": {"index": old, "alias": previous}}]
-        else:
-            actions.append({"remove_index": {"index": old}})
         self._commit(actions, undo)
+        if not keep:
+            self._delete(old)
 
     def _commit(self, actions: list[Json], undo: ExitStack) -> None:
         """Only a refusal is undone. Any other change may yet land, on an index that we deleted."""
@@ -290,3 +383,8 @@ class ClusterStorage:
     def _version_alias(self, name: str) -> str:
         is_plain = re.fullmatch(r"[a-z0-9_.-]+", name)
         return f"{self.name}.version.{name if is_plain else '~' + key_of(name)}"
+
+
+def _settings_in(meta: Json) -> Json:
+    settings: Json = codec.decode(b64decode(meta["settings"]))
+    return settings

@@ -1,54 +1,70 @@
 """Bulk writes. OpenSearch answers 200 even when items fail, so each item's result is read."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 from ..errors import ClusterError, PartialWriteError
+from ..keyword.segment import batches
 from ..passage import Passage
-from .connection import Connection, Json, attempts
+from ..progress import progress
+from .connection import NOT_FOUND, TOO_LARGE, Connection, Json, RefusedError, attempts
 from .documents import documents, key_of
-from .storage import NOT_FOUND, State
 
+if TYPE_CHECKING:
+    from .storage import State
+
+# What is analysed at once.
+BATCH_PASSAGES, _BATCH_CHARACTERS = 1000, 200_000
 # The index is being copied, or has just been replaced.
 _MOVING = ("cluster_block_exception", NOT_FOUND)
 _NAMED = 5
 
 
 class Writer:
-    def __init__(self, connection: Connection, state: Callable[[], State]) -> None:
+    def __init__(self, connection: Connection, state: Callable[[], "State"]) -> None:
         self.deleted = 0
         self.failed: dict[str, str] = {}
         self._connection = connection
         self._state = state
 
-    def upsert(self, passages: list[Passage], orders: list[int]) -> None:
-        places = {each.id: at for at, each in enumerate(passages)}
+    def fill(self, ordered: Iterable[tuple[int, Passage]], total: int | None) -> None:
+        """Upsert passages, each with its place in the order of writing."""
+        orders: dict[int, int] = {}
 
-        def lines(ids: list[str], state: State) -> Iterator[Json]:
-            own = [places[id] for id in ids]
-            batch = [passages[at] for at in own]
-            for document in documents(batch, state.settings, [orders[at] for at in own]):
-                yield {"index": {"_id": document["key"]}}
-                yield document
-            state.settings.analyzer.trim(100_000)
+        def noted() -> Iterator[Passage]:
+            for order, passage in ordered:
+                orders[id(passage)] = order
+                yield passage
 
-        self._send(list(places), lines)
+        with progress("Indexing", total) as advance:
+            for batch in batches(noted(), BATCH_PASSAGES, _BATCH_CHARACTERS):
+                self._upsert(batch, [orders.pop(id(passage)) for passage in batch])
+                advance(len(batch))
 
     def delete(self, ids: list[str]) -> None:
-        self._send(ids, lambda ids, _: ({"delete": {"_id": key_of(id)}} for id in ids))
+        self._send(ids, lambda ids, _: (_lines({"delete": {"_id": key_of(id)}}) for id in ids))
 
-    def _send(self, ids: list[str], lines: Callable[[list[str], State], Iterator[Json]]) -> None:
+    def _upsert(self, passages: list[Passage], orders: list[int]) -> None:
+        rows_by_id = {passage.id: row for row, passage in enumerate(passages)}
+
+        def actions(ids: list[str], state: "State") -> Iterator[str]:
+            state.require_own_terms()
+            rows = [rows_by_id[id] for id in ids]
+            batch = [passages[row] for row in rows]
+            for document in documents(batch, state.settings, [orders[row] for row in rows]):
+                yield _lines({"index": {"_id": document["key"]}}, document)
+            state.settings.analyzer.trim(100_000)
+
+        self._send(list(rows_by_id), actions)
+
+    def _send(self, ids: list[str], actions: Callable[[list[str], "State"], Iterator[str]]) -> None:
         waiting: dict[str, str] = {}
         for _ in attempts(self._connection.write_timeout):
             # Afresh each time: another index may be live by now, with other terms.
             state, waiting = self._state(), {}
-            body = "".join(f"{json.dumps(line)}\n" for line in lines(ids, state))
-            answer = self._connection.write(
-                "POST", f"/{state.index}.write/_bulk", body, require_alias="true"
-            )
-            for id, item in zip(ids, answer["items"], strict=True):
-                (result,) = item.values()
+            for id, result in zip(ids, self._bulk(state.index, actions(ids, state)), strict=True):
                 if (error := result.get("error")) is None:
                     self.deleted += result["result"] == "deleted"
                     self.failed.pop(id, None)
@@ -61,6 +77,37 @@ class Writer:
                 return
         self.failed |= waiting
         raise self.error()  # The batches after this one would wait as long.
+
+    def _bulk(self, index: str, actions: Iterable[str]) -> Iterator[Json]:
+        """The result of each action, from requests of at most `bulk_bytes`, or of one action."""
+        request: list[str] = []
+        size = 0
+        for action in actions:
+            if request and size + len(action) > self._connection.bulk_bytes:
+                yield from self._request(index, request)
+                request, size = [], 0
+            request.append(action)
+            size += len(action)
+        if request:
+            yield from self._request(index, request)
+
+    def _request(self, index: str, actions: list[str]) -> Iterable[Json]:
+        connection, body = self._connection, "".join(actions)
+        try:
+            answer = connection.write("POST", f"/{index}.write/_bulk", body, require_alias="true")
+        except RefusedError as error:
+            if error.status != TOO_LARGE:
+                raise
+        else:
+            return [result for item in answer["items"] for result in item.values()]
+        if len(actions) > 1:
+            connection.bulk_bytes = min(connection.bulk_bytes, len(body) // 2)
+            return self._bulk(index, actions)
+        reason = (
+            f"this passage takes {len(body):,} bytes to send, which the server or a proxy refuses. "
+            "Shorten its text or metadata, or raise http.max_content_length or the proxy's limit"
+        )
+        return [{"status": TOO_LARGE, "error": {"type": "too large", "reason": reason}}]
 
     def error(self) -> PartialWriteError:
         named = ", ".join(map(repr, list(self.failed)[:_NAMED]))
@@ -79,8 +126,13 @@ class Writer:
         return error
 
 
+def _lines(*objects: Json) -> str:
+    """JSON lines. They are ASCII, so their length is their size in bytes."""
+    return "".join(f"{json.dumps(line)}\n" for line in objects)
+
+
 @contextmanager
-def writing(connection: Connection, state: Callable[[], State]) -> Iterator[Writer]:
+def writing(connection: Connection, state: Callable[[], "State"]) -> Iterator[Writer]:
     """What was written is visible to the next search, even if the rest failed."""
     writer = Writer(connection, state)
     try:
