@@ -280,7 +280,9 @@ def test_a_hung_cluster_meets_the_deadline(cluster, proxy):
 
 def test_paging_under_a_weak_filter_ends_at_the_deadline(cluster, monkeypatch):
     index = filled(cluster(), filler(300, path="a"))
-    monkeypatch.setattr(matches, "monotonic", count(step=5).__next__)
+    clock = count(step=5).__next__
+    for module in (matches, reader):
+        monkeypatch.setattr(module, "monotonic", clock)
     with pytest.raises(ClusterUnavailableError, match="narrows"):
         index.search("note", filter={"path": {"$substring": "b"}})
 
