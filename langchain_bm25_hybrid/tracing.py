@@ -1,22 +1,42 @@
-"""Show a vector search as a child run, with only the hits that the scope admits."""
+"""Show a vector search as a child run, with only the hits that the scope admits.
 
-from collections.abc import Awaitable, Callable
+Under a scope, the runs inside it are not reported. They would find handlers in their own config,
+the calling chain's, the context and the environment, and LangChain has no switch for them all. So
+the method that gathers handlers is wrapped, once, to consult a context variable.
+"""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, wraps
 from typing import Any
 
+from langchain_core.callbacks import AsyncCallbackManager, CallbackManager
 from langchain_core.documents import Document
+from langsmith.run_helpers import tracing_context
 
 from bm25_hybrid.vector.source import Page, VectorQuery
 
 from .convert import to_document
 
+# They keep only totals, which should include the calls that a wrapped retriever makes.
+_TOKEN_COUNTERS = (
+    "UsageMetadataCallbackHandler",
+    "OpenAICallbackHandler",
+    "BedrockAnthropicTokenUsageCallbackHandler",
+)
+_is_muted = ContextVar("bm25_hybrid_muted", default=False)
+
 
 def traced(search: Callable[[], Page], query: VectorQuery, name: str, like: object = None) -> Page:
     """`like` is a retriever whose tags and metadata the run takes."""
     if (callbacks := _callbacks(query, like)) is None:
-        return search()
+        with _muted(query):
+            return search()
     run = callbacks.on_retriever_start(None, query.text, name=name)
     try:
-        page = search()
+        with _muted(query):
+            page = search()
     except Exception as error:
         run.on_retriever_error(error)
         raise
@@ -28,10 +48,12 @@ async def atraced(
     search: Callable[[], Awaitable[Page]], query: VectorQuery, name: str, like: object = None
 ) -> Page:
     if (callbacks := _callbacks(query, like)) is None:
-        return await search()
+        with _muted(query):
+            return await search()
     run = await callbacks.on_retriever_start(None, query.text, name=name)
     try:
-        page = await search()
+        with _muted(query):
+            page = await search()
     except BaseException as error:  # Cancelled too, when the deadline passes.
         await run.on_retriever_error(error)
         raise
@@ -56,3 +78,38 @@ def _visible(page: Page, query: VectorQuery) -> list[Document]:
         for each in passages
         if not query.scope or query.scope.admits(each.metadata)
     ]
+
+
+@contextmanager
+def _muted(query: VectorQuery) -> Iterator[None]:
+    """Under a scope, report no run that starts in this context."""
+    if not query.scope:
+        yield
+        return
+    _wrap_configure(CallbackManager)
+    _wrap_configure(AsyncCallbackManager)
+    token = _is_muted.set(True)
+    try:
+        with tracing_context(enabled=False):  # For functions that LangSmith traces directly.
+            yield
+    finally:
+        _is_muted.reset(token)
+
+
+@cache
+def _wrap_configure(manager_class: Any) -> None:
+    original = manager_class.configure.__func__
+
+    @wraps(original)
+    def configure(*arguments: Any, **named: Any) -> Any:
+        manager = original(*arguments, **named)
+        if _is_muted.get():
+            manager.handlers = _token_counters(manager.handlers)
+            manager.inheritable_handlers = _token_counters(manager.inheritable_handlers)
+        return manager
+
+    manager_class.configure = classmethod(configure)
+
+
+def _token_counters(handlers: list[Any]) -> list[Any]:
+    return [handler for handler in handlers if type(handler).__name__ in _TOKEN_COUNTERS]

@@ -4,10 +4,8 @@ import asyncio
 import copy
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 from llama_index.core.base.base_retriever import BaseRetriever
-from llama_index.core.callbacks import CallbackManager
 from llama_index.core.retrievers import VectorIndexRetriever
 from llama_index.core.schema import NodeWithScore, QueryBundle
 
@@ -17,21 +15,12 @@ from bm25_hybrid.vector.source import WRAPPED, Page, VectorQuery, VectorSource
 
 from .convert import to_hits
 from .stores import store_reader
-
-R = TypeVar("R", bound=BaseRetriever)
+from .tracing import muted
 
 
 def _bundle(query: VectorQuery) -> QueryBundle:
     bundle: QueryBundle = query.context
     return bundle if bundle.query_str == query.text else replace(bundle, query_str=query.text)
-
-
-def _for(retriever: R, query: VectorQuery) -> R:
-    """A copy whose callbacks, under a scope, are not shown hits that have yet to be filtered."""
-    retriever = copy.copy(retriever)
-    if query.scope:
-        retriever.callback_manager = CallbackManager([])
-    return retriever
 
 
 class RetrieverSource(VectorSource):
@@ -44,14 +33,16 @@ class RetrieverSource(VectorSource):
         self._retriever = retriever
 
     def search(self, query: VectorQuery) -> Page:
-        retriever = _for(self._retriever, query) if query.scope else self._retriever
-        return Page(to_hits(retriever.retrieve(_bundle(query))), has_more=None)
+        bundle = _bundle(query)
+        with muted(bundle, when=query.scope):
+            return Page(to_hits(self._retriever.retrieve(bundle)), has_more=None)
 
     async def asearch(self, query: VectorQuery) -> Page:
-        retriever = _for(self._retriever, query) if query.scope else self._retriever
-        if not awaits(retriever._aretrieve):
+        if not awaits(self._retriever._aretrieve):
             return await super().asearch(query)
-        return Page(to_hits(await retriever.aretrieve(_bundle(query))), has_more=None)
+        bundle = _bundle(query)
+        with muted(bundle, when=query.scope):
+            return Page(to_hits(await self._retriever.aretrieve(bundle)), has_more=None)
 
 
 class IndexSource(VectorSource):
@@ -82,7 +73,7 @@ class IndexSource(VectorSource):
             bundle.embedding = self._retriever._embed_model.get_agg_embedding_from_queries(
                 bundle.embedding_strs
             )
-        with self.store.searching():
+        with self.store.searching(), muted(bundle, when=query.scope):
             retriever = self._widened(query)
             # Ours leaves IndexNodes as they are, to be fused and then expanded once.
             nodes = retriever._retrieve(bundle) if self._is_ours else retriever.retrieve(bundle)
@@ -99,9 +90,9 @@ class IndexSource(VectorSource):
         if not self.store.is_async:
             return await super().asearch(query._replace(context=bundle))
         retriever = self._widened(query)
-        return self._page(
-            await (retriever._aretrieve if self._is_ours else retriever.aretrieve)(bundle), query
-        )
+        with muted(bundle, when=query.scope):
+            nodes = await (retriever._aretrieve if self._is_ours else retriever.aretrieve)(bundle)
+        return self._page(nodes, query)
 
     def _needs_embedding(self, bundle: QueryBundle) -> bool:
         """Whether the retriever would embed this query in the usual way."""
@@ -115,7 +106,7 @@ class IndexSource(VectorSource):
         )
 
     def _widened(self, query: VectorQuery) -> VectorIndexRetriever:
-        retriever = _for(self._retriever, query)
+        retriever = copy.copy(self._retriever)
         retriever.similarity_top_k = query.k
         self.store.narrow(retriever, query.pushed)
         return retriever
