@@ -144,8 +144,9 @@ def _widened(retriever: Any, k: int, config: RunnableConfig | None) -> Retriever
         and isinstance(own, dict)
     ):
         return None
-    kwargs = store_source(store, {}).widened(own, k)
+    reader = store_source(store, {})
+    kwargs = reader.widened(own, k)
     if getattr(retriever, "search_type", None) == "mmr":
         # MMR picks its k from a pool of 20 by default.
         kwargs["fetch_k"] = max(kwargs.get("fetch_k", 0), 2 * k)
-    return retriever.model_copy(update={"search_kwargs": kwargs})
+    return retriever.model_copy(update={"search_kwargs": kwargs, "vectorstore": reader.guarded()})

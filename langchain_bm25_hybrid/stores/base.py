@@ -10,7 +10,7 @@ from langchain_core.vectorstores import VectorStore
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter
-from bm25_hybrid.mirror.store import PassageStore
+from bm25_hybrid.mirror.staging import NEAREST, StagedStore
 from bm25_hybrid.vector.probing import awaits, off_the_loop, overrides
 from bm25_hybrid.vector.source import Page, VectorHit, VectorQuery, VectorSource, restricted_by
 
@@ -20,12 +20,13 @@ from ..tracing import atraced, traced
 Scored = Sequence[tuple[Document, float | None]]
 
 
-class StoreSource(VectorSource, PassageStore):
+class StoreSource(VectorSource, StagedStore):
     def __init__(self, store: VectorStore, search_kwargs: dict[str, Any]) -> None:
         if "k" in search_kwargs:
             raise ValueError(
                 "Pass fetch_k= for the size of the vector search, not k in search_kwargs."
             )
+        super().__init__()
         self.store: Any = store
         self.name = type(store).__name__
         self.can_look_up = overrides(store, VectorStore, "get_by_ids")
@@ -38,6 +39,10 @@ class StoreSource(VectorSource, PassageStore):
             )
         if type(self) is StoreSource and self._is_async("aget_by_ids"):
             self.alookup = self._alookup
+
+    def guarded(self) -> Any:
+        """The store, or a view of it whose searches keep clear of our writes."""
+        return self.store
 
     # Searching
 
@@ -69,16 +74,19 @@ class StoreSource(VectorSource, PassageStore):
         return self._page(scored, query)
 
     def scored(self, text: str, kwargs: dict[str, Any]) -> Scored:
+        store = self.guarded()
         if self.has_scores:
             with suppress(NotImplementedError):
-                return list(self.store.similarity_search_with_score(text, **kwargs))
-        return [(document, None) for document in self.store.similarity_search(text, **kwargs)]
+                return list(store.similarity_search_with_score(text, **kwargs))
+        return [(document, None) for document in store.similarity_search(text, **kwargs)]
 
     async def ascored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored | None:
         """None where the store has no real async search, so that the sync one runs in a thread."""
         if self.has_scores and self._is_async("asimilarity_search_with_score"):
             with suppress(NotImplementedError):
-                return list(await self.store.asimilarity_search_with_score(query.text, **kwargs))
+                return list(
+                    await self.guarded().asimilarity_search_with_score(query.text, **kwargs)
+                )
         if (
             type(self) is StoreSource
             and not self.has_scores
@@ -121,32 +129,39 @@ class StoreSource(VectorSource, PassageStore):
             overrides(self.store, VectorStore, each) for each in ("add_documents", "add_texts")
         ):
             raise TypeError(f"{self.name} cannot add documents. Nothing was written.")
+        if passages and getattr(self.store, "mode", None) == "overwrite":
+            raise ValueError(
+                f"{self.name} has mode='overwrite', so adding would erase all that it holds. "
+                "Nothing was written. Open the store with mode='append'."
+            )
+        self.check_ids()
         if replaces:
             self.check_removal()
 
-    def check_removal(self) -> None:
-        if not overrides(self.store, VectorStore, "delete"):
-            raise TypeError(
-                f"{self.name} cannot delete, so nothing can be replaced or removed. "
-                "Rebuild the store."
-            )
+    def check_ids(self) -> None:
+        # Milvus turns this on by itself, when documents first come without ids.
+        self.assigns_ids |= getattr(self.store, "auto_id", None) is True
+        super().check_ids()
+
+    def can_delete(self) -> bool:
+        return overrides(self.store, VectorStore, "delete") and (
+            type(self) is not StoreSource or self.implements_delete()
+        )
+
+    def nearest(self, passage: Passage) -> Iterable[Passage]:
+        scored = self.scored(passage.text, self.own_kwargs | {"k": NEAREST})
+        return [self.passage(document) for document, _ in scored]
 
     def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
-        # Some stores keep both versions of an id. One that is known to replace it overrides this.
-        if new := [each for each in passages if each.id not in old]:
-            self.add(new)
-        if replaced := [each for each in passages if each.id in old]:
-            # The store takes no ready vectors, so a rehearsal shows that it is safe to delete.
-            if self.store.embeddings is not None:
-                self.store.embeddings.embed_documents([each.text for each in replaced])
-            self.remove([each.id for each in replaced])
-            self.add(replaced)
+        by_id = {passage.id: passage for passage in passages}
+        self.write_staged(
+            passages, old, lambda ids: self.add([by_id[id].copy(ids[id]) for id in ids])
+        )
 
-    def add(self, passages: list[Passage]) -> None:
-        ids = [each.id for each in passages]
-        stored = self.store.add_documents(self.documents(passages), ids=ids)
-        if stored and [self.canonical(str(each)) for each in stored] != ids:
-            raise RuntimeError(f"{self.name} stored the documents under ids of its own")
+    def add(self, passages: list[Passage]) -> list[str]:
+        """Call the store's own add, and return the ids that it reports."""
+        ids = [passage.id for passage in passages]
+        return list(self.store.add_documents(self.documents(passages), ids=ids) or ())
 
     def documents(self, passages: list[Passage]) -> list[Document]:
         documents = [to_document(each.copy()) for each in passages]
@@ -156,9 +171,9 @@ class StoreSource(VectorSource, PassageStore):
                 document.metadata.pop(key, None)
         return documents
 
-    def remove(self, ids: list[str]) -> None:
+    def delete(self, ids: list[str]) -> None:
         if self.store.delete(ids) is False:
-            raise RuntimeError(f"{self.name} did not delete")
+            raise LookupError(f"{self.name} did not delete")
 
 
 async def embed_query(embeddings: Embeddings, query: VectorQuery) -> list[float]:

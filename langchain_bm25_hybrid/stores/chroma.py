@@ -2,19 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import count
 from typing import Any
 
 from langchain_core.documents import Document
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
-from bm25_hybrid.mirror.store import check_each
+from bm25_hybrid.mirror.store import check_each, in_pages
 from bm25_hybrid.vector.known import chroma_where
 
 from .base import StoreSource
-
-_PAGE = 5000
 
 
 class ChromaSource(StoreSource):
@@ -26,11 +23,8 @@ class ChromaSource(StoreSource):
         return f"Chroma collection {self.store._collection.name!r}"
 
     def passages(self, where: Any = None) -> Iterator[Passage]:
-        for offset in count(0, _PAGE):
-            rows = self.store.get(where=where, limit=_PAGE, offset=offset)
-            yield from self._read(rows)
-            if len(rows["ids"]) < _PAGE:
-                return
+        # By id, because a deletion would shift the rows under an offset.
+        return in_pages(self, self.store.get(where=where, include=[])["ids"])
 
     def find(self, filter: Filter) -> Iterable[Passage]:
         pushed = pushdown.weaken(filter, self.supported)
@@ -70,6 +64,9 @@ class ChromaSource(StoreSource):
                 for each, gone in zip(passages, stale, strict=True)
             ]
         )
+
+    def remove(self, ids: list[str]) -> None:
+        self.delete(ids)
 
 
 def _can_search_lists() -> bool:

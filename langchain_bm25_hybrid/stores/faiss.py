@@ -1,13 +1,16 @@
 """langchain-community's FAISS."""
 
+import copy
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
 
 from bm25_hybrid import Passage
+from bm25_hybrid.mirror.store import in_pages, look_up
 from bm25_hybrid.vector.guard import guard_of
 from bm25_hybrid.vector.known import faiss_is_distance
 from bm25_hybrid.vector.probing import is_a
@@ -15,6 +18,11 @@ from bm25_hybrid.vector.source import VectorQuery
 
 from ..convert import to_passage
 from .base import Scored, StoreSource, embed_query
+
+_SEARCHES = (
+    "similarity_search_with_score_by_vector",
+    "max_marginal_relevance_search_with_score_by_vector",
+)
 
 
 class FaissSource(StoreSource):
@@ -31,6 +39,13 @@ class FaissSource(StoreSource):
         """Then the query can be embedded apart, and a slow service holds up no write."""
         method = self.store.similarity_search_with_score
         return self.has_scores and method.__module__.startswith("langchain_community.")
+
+    def guarded(self) -> Any:
+        # Every search ends in one of these, once its query is embedded.
+        view = copy.copy(self.store)
+        for name in _SEARCHES:
+            setattr(view, name, guard_of(self.store).searching()(getattr(self.store, name)))
+        return view
 
     def widened(self, kwargs: dict[str, Any], k: int) -> dict[str, Any]:
         size = max(self.store.index.ntotal, 1)
@@ -62,19 +77,19 @@ class FaissSource(StoreSource):
         return to_passage(document, key if held is document else None)
 
     def _ids(self) -> list[Any]:
-        return list(self.store.index_to_docstore_id.values())
+        with guard_of(self.store).searching():
+            return list(self.store.index_to_docstore_id.values())
 
     def passages(self) -> Iterable[Passage]:
-        return self.lookup(self._ids())
+        return in_pages(self, self._ids())
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
         # A passage that is being replaced is absent for a moment.
         with guard_of(self.store).searching():
-            return self._read(ids)
-
-    def _read(self, ids: list[str]) -> list[Passage]:
-        found = ((self.store.docstore.search(id), id) for id in ids)
-        return [to_passage(each, id) for each, id in found if isinstance(each, Document)]
+            found = [(self.store.docstore.search(id), id) for id in ids]
+        return [
+            to_passage(document, id) for document, id in found if isinstance(document, Document)
+        ]
 
     def check_removal(self) -> None:
         if not is_a(self.store.index, "faiss", "IndexFlatCodes"):
@@ -84,19 +99,33 @@ class FaissSource(StoreSource):
             )
 
     def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
-        texts, ids = [each.text for each in passages], [each.id for each in passages]
-        vectors = self.store._embed_documents(texts)
+        vectors = self.store._embed_documents([passage.text for passage in passages])
         if any(len(each) != self.store.index.d for each in vectors):
             raise ValueError(
                 f"The embeddings do not have the store's {self.store.index.d} dimensions"
             )
-        metadatas = [each.metadata for each in self.documents(passages)]
+        rows = {
+            document.id: (document, vector)
+            for document, vector in zip(self.documents(passages), vectors, strict=True)
+        }
+
+        def add(ids: Mapping[str, str]) -> list[str]:
+            pairs = [(rows[id][0].page_content, rows[id][1]) for id in ids]
+            metadatas = [rows[id][0].metadata for id in ids]
+            index = self.store.index
+            size = index.ntotal
+            try:
+                return list(self.store.add_embeddings(pairs, metadatas, list(ids.values())))
+            except Exception:
+                # Vectors go in first, and would be taken for those of later documents.
+                if index.ntotal > size == len(self.store.index_to_docstore_id):
+                    index.remove_ids(np.arange(size, index.ntotal, dtype=np.int64))
+                raise
+
         with guard_of(self.store).writing():
-            # Adding an id again would corrupt the store.
-            if replaced := [each.id for each in self._read(ids)]:
-                self.store.delete(replaced)
-            self.store.add_embeddings(zip(texts, vectors, strict=True), metadatas, ids)
+            # Adding an id again would corrupt the store, so what it holds is read under the guard.
+            self.write_staged(passages, look_up(self, [passage.id for passage in passages]), add)
 
     def remove(self, ids: list[str]) -> None:
         with guard_of(self.store).writing():
-            self.store.delete(ids)
+            super().remove(ids)

@@ -8,6 +8,7 @@ from langchain_core.vectorstores import InMemoryVectorStore
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter
+from bm25_hybrid.mirror.store import in_pages
 from bm25_hybrid.vector.probing import overrides
 from bm25_hybrid.vector.source import VectorQuery
 
@@ -38,7 +39,10 @@ class InMemorySource(StoreSource):
         return await query.threads.run(lambda: list(search(vector, **kwargs)))
 
     def passages(self) -> Iterable[Passage]:
-        return self.lookup(list(self.store.store))
+        return in_pages(self, list(self.store.store))
 
     def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
         self.add(passages)
+
+    def remove(self, ids: list[str]) -> None:
+        self.delete(ids)

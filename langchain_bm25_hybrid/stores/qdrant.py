@@ -1,5 +1,6 @@
 """langchain-qdrant's QdrantVectorStore."""
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -9,7 +10,7 @@ from pydantic_core import to_jsonable_python
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
 from bm25_hybrid.mirror.store import check_each
-from bm25_hybrid.vector.known import qdrant_id, qdrant_points
+from bm25_hybrid.vector.known import GuardedQdrant, qdrant_guard, qdrant_id, qdrant_points
 
 from ..convert import to_passage
 from .base import StoreSource
@@ -30,6 +31,14 @@ class QdrantSource(StoreSource):
             "Manhattan",
         )
 
+    def guarded(self) -> Any:
+        if qdrant_guard(self.store.client) is None:
+            return self.store
+        # Only the client's calls are guarded, so a slow embedding holds up nobody.
+        view = copy.copy(self.store)
+        view._client = GuardedQdrant(self.store.client)
+        return view
+
     def passage(self, document: Document) -> Passage:
         return to_passage(document, str(document.metadata["_id"]))
 
@@ -47,18 +56,18 @@ class QdrantSource(StoreSource):
         return str(qdrant_id(id))
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
-        return map(self.passage, self.store.get_by_ids(list(map(qdrant_id, ids))))
+        return map(self.passage, self.guarded().get_by_ids(list(map(qdrant_id, ids))))
 
     def check_write(self, passages: list[Passage], replaces: bool) -> None:
         check_each(self.name, passages, lambda key, value: to_jsonable_python(value))
 
     def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
-        self.store.add_documents(
+        self.guarded().add_documents(
             self.documents(passages), ids=[qdrant_id(each.id) for each in passages]
         )
 
     def remove(self, ids: list[str]) -> None:
-        self.store.delete(list(map(qdrant_id, ids)))
+        self.guarded().delete(list(map(qdrant_id, ids)))
 
     def supported(self, condition: Condition) -> Filter | None:
         if condition.key in self.added_keys:  # They are not in the payload.

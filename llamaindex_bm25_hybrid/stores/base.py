@@ -1,29 +1,32 @@
 """Any VectorStoreIndex, through what its docstore and every vector store offer."""
 
+import copy
 from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from llama_index.core import VectorStoreIndex
 from llama_index.core.indices.utils import embed_nodes
 from llama_index.core.retrievers import VectorIndexRetriever
-from llama_index.core.schema import BaseNode, MetadataMode, TextNode
+from llama_index.core.schema import BaseNode, MetadataMode, QueryBundle, TextNode
 from llama_index.core.vector_stores.types import BasePydanticVectorStore
 from llama_index.core.vector_stores.utils import node_to_metadata_dict
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter
-from bm25_hybrid.mirror.store import PassageStore, check_each
-from bm25_hybrid.vector.guard import guard_of
+from bm25_hybrid.mirror.staging import NEAREST, StagedStore
+from bm25_hybrid.mirror.store import check_each, in_pages
+from bm25_hybrid.vector.guard import Guard, guard_of
 from bm25_hybrid.vector.probing import awaits, overrides
 from bm25_hybrid.vector.source import VectorHit, VectorSource
 
 from ..convert import to_node, to_passage
 from ..filters import to_metadata_filters
+from ..tracing import muted
 from .docstore import stored_nodes
 
 
-class StoreReader(PassageStore):
+class StoreReader(StagedStore):
     depth = VectorSource.depth
     is_distance: bool | None = None
     is_in_process = False
@@ -33,6 +36,7 @@ class StoreReader(PassageStore):
     """Whether `insert` replaces a node that has the same id."""
 
     def __init__(self, index: VectorStoreIndex) -> None:
+        super().__init__()
         self.index = index
         self._keys: dict[str, str] = {}
         self.store: Any = index.vector_store
@@ -59,16 +63,16 @@ class StoreReader(PassageStore):
         return [id for id in ids if nodes.get(self._keys.get(id, id)) == id]
 
     def passages(self) -> Iterable[Passage]:
-        if self.store.stores_text:
-            with suppress(NotImplementedError):
-                return self._own(self.stored_nodes())
+        # `get_nodes()` with no ids silently stops early in several stores.
         if not self._uses_docstore:
             raise NotImplementedError
-        return map(to_passage, stored_nodes(self.index.docstore, self.own_ids()))
+        with self.searching():
+            ids = self.own_ids()
+        return in_pages(self, ids)
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
-        # A node that is being replaced is absent for a moment.
-        with self.searching():
+        # A node that is being replaced is absent for a moment, and any may be outside a scope.
+        with self.searching(), muted():
             if self.store.stores_text and self.has_get_nodes:
                 return self._own(self.get_nodes(ids))
             return list(map(to_passage, stored_nodes(self.index.docstore, self.own_ids(ids))))
@@ -79,18 +83,17 @@ class StoreReader(PassageStore):
             passages[id] for id in (self.own_ids(passages) if self._uses_docstore else passages)
         ]
 
-    def stored_nodes(self) -> Iterable[BaseNode]:
-        # `get_nodes()` with no ids silently stops early in several stores.
-        raise NotImplementedError
-
     def get_nodes(self, ids: list[str]) -> Iterable[BaseNode]:
         return list(self.store.get_nodes(node_ids=ids))
 
+    def guard(self) -> Guard | None:
+        return guard_of(self.store) if self.is_in_process else None
+
     def searching(self) -> AbstractContextManager[None]:
-        return guard_of(self.store).searching() if self.is_in_process else nullcontext()
+        return guard.searching() if (guard := self.guard()) else nullcontext()
 
     def writing(self) -> AbstractContextManager[None]:
-        return guard_of(self.store).writing() if self.is_in_process else nullcontext()
+        return guard.writing() if (guard := self.guard()) else nullcontext()
 
     def is_empty(self) -> bool:
         """For stores that fail when they are searched before anything is added."""
@@ -132,31 +135,50 @@ class StoreReader(PassageStore):
                 )
 
         check_each(self.name, passages, validate)
+        self.check_ids()
         if replaces and not self.replaces_by_id:
             self.check_removal()
 
-    def check_removal(self) -> None:
+    def can_delete(self) -> bool:
         if not overrides(self.store, BasePydanticVectorStore, "delete_nodes"):
-            raise TypeError(
-                f"{self.name} cannot delete nodes, so none can be replaced or removed. "
-                "Rebuild the store."
-            )
+            return False
+        if type(self) is not StoreReader:
+            return True
+        # LlamaIndex deletes by node id, which misses a node that the store filed under another.
+        keys = {} if self.store.stores_text else self.index.index_struct.nodes_dict
+        return all(key == id for key, id in list(keys.items())) and self.implements_delete()
+
+    def nearest(self, passage: Passage) -> Iterable[Passage]:
+        node, model = to_node(passage.copy()), self.index._embed_model
+        query = QueryBundle(passage.text, embedding=embed_nodes([node], model)[node.node_id])
+        retriever = VectorIndexRetriever(self.index, similarity_top_k=NEAREST)
+        return [to_passage(hit.node) for hit in retriever._retrieve(query)]
 
     def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
-        nodes = [to_node(each.copy()) for each in passages]
-        replaced = [node.node_id for node in nodes if node.node_id in old]
-        self._reuse_vectors(nodes, old)
-        vectors = embed_nodes(nodes, self.index._embed_model)
-        for node in nodes:
-            node.embedding = vectors[node.node_id]
-        # The store would refuse them only after the old nodes were gone.
-        for stored in self.vectors(replaced[:1]).values() if replaced else ():
-            if any(len(each) != len(stored) for each in vectors.values()):
+        nodes = {passage.id: to_node(passage.copy()) for passage in passages}
+        replaced = [id for id in nodes if id in old]
+        with self.searching():
+            self._reuse_vectors(list(nodes.values()), old)
+            sample = self.vectors(replaced[:1]) if replaced else {}
+        vectors = embed_nodes(list(nodes.values()), self.index._embed_model)
+        # Some stores take a vector of any size, and then fail in every search.
+        for stored in sample.values():
+            if any(len(vector) != len(stored) for vector in vectors.values()):
                 raise ValueError(f"The embeddings do not have the store's {len(stored)} dimensions")
+
+        def add(ids: Mapping[str, str]) -> list[str]:
+            return self.insert(
+                [
+                    nodes[id].model_copy(update={"id_": ids[id], "embedding": vectors[id]})
+                    for id in ids
+                ]
+            )
+
         with self.writing():
-            if replaced and not self.replaces_by_id:
-                self._remove(replaced)
-            self.insert(nodes)
+            if self.replaces_by_id:
+                add({id: id for id in nodes})
+            else:
+                self.write_staged(passages, old, add)
 
     def _reuse_vectors(self, nodes: list[BaseNode], old: Mapping[str, Passage]) -> None:
         """A file that is split again gives its unchanged chunks new ids."""
@@ -184,16 +206,45 @@ class StoreReader(PassageStore):
         )
         return {node.node_id: list(node.embedding) for node in nodes if node.embedding is not None}
 
-    def insert(self, nodes: list[BaseNode]) -> None:
-        self.index.insert_nodes(nodes)
+    def insert(self, nodes: list[BaseNode]) -> list[str]:
+        """Add embedded nodes, and return the ids under which the store can be asked for them."""
+        ids = [node.node_id for node in nodes]
+        if type(self) is not StoreReader or not self.store.stores_text:
+            self.index.insert_nodes(nodes)
+            return ids
+        index, store = copy.copy(self.index), _Recording(self.store)
+        index._vector_store = store  # type: ignore[assignment]
+        index.insert_nodes(nodes)
+        # Some stores report an id behind a prefix of their own.
+        is_prefixed = len(store.ids) == len(ids) and all(
+            str(used).endswith(id) and not str(used).isdigit()
+            for used, id in zip(store.ids, ids, strict=True)
+        )
+        return ids if is_prefixed else store.ids
 
     def remove(self, ids: list[str]) -> None:
         with self.writing():
-            self._remove(ids)
+            (self.delete if self.replaces_by_id else super().remove)(ids)
 
-    def _remove(self, ids: list[str]) -> None:
+    def delete(self, ids: list[str]) -> None:
         # `delete_from_docstore` raises on a node that only the vector store has.
         listed = self.index.index_struct.nodes_dict
         for in_docstore in (True, False):
             if group := [id for id in ids if (id in listed) == in_docstore]:
                 self.index.delete_nodes(group, delete_from_docstore=in_docstore)
+
+
+class _Recording:
+    """A store that notes the ids its `add` returns, which `insert_nodes` does not pass on."""
+
+    def __init__(self, store: Any) -> None:
+        self._store = store
+        self.ids: list[str] = []
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._store, name)
+
+    def add(self, nodes: list[BaseNode], **options: Any) -> Any:
+        ids = self._store.add(nodes, **options)
+        self.ids += ids or ()
+        return ids

@@ -9,13 +9,12 @@ from llama_index.core.vector_stores.utils import node_to_metadata_dict
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
+from bm25_hybrid.mirror.store import in_pages
 from bm25_hybrid.vector.known import chroma_where
 from bm25_hybrid.vector.source import VectorHit
 
 from ..filters import by_source, portable
 from .base import StoreReader
-
-_PAGE = 5000
 
 
 class ChromaReader(StoreReader):
@@ -28,20 +27,18 @@ class ChromaReader(StoreReader):
     def collection(self) -> str:  # type: ignore[override]
         return f"Chroma collection {self.store.client.name!r}"
 
-    def stored_nodes(self, where: Any = None) -> Iterator[BaseNode]:
-        ids = self.store.client.get(where=where, include=[])["ids"]
-        for start in range(0, len(ids), _PAGE):
-            yield from self.get_nodes(ids[start : start + _PAGE])
+    def passages(self, where: Any = None) -> Iterator[Passage]:
+        return in_pages(self, self.store.client.get(where=where, include=[])["ids"])
 
     def find(self, filter: Filter) -> Iterable[Passage]:
         pushed = pushdown.weaken(filter, by_source)
-        return self._own(self.stored_nodes(pushed and chroma_where(pushed)))
+        return self.passages(pushed and chroma_where(pushed))
 
     def vectors(self, ids: list[str]) -> dict[str, list[float]]:
         rows = self.store.client.get(ids=ids, include=["embeddings"])
         return {id: each.tolist() for id, each in zip(rows["ids"], rows["embeddings"], strict=True)}
 
-    def insert(self, nodes: list[BaseNode]) -> None:
+    def insert(self, nodes: list[BaseNode]) -> list[str]:
         # Adding an id again keeps the old text, and deleting first would leave a gap for searches.
         rows = self.store.client.get(ids=[node.node_id for node in nodes], include=["metadatas"])
         old = dict(zip(rows["ids"], rows["metadatas"], strict=True))
@@ -56,7 +53,7 @@ class ChromaReader(StoreReader):
                     for node in replacing
                 ],
             )
-        super().insert(nodes)
+        return super().insert(nodes)
 
     def _metadata(self, node: BaseNode) -> dict[str, Any]:
         """As the store's own `add` writes it."""

@@ -8,11 +8,14 @@ from llama_index.core.data_structs.document_summary import IndexDocumentSummary
 from llama_index.core.indices.base import BaseIndex
 from llama_index.core.schema import BaseNode
 from llama_index.core.storage.docstore import BaseDocumentStore
+from llama_index.core.storage.docstore.keyval_docstore import KVDocumentStore
+from llama_index.core.storage.docstore.utils import json_to_doc
 
 from bm25_hybrid import Passage
 from bm25_hybrid.mirror.store import PassageStore
 
 from ..convert import to_passage
+from ..tracing import muted
 
 
 def stored_nodes(docstore: BaseDocumentStore, ids: Iterable[str]) -> Iterator[BaseNode]:
@@ -29,16 +32,21 @@ class Docstore(PassageStore):
         self._index = index
 
     def passages(self) -> Iterable[Passage]:
-        own = self._own_ids()
-        nodes = self._docstore.docs.values() if own is None else stored_nodes(self._docstore, own)
-        return map(to_passage, nodes)
+        docstore, own = self._docstore, self._own_ids()
+        if own is not None:
+            return map(to_passage, stored_nodes(docstore, list(own)))
+        if type(docstore).docs is not KVDocumentStore.docs:
+            return map(to_passage, list(docstore.docs.values()))
+        # `docs` would build every node before giving the first.
+        assert isinstance(docstore, KVDocumentStore)
+        rows = docstore._kvstore.get_all(collection=docstore._node_collection)
+        return map(to_passage, map(json_to_doc, list(rows.values())))
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
         own = self._own_ids()
-        return map(
-            to_passage,
-            stored_nodes(self._docstore, ids if own is None else set(own).intersection(ids)),
-        )
+        wanted = ids if own is None else set(own).intersection(ids)
+        with muted():  # They may be outside a scope.
+            return list(map(to_passage, stored_nodes(self._docstore, wanted)))
 
     def _own_ids(self) -> Iterable[str] | None:
         if self._index is None:

@@ -44,7 +44,17 @@ class FaissReader(StoreReader):
         except RuntimeError:  # This kind of index cannot give its vectors back.
             return {}
 
-    def insert(self, nodes: list[BaseNode]) -> None:
+    def can_delete(self) -> bool:
+        if not super().can_delete():
+            return False
+        try:
+            with self.writing():
+                self.store.client.remove_ids(np.empty(0, dtype=np.int64))
+        except RuntimeError:  # A graph index, such as HNSW.
+            return False
+        return True
+
+    def insert(self, nodes: list[BaseNode]) -> list[str]:
         by_place = getattr(self.store, "_faiss_id_to_node_id_map", None)
         if by_place is None:
             return super().insert(nodes)
@@ -60,4 +70,4 @@ class FaissReader(StoreReader):
             self.index.index_struct.add_node(node)
         self.index.docstore.add_documents(nodes)
         self.index.storage_context.index_store.add_index_struct(self.index.index_struct)
-        return None
+        return [node.node_id for node in nodes]

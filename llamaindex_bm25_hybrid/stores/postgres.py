@@ -93,6 +93,9 @@ class PostgresReader(StoreReader):
 
     # Reading
 
+    def passages(self) -> Iterable[Passage]:
+        return self._own(self.stored_nodes())
+
     def stored_nodes(self, clause: Clause | None = None) -> Iterable[BaseNode]:
         table = self._table
         # Adding an id again adds a row. In this order, the newest one counts.
@@ -127,11 +130,11 @@ class PostgresReader(StoreReader):
         super().check_write(passages, replaces)
         check_storable(self.name, passages)
 
-    def insert(self, nodes: list[BaseNode]) -> None:
+    def insert(self, nodes: list[BaseNode]) -> list[str]:
         """The old rows go in the same transaction, so a write that fails loses nothing."""
+        ids = [node.node_id for node in nodes]
 
         def replace(connection: Connection) -> None:
-            ids = [node.node_id for node in nodes]
             connection.execute(delete(self._table).where(self._among(ids)))
             store, index = self.store.model_copy(), copy.copy(self.index)
             store._session = sessionmaker(connection, join_transaction_mode="rollback_only")
@@ -139,6 +142,7 @@ class PostgresReader(StoreReader):
             index.insert_nodes(nodes)
 
         self.database.run(replace)
+        return ids
 
 
 class _Searching:

@@ -8,8 +8,8 @@ from llama_index.core.schema import BaseNode
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
-from bm25_hybrid.vector.known import qdrant_id, qdrant_points
-from bm25_hybrid.vector.probing import is_a
+from bm25_hybrid.vector.guard import Guard
+from bm25_hybrid.vector.known import qdrant_guard, qdrant_id, qdrant_points
 
 from ..filters import by_source, portable, to_metadata_filters
 from .base import StoreReader
@@ -23,11 +23,11 @@ class QdrantReader(StoreReader):
         super().__init__(index)
         # Its async methods need a second client, so the sync one is used in a thread.
         self.is_async = self.store.client is None
-        self.is_in_process = is_a(
-            getattr(self.store.client, "_client", None), "qdrant_client", "QdrantLocal"
-        )
         self.collection = f"Qdrant collection {self.store.collection_name!r}"
         self._exists = False
+
+    def guard(self) -> Guard | None:
+        return qdrant_guard(self.store.client)
 
     def is_empty(self) -> bool:
         # The collection is made with the first node.
@@ -38,20 +38,18 @@ class QdrantReader(StoreReader):
         )
         return not self._exists
 
-    def stored_nodes(self, native: Any = None) -> Iterator[BaseNode]:
+    def passages(self, native: Any = None) -> Iterator[Passage]:
         if self.is_async:
             raise ValueError(
                 "Reading a QdrantVectorStore needs client= too. Add it, or use from_retriever."
             )
         if not self.is_empty():
             for points in qdrant_points(self.store.client, self.store.collection_name, native):
-                yield from self._nodes(points)
+                yield from self._own(self._nodes(points))
 
     def find(self, filter: Filter) -> Iterable[Passage]:
         pushed = pushdown.weaken(filter, by_source)
-        return self._own(
-            self.stored_nodes(pushed and self.store._build_subfilter(to_metadata_filters(pushed)))
-        )
+        return self.passages(pushed and self.store._build_subfilter(to_metadata_filters(pushed)))
 
     def canonical(self, id: str) -> str:
         # A node keeps its id as it was written.
@@ -71,3 +69,19 @@ class QdrantReader(StoreReader):
 
     def supported(self, condition: Condition) -> Filter | None:
         return portable(condition)
+
+    def check_write(self, passages: list[Passage], replaces: bool) -> None:
+        for passage in passages:
+            if isinstance(qdrant_id(passage.id), int):
+                raise ValueError(
+                    f"LlamaIndex cannot write the integer id {passage.id} to Qdrant. Nothing was "
+                    "written; give the node a UUID."
+                )
+        super().check_write(passages, replaces)
+
+    def delete(self, ids: list[str]) -> None:
+        # LlamaIndex would send an integer id as text, which matches no point.
+        numbers = {id: number for id in ids if isinstance(number := qdrant_id(id), int)}
+        if numbers:
+            self.store.delete_nodes(list(numbers.values()))
+        super().delete([id for id in ids if id not in numbers])

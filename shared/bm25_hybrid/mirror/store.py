@@ -1,12 +1,13 @@
 """The interface that an adapter implements for the store behind an index."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from ..filters import Filter
 from ..passage import Passage, digest
 
-_LOOKUP_BATCH = 500
+PAGE = 500
+"""How many passages are read from a store at a time."""
 
 
 class PassageStore:
@@ -22,7 +23,10 @@ class PassageStore:
     """A native async `lookup`. Without one, `lookup` runs in a thread."""
 
     def passages(self) -> Iterable[Passage]:
-        """Everything in the store, without embedding anything."""
+        """Everything in the store, without embedding anything.
+
+        A store in this process is read a page at a time, and a write may come between pages.
+        """
         raise NotImplementedError
 
     def find(self, filter: Filter) -> Iterable[Passage]:
@@ -51,7 +55,7 @@ class PassageStore:
     def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
         """Embed and store. `old` has the passages that these replace, by id or by source.
 
-        Embedding comes before any deletion, so that its failure loses nothing.
+        Whichever step fails, the store keeps the old or the new version of every passage.
         """
         raise NotImplementedError
 
@@ -59,13 +63,18 @@ class PassageStore:
         """The store holds all of them, and there is at least one."""
         raise NotImplementedError
 
+    def remove_spares(self, ids: list[str]) -> None:
+        """Delete the spare copies that a failed replacement of these passages left behind."""
+
+
+def in_pages(store: PassageStore, ids: list[str]) -> Iterator[Passage]:
+    """Those of the ids that the store holds, each page looked up only when it is reached."""
+    for start in range(0, len(ids), PAGE):
+        yield from store.lookup(ids[start : start + PAGE])
+
 
 def look_up(store: PassageStore, ids: list[str]) -> dict[str, Passage]:
-    return {
-        passage.id: passage
-        for start in range(0, len(ids), _LOOKUP_BATCH)
-        for passage in store.lookup(ids[start : start + _LOOKUP_BATCH])
-    }
+    return {passage.id: passage for passage in in_pages(store, ids)}
 
 
 def check_each(

@@ -5,8 +5,11 @@ from typing import Any
 from uuid import UUID
 
 from ..filters import Condition, Filter, pushdown
+from ..mirror.store import PAGE
+from .guard import Guard, guard_of
+from .probing import is_a
 
-_QDRANT_PAGE = 2000
+_QDRANT_WRITES = ("upsert", "delete")
 
 
 def chroma_where(filter: Filter) -> dict[str, Any]:
@@ -27,16 +30,40 @@ def faiss_is_distance(index: Any) -> bool:
 
 def qdrant_id(id: str) -> int | str:
     """As Qdrant returns it: an integer, or a UUID with dashes."""
+    if id.isascii() and id.isdigit() and len(id) <= 20 and int(id) < 2**64:
+        return int(id)
     try:
-        return int(id) if id.isdigit() and len(id) < 20 else str(UUID(id))
+        return str(UUID(id))
     except ValueError:
-        raise ValueError(f"Qdrant takes only UUIDs and integers as ids, not {id!r}.") from None
+        raise ValueError(
+            f"Qdrant takes only UUIDs and integers below 2**64 as ids, not {id!r}."
+        ) from None
+
+
+def qdrant_guard(client: Any) -> Guard | None:
+    """The guard of a client in local mode, which is not thread-safe. A server needs none."""
+    local = getattr(client, "_client", None)
+    return guard_of(local) if is_a(local, "qdrant_client", "QdrantLocal") else None
+
+
+class GuardedQdrant:
+    """A Qdrant client that holds its guard, if it has one, for the length of each call."""
+
+    def __init__(self, client: Any) -> None:
+        self._unguarded = client
+
+    def __getattr__(self, name: str) -> Any:
+        value, guard = getattr(self._unguarded, name), qdrant_guard(self._unguarded)
+        if guard is None or not callable(value):
+            return value
+        return (guard.writing if name in _QDRANT_WRITES else guard.searching)()(value)
 
 
 def qdrant_points(client: Any, collection: str, filter: Any = None) -> Iterator[list[Any]]:
-    offset = None
+    """The collection's points, a page at a time."""
+    client, offset = GuardedQdrant(client), None
     while True:
-        points, offset = client.scroll(collection, filter, limit=_QDRANT_PAGE, offset=offset)
+        points, offset = client.scroll(collection, filter, limit=PAGE, offset=offset)
         yield points
         if offset is None:
             return
