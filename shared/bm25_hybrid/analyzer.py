@@ -1,9 +1,11 @@
 """The settings of analysis, for passages and for queries."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from . import checks
+from .analysis import stamp
 from .analysis.custom import CustomLexer, Tokenizer
 from .analysis.lexer import Lexer
 from .analysis.stemming import snowball_name
@@ -107,6 +109,19 @@ class Analyzer:
 
     def locate(self, text: str) -> Iterator[tuple[int, int, int]]:
         return self._lexer.locate(text)
+
+    @property
+    def _libraries(self) -> str:
+        """The versions of the libraries that shape this analyzer's terms."""
+        if self._settings["tokenizer"]:
+            return stamp.UNICODE
+        stemmer = [stamp.STEMMER] if self._settings["language"] else []
+        return ", ".join([stamp.UNICODE, stamp.OPENCC, *stemmer])
+
+    @cached_property
+    def _sample(self) -> str:
+        """A hash of the terms that one sample text gives."""
+        return stamp.fingerprint(sorted(self.occurrences([stamp.PROBE]).keys.tolist()))
 
     def indexes_like(self, other: "Analyzer") -> bool:
         """Whether both give a passage the same terms."""

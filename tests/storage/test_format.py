@@ -1,13 +1,16 @@
 """Files of released formats open; all others get a clear error and stay as they are."""
 
 import random
+import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
+from zlib import crc32
 
 import pytest
 
-from bm25_hybrid import Analyzer, Index, IndexFileError
-from bm25_hybrid.storage import file, file_settings
+from bm25_hybrid import Index, IndexFileError, Passage
+from bm25_hybrid.storage import file
 from bm25_hybrid.storage.schema import FORMAT_VERSION
 
 from .data.make_format import PASSAGES, fill
@@ -24,48 +27,24 @@ def assert_refused(path, message):
     assert list(path.parent.iterdir()) == [path]
 
 
+@pytest.mark.parametrize("read_only", [False, True])
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_the_sample_of_each_format_opens_whole(path, version):
+def test_the_sample_of_each_format_opens_whole(path, version, read_only):
     shutil.copy(DATA / f"format-{version}.db", path)
-    index, fresh = Index(path), fill(None)
+    index, fresh = Index(path, read_only=read_only), fill(None)
     index.verify()
     assert list(index) == PASSAGES
     assert index.is_pinned
     assert index.settings.same_as(fresh.settings)
     assert index.digests() == fresh.digests()
     assert ids(index.search("AI")) == ["c"]
-    for each in (index, fresh):
+    assert index.get(["d", "gone", "a"]) == fresh.get(["d", "a"])
+    assert index.search("退货 refunds") == fresh.search("退货 refunds")
+    for each in (Index(path), fresh):
         each.release_statistics()
     assert answers(index) == answers(fresh)
     for passage in PASSAGES:
         assert index.search(passage.text) == fresh.search(passage.text)
-
-
-def test_terms_of_another_release_are_made_again_once(path, monkeypatch):
-    with monkeypatch.context() as older:
-        real = Analyzer.occurrences
-        older.setattr(
-            Analyzer, "occurrences", lambda self, texts: real(self, [each[::-1] for each in texts])
-        )
-        make(path, corpus(20))
-        Index(path).backup("old")
-    fresh = Index()
-    fresh.upsert(corpus(20))
-    with pytest.raises(IndexFileError, match="another release"):
-        Index(path, read_only=True)
-    index = Index(path)
-    assert answers(index) == answers(Index(path, read_only=True)) == answers(fresh)
-
-    with pytest.raises(IndexFileError, match=r"another release.*old\.db"):
-        index.open_version("old")
-    index.switch("old")
-    assert answers(index) == answers(fresh)
-    Index(f"{path}.versions/old.db").close()
-    assert answers(index.open_version("old")) == answers(fresh)
-
-    monkeypatch.setattr(file_settings, "ANALYSIS_VERSION", 99)
-    with pytest.raises(IndexFileError, match="another release"):
-        Index(path, read_only=True)
 
 
 def test_a_newer_file(path):
@@ -130,6 +109,41 @@ def test_a_changed_byte_gives_an_error_or_the_right_answer(path):
             refused += 1
         assert path.read_bytes() == changed, at
     assert refused > 50
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda index: index.delete(["doc-17"]) == 1 and not index.search("17"),
+        lambda index: ids(index.get(["doc-17"])) == ["doc-17"],
+        lambda index: "doc-17" in index,
+        lambda index: index.upsert([Passage("doc-17", "new")]) or len(index) == 30,
+    ],
+    ids=["delete", "get", "in", "upsert"],
+)
+def test_a_changed_byte_in_an_id_never_hides_its_passage(path, monkeypatch, call):
+    monkeypatch.setattr(file, "_SMALL_FILE_BYTES", 0)
+    make(path, [Passage(f"doc-{number}", f"code{number}") for number in range(30)])
+    whole = path.read_bytes()
+    copies = list(re.finditer(b"doc-17", whole))
+    assert len(copies) == 2  # In the table, and in SQLite's index of it.
+    for found in copies:
+        for place in range(found.start() - 4, found.end() + 1):
+            path.write_bytes(whole[:place] + bytes([whole[place] ^ 0x40]) + whole[place + 1 :])
+            with suppress(IndexFileError), Index(path) as index:
+                assert call(index), place
+
+
+def test_ids_with_one_hash_stay_apart(path):
+    assert crc32(b"plumless") == crc32(b"buckeroo")
+    index = Index(path)
+    index.upsert([Passage("plumless", "one")])
+    assert "buckeroo" not in index
+    index.upsert([Passage("buckeroo", "two")])
+    assert (index.delete(["plumless"]), ids(index.get(["plumless", "buckeroo"]))) == (
+        1,
+        ["buckeroo"],
+    )
 
 
 @pytest.mark.parametrize(

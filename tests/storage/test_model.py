@@ -59,13 +59,18 @@ def test_random_history_matches_naive_bm25(path, seed):
     # Two handles, so that each must notice the other's writes through its caches.
     handles = [opened(), opened()]
     held, pinned, k1, saved = {}, None, 1.5, {}
+    restored = None  # The saved state that is live, until something is written.
     for _ in range(120):
         index = rng.choice(handles)
-        match rng.choice(["edit"] * 6 + ["reopen", "backup", "switch", "pin", "k1", "reindex"]):
+        step = rng.choice(["edit"] * 6 + ["reopen", "backup", "switch", "pin", "k1", "reindex"])
+        if step in ("pin", "k1", "reindex"):
+            restored = None
+        match step:
             case "edit":
                 added = [passage() for _ in range(rng.choice([0, 1, 3, 25]))]
                 removed = {str(rng.randrange(60)) for _ in range(rng.choice([0, 2, 30]))}
                 assert index.edit(added, removed) == len(removed & held.keys())
+                restored = None if added or removed & held.keys() else restored
                 held = {id: each for id, each in held.items() if id not in removed}
                 held |= {each.id: each for each in added}
             case "reopen":
@@ -76,7 +81,9 @@ def test_random_history_matches_naive_bm25(path, seed):
                 saved[name] = held, pinned, k1
             case "switch" if saved:
                 index.switch(name := rng.choice(sorted(saved)))
-                saved["previous"], (held, pinned, k1) = (held, pinned, k1), saved[name]
+                if saved[name] is not restored:
+                    saved["previous"], restored = restored or (held, pinned, k1), saved[name]
+                    held, pinned, k1 = restored
             case "pin" if pinned is None:
                 index.pin_statistics()
                 pinned = held
@@ -87,7 +94,6 @@ def test_random_history_matches_naive_bm25(path, seed):
                 index.configure(k1=(k1 := rng.choice([0.9, 1.2, 2.0])))
             case "reindex":
                 index.reindex()
-                pinned = None if pinned is None else held
         index = rng.choice(handles)
         assert {each.id: each for each in index} == held
         query, (filter, admits) = " ".join(rng.sample(VOCABULARY, 3)), rng.choice(FILTERS)

@@ -4,7 +4,6 @@ from datetime import date
 import pytest
 
 from bm25_hybrid import Analyzer, Index, IndexFileError, Passage
-from bm25_hybrid.storage import file_settings
 
 from .helpers import answers, corpus, ids, make
 
@@ -96,19 +95,6 @@ def test_a_missing_function_is_named_with_the_remedy(path, role):
     assert ids(Index(path, analyzer=same).search("thing")) == ["b"]
     Index(path, reindex=True).close()
     assert ids(Index(path).search("runs")) == ["a"]
-
-
-def test_a_write_by_another_release_makes_the_next_opening_reindex(path, monkeypatch):
-    make(path, PASSAGES)
-    old_worker = Index(path)
-    with monkeypatch.context() as newer:
-        newer.setattr(file_settings, "ANALYSIS_VERSION", 99)
-        Index(path).close()
-    old_worker.upsert([Passage("c", "late")])
-    monkeypatch.setattr(file_settings, "ANALYSIS_VERSION", 99)
-    with pytest.raises(IndexFileError, match="another release"):
-        Index(path, read_only=True)
-    assert ids(Index(path).search("late")) == ["c"]
 
 
 def test_bad_paths_are_refused_and_nothing_is_created(tmp_path, path):

@@ -1,8 +1,12 @@
+import os
+from pathlib import Path
+
 import pytest
 
+from benchmarks.durability import FORK, finish, start
 from bm25_hybrid import Analyzer, Index, IndexFileError, Passage
 
-from .helpers import QUERIES, answers, corpus, ids
+from .helpers import QUERIES, answers, corpus, ids, in_child, run_sql
 
 
 def test_a_switch_restores_passages_and_settings_and_can_be_undone(index):
@@ -22,6 +26,84 @@ def test_a_switch_restores_passages_and_settings_and_can_be_undone(index):
     assert "late" in index.open_version("previous")
     index.delete_version("v1")
     assert index.versions() == ["previous"]
+
+
+def test_a_repeated_switch_keeps_the_state_before_the_first(index):
+    index.backup("v1")
+    index.upsert([Passage("only", "copy")])
+    for _ in range(2):
+        index.switch("v1")
+    assert (ids(index.open_version("previous")), index.versions()) == (["only"], ["previous", "v1"])
+    for expected in (["only"], [], ["only"], []):
+        index.switch("previous")
+        assert ids(index) == expected
+    index.switch("v1")
+    assert (ids(index.open_version("previous")), index.versions()) == (["only"], ["previous", "v1"])
+
+
+def test_a_switch_repeated_after_writes_loses_no_state(index):
+    def saved():
+        return {name: ids(index.open_version(name)) for name in index.versions()}
+
+    index.backup("v1")
+    for id in "abc":
+        index.upsert([Passage(id, "text")])
+        index.switch("v1")
+    assert saved() == {"v1": [], "previous-1": ["a"], "previous-2": ["b"], "previous": ["c"]}
+    for id in "de":
+        index.upsert([Passage(id, "text")])
+        index.switch("previous-1")
+    assert (saved()["previous-3"], saved()["previous"]) == (["d"], ["a", "e"])
+
+
+def test_workers_that_each_switch_keep_the_state_before(path):
+    index, ready = Index(path), FORK.Barrier(3)
+    index.backup("v1")
+    index.upsert(corpus(5))
+    finish(*[start(lambda: (ready.wait(20), index.switch("v1"))) for _ in range(3)])
+    assert (list(index.open_version("previous")), index.versions()) == (
+        corpus(5),
+        ["previous", "v1"],
+    )
+
+
+@pytest.mark.parametrize("renames", [0, 1])
+@pytest.mark.parametrize("then", ["open", "switch"])
+def test_a_kill_just_after_a_switch_leaves_previous_right(path, renames, then):
+    index, reader = Index(path), Index(path, read_only=True)
+    index.backup("v1")
+    index.upsert([Passage("first", "text")])
+    index.switch("v1")
+    index.upsert([Passage("second", "text")])
+
+    def die_while_renaming():
+        allowed = [Path.replace] * renames
+        Path.replace = lambda *paths: allowed.pop()(*paths) if allowed else os._exit(0)
+        index.switch("v1")
+        os._exit(1)
+
+    in_child(die_while_renaming)
+    assert len(index) == 0
+    index.upsert([Passage("later", "text")])
+    saved = [ids(reader.open_version(name)) for name in ("previous-1", "previous")]
+    assert saved == [["first"], ["second"]]
+    if then == "open":
+        Index(path)
+    else:
+        index.switch("previous")
+        assert ids(index) == ["second"]
+    files = sorted(file.name for file in path.with_name("kb.db.versions").iterdir())
+    assert files == ["previous-1.db", "previous.db", "v1.db"]
+
+
+def test_a_repeated_switch_repairs_damage(path):
+    index = Index(path)
+    index.upsert(corpus(5))
+    index.backup("v1")
+    index.switch("v1")
+    run_sql(path, "DELETE FROM texts")
+    index.switch("v1")
+    assert list(index) == corpus(5)
 
 
 def test_a_saved_version_is_read_only(index):

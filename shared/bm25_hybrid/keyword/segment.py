@@ -81,7 +81,7 @@ class AnySegment(Protocol):
 @dataclass
 class Segment:
     items: list[Any]
-    """For each row, the passage, or its number in a file."""
+    """For each row, the passage, or what a file refers to it by."""
     postings: dict[str | None, Postings]
     """By field; the passage's own text is None."""
     lengths: dict[str | None, NDArray[np.uint32]]

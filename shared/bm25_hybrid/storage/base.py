@@ -1,11 +1,11 @@
 """What an index asks of its storage, and the editing that all storages share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
+from itertools import compress, count
 from typing import Any
-
-import numpy as np
 
 from ..keyword.merging import merged
 from ..keyword.segment import Segment
@@ -16,6 +16,20 @@ from ..progress import progress
 
 PREVIOUS = "previous"
 """The version that holds what an index was before its last switch."""
+
+
+def displaced_name(
+    name: str, switched_to: Collection[str | None], names: Collection[str]
+) -> str | None:
+    """The name under which a switch to `name` keeps the old "previous", or None if it drops it.
+
+    `switched_to` names the version that the live state came from. Going there again may be a retry
+    or a second worker's turn, which must not destroy the state from before the first switch.
+    """
+    if name == PREVIOUS or name not in switched_to or PREVIOUS not in names:
+        return None
+    numbered = (f"{PREVIOUS}-{number}" for number in count(1))
+    return next(free for free in numbered if free not in names)
 
 
 class Editor:
@@ -45,16 +59,42 @@ class Editor:
         self.snapshot = self.snapshot.but(pinned=parts if pinned else None)
 
     def reindex(self, settings: Settings) -> None:
-        old, settings, parts = self.snapshot, settings.for_new_terms(), []
-        with progress("Re-indexing", old.size) as advance:
-            for part, base in zip(old.parts, old.bases, strict=True):
-                rows = (np.flatnonzero(part.live) + base).tolist()
-                segment = Segment.build(old.passages(rows), settings, advance)
-                segment.items = old.items(rows)
-                parts.append(self._store(Part.of(segment)))
-        # Pinned statistics count the old terms, so they are pinned again from here.
-        self.snapshot = old.but(parts=parts, settings=settings)
-        self.pin(old.pinned is not None)
+        """Analyse every passage again with these settings, the pinned ones too."""
+        self._analyse(settings.for_new_terms(), lambda part: True)
+
+    def refresh(self) -> None:
+        """Analyse again the passages whose terms other code made."""
+        self._analyse(replace(self.snapshot.settings, analysis=None), self._is_outdated)
+
+    def _analyse(self, settings: Settings, is_wanted: Callable[[Part], bool]) -> None:
+        def key(part: Part) -> tuple[int, bytes]:
+            return id(part.segment), part.live.tobytes()
+
+        def renewed(parts: Sequence[Part]) -> list[Part]:
+            return [
+                new._replace(is_pinned=part.is_pinned)
+                for part in parts
+                for new in made.get(key(part), [part])
+            ]
+
+        self.configure(settings)
+        live, pinned = self.snapshot.parts, self.snapshot.pinned
+        # A part that is both live and pinned is analysed once.
+        wanted = {key(part): part for part in (*(pinned or ()), *live) if is_wanted(part)}
+        made = {}
+        with progress("Re-indexing", sum(part.size for part in wanted.values())) as advance:
+            for part in wanted.values():
+                segments = self._analysed(part, advance)
+                made[key(part)] = [self._store(Part.of(segment)) for segment in segments]
+        self.snapshot = self.snapshot.but(parts=renewed(live), pinned=pinned and renewed(pinned))
+
+    def _is_outdated(self, part: Part) -> bool:
+        return True
+
+    def _analysed(self, part: Part, advance: Callable[[int], None]) -> list[Segment]:
+        """The part's live rows, with the terms that the snapshot's settings give."""
+        passages = list(compress(part.segment.items, part.live))
+        return [Segment.build(passages, self.snapshot.settings, advance)]
 
     def _set_parts(self, parts: list[Part]) -> None:
         self.snapshot = self.snapshot.but(parts=list(map(self._store, merged(parts))))

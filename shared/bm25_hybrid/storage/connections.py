@@ -7,34 +7,56 @@ import time
 import traceback
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path, PurePath
 from typing import NamedTuple, TypeVar, cast
+from urllib.parse import quote
 
 from ..errors import IndexFileError
+from . import side_files
 from .forks import GATE
 
 T = TypeVar("T")
 
 _WRITER_WAIT_SECONDS = 600
 _MOST_IDLE = 8
-_LONG_LOG_PAGES = 2000
+_BUSY = "Another writer has held it for too long. Nothing was changed; retry."
 
-# A small page cache: the system keeps the file's pages, and a reader keeps what it has decoded.
 _SETTINGS = (
     "synchronous=FULL",
+    # On macOS, a plain fsync stops at the drive's cache. This covers checkpoints too.
+    "fullfsync=ON",
     "journal_size_limit=4194304",
     "trusted_schema=OFF",
+    # A small page cache: the system keeps the file's pages, and a reader what it has decoded.
     "cache_size=-512",
 )
 
-WRITE = "BEGIN IMMEDIATE"
 
+class _Files(NamedTuple):
+    """The files at a path. A connection is used only while they are the ones that it opened."""
 
-class _Stamp(NamedTuple):
     inode: int
-    modified: int
-    size: int
+    shm_inode: int | None
+    written: tuple[int, int] | None
+    """The time of the last write and the size, if the file is read without locks."""
+
+
+class _Connection(sqlite3.Connection):
+    files: _Files
+    claimed: Path | None = None
+    """The path whose side files it has claimed."""
+
+    def close(self) -> None:
+        with GATE.lock:
+            _SHARING.discard(self)
+        super().close()
+        if self.claimed:
+            side_files.tidy(self.claimed)
+
+
+_SHARING: weakref.WeakSet[_Connection] = weakref.WeakSet()
+"""This process's connections that have a -shm file open."""
 
 
 class Connections:
@@ -45,7 +67,6 @@ class Connections:
         self._is_frozen = is_frozen
         self._idle = GATE.new_pool()
         self._lent: dict[int, list[sqlite3.Connection]] = {}
-        self._stamp: _Stamp | None = None
         weakref.finalize(self, GATE.drop, self._idle)
 
     @property
@@ -57,9 +78,11 @@ class Connections:
         GATE.empty(self._idle)
 
     @contextmanager
-    def lend(self, begin: str | None = None, create: bool = False) -> Iterator[sqlite3.Connection]:
+    def lend(
+        self, begin: str | None = None, create: bool = False, is_write: bool = False
+    ) -> Iterator[_Connection]:
         """`begin` starts a transaction, which is committed if the block succeeds."""
-        with GATE.using(self.path, is_write=begin == WRITE):
+        with GATE.using(self.path, is_write):
             db = None
             try:
                 db = self._take(create)
@@ -78,34 +101,42 @@ class Connections:
                     self._give_back(db)
 
     @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
-        self.check_writable()
-        with self.tidying(), self.lend(WRITE) as db:
-            yield db
+    def writing(self, then: Callable[[], None] | None = None) -> Iterator[sqlite3.Connection]:
+        """A write, its commit, `then`, and a checkpoint, all before the next writer's turn.
 
-    @contextmanager
-    def tidying(self) -> Iterator[None]:
-        """Around a write, to empty the log afterwards."""
-        try:
-            yield
-        except IndexFileError:
-            # A write that filled the disk would otherwise keep it full.
-            with suppress(IndexFileError), self.lend() as db:
-                db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            raise
-        # The write is durable already. This brings it from the log into the file itself, so that
-        # a copy of that one file is whole.
-        with suppress(IndexFileError), self.lend() as db:
-            _, logged, copied = db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
-            if logged > _LONG_LOG_PAGES or copied < logged:
-                db.execute(
-                    f"PRAGMA wal_checkpoint({'TRUNCATE' if logged > _LONG_LOG_PAGES else 'FULL'})"
-                )
+        Up to SQLite 3.51.2, a checkpoint that races with a write can drop that write later (the
+        "WAL-reset bug"). SQLite's own lock ends with the commit, and a checkpoint that cannot
+        take it goes on without. So writers also hold a lock of ours.
+        """
+        self.check_writable()
+        with (
+            self.lend(is_write=True) as db,
+            side_files.write_lock(self.path, _WRITER_WAIT_SECONDS) as is_free,
+        ):
+            if not is_free:
+                raise IndexFileError(f"{self.path} is locked. {_BUSY}")
+            try:
+                patiently(lambda: db.execute("BEGIN IMMEDIATE"))
+                yield db
+                if db.files != self._look():
+                    raise IndexFileError(
+                        f"{self.path} was replaced during this write. Nothing was changed; retry, "
+                        "to write to the new file."
+                    )
+                db.execute("COMMIT")
+                if then:
+                    then()
+            finally:
+                # Emptying the log makes a copy of the one file whole, and frees a disk that the
+                # write has filled. It may fail, as a committed write is durable already.
+                if self.path not in GATE.inherited:
+                    with suppress(sqlite3.Error, UnicodeDecodeError):
+                        db.rollback()
+                        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def check_writable(self) -> None:
         if self.read_only:
             raise PermissionError(f"{self.path} is read-only. Write to a live, writable index.")
-        # SQLite would go on writing to a deleted file, and lose it all on closing.
         self._stat()
 
     def explained(self, error: Exception) -> IndexFileError:
@@ -115,7 +146,7 @@ class Connections:
         if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
             remedy = "The disk is full or failing. Nothing was changed; free some space and retry."
         elif code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
-            remedy = "Another writer has held it for too long. Nothing was changed; retry."
+            remedy = _BUSY
         elif code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM):
             remedy = "Check that its folder exists, and the permissions of both."
         elif code == sqlite3.SQLITE_TOOBIG:
@@ -124,18 +155,23 @@ class Connections:
             return damaged(self.path, str(error))
         return IndexFileError(f"{self.path}: {error}. {remedy}")
 
-    def _take(self, create: bool) -> "_Connection":
-        stamp = self._stat() if self._is_frozen and not _has_log(self.path) else None
+    def _take(self, create: bool) -> _Connection:
         with GATE.lock:
-            if stamp != self._stamp:
-                self._stamp = stamp
+            db = cast(_Connection, self._idle.pop()) if self._idle else None
+        try:
+            if db and db.files != self._look():
+                db.close()
                 self.close()
-            idle = self._idle.pop() if self._idle else None
-        db = cast(_Connection, idle) or self._connect(stamp, create)
+                db = None
+        except BaseException:
+            cast(_Connection, db).close()
+            raise
+        while db is None:
+            db = self._connect(create)
         self._lent.setdefault(threading.get_ident(), []).append(db)
         return db
 
-    def _give_back(self, db: "_Connection") -> None:
+    def _give_back(self, db: _Connection) -> None:
         if GATE.inherited and self.path in GATE.inherited:
             return  # Rolling back or closing would undo the parent's work in shared memory.
         thread = threading.get_ident()
@@ -146,59 +182,93 @@ class Connections:
             with suppress(sqlite3.Error):
                 db.rollback()
         with GATE.lock:
-            if db.stamp != self._stamp or db.in_transaction or len(self._idle) >= _MOST_IDLE:
+            if db.in_transaction or len(self._idle) >= _MOST_IDLE:
                 db.close()
             else:
                 self._idle.append(db)
-        if db.stamp and self._has_changed_in_place(db.stamp):
+        if db.files.written and self._has_changed_in_place(db.files):
             raise IndexFileError(
                 f"{self.path} was written during this read, by a user with more permissions. "
                 "Retry, and keep the writer's index open, which lets readers take locks."
             )
 
-    def _has_changed_in_place(self, before: _Stamp) -> bool:
+    def _has_changed_in_place(self, before: _Files) -> bool:
         with suppress(IndexFileError):
             now = self._stat()
-            return now.inode == before.inode and now != before
+            return now.st_ino == before.inode and (now.st_mtime_ns, now.st_size) != before.written
         return False
 
-    def _stat(self) -> _Stamp:
+    def _stat(self) -> os.stat_result:
         try:
-            stat = self.path.stat()
+            return os.stat(self.path)
         except FileNotFoundError:
             raise IndexFileError(f"{self.path} no longer exists.") from None
-        return _Stamp(stat.st_ino, stat.st_mtime_ns, stat.st_size)
 
-    def _connect(self, stamp: _Stamp | None, create: bool) -> "_Connection":
+    def _look(self) -> _Files:
+        stat = self._stat()
+        if self._is_frozen and not side_files.has_log(self.path):
+            return _Files(stat.st_ino, None, (stat.st_mtime_ns, stat.st_size))
+        return _Files(stat.st_ino, side_files.inode(self.path, "-shm"), None)
+
+    def _connect(self, create: bool) -> _Connection | None:
+        """A new connection, or None if the file appeared or was replaced as it was opened."""
+        is_new = create and not self.path.exists()
+        files = _Files(-1, None, None) if is_new else self._look()
         if self.read_only:
-            mode = "ro&immutable=1" if stamp else "ro"
+            mode = "ro&immutable=1" if files.written else "ro"
         else:
             mode = "rwc" if create else "rw"
         db = sqlite3.connect(
-            f"{self.path.as_uri()}?mode={mode}",
+            f"{uri(self.path)}?mode={mode}",
             uri=True,
             timeout=0.2,
             isolation_level=None,
             check_same_thread=False,
             factory=_Connection,
         )
-        db.stamp = stamp
         try:
-            for setting in _SETTINGS:
-                patiently(lambda: db.execute(f"PRAGMA {setting}"))  # noqa: B023
+            if self._stat().st_ino != files.inode:
+                db.close()
+                return None
+            db.claimed = None if self._is_frozen else self.path
+            with side_files.claiming(self.path, files.inode) if db.claimed else nullcontext():
+                if not files.written:
+                    self._close_moved(files.inode)
+                for setting in _SETTINGS:
+                    patiently(lambda: db.execute(f"PRAGMA {setting}"))  # noqa: B023
+                shm_inode = None if files.written else side_files.inode(self.path, "-shm")
+                db.files = files._replace(shm_inode=shm_inode)
+                if shm_inode is not None:
+                    with GATE.lock:
+                        _SHARING.add(db)
         except BaseException:
             db.close()
             raise
         return db
 
+    def _close_moved(self, inode: int) -> None:
+        """Close the connections that opened this file before it was moved here.
 
-class _Connection(sqlite3.Connection):
-    stamp: _Stamp | None = None
-    """The state of the file, if it is being read without locks."""
+        Within a process SQLite keeps one -shm file for each database, so it would give a new
+        connection theirs, which other processes do not see.
+        """
+        with GATE.lock:
+            shm_inode = side_files.inode(self.path, "-shm")
+            for db in list(_SHARING):
+                has_moved = db.files.inode == inode and db.files.shm_inode != shm_inode
+                if has_moved and not GATE.close_if_idle(db):
+                    raise IndexFileError(
+                        f"{self.path} was moved while this process was using it. Retry."
+                    )
 
 
-def _has_log(path: Path) -> bool:
-    return os.path.exists(f"{path}-wal")
+def uri(path: PurePath) -> str:
+    """The URI that makes SQLite open exactly this path.
+
+    `Path.as_uri` makes a host of the start of a Windows network or extended path, and SQLite
+    refuses a host.
+    """
+    return f"file:{quote(os.fsencode(path), safe='')}"
 
 
 def _is_ours(error: Exception) -> bool:

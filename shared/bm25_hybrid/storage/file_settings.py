@@ -1,11 +1,11 @@
 """An index's settings as the file keeps them. Of a function, it keeps a fingerprint."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from ..analysis.custom import Tokenizer, call_tokenizer
-from ..analysis.terms import word_key
+from ..analysis.stamp import PROBE, fingerprint
 from ..analyzer import Analyzer
 from ..errors import IndexFileError
 from ..filters.dialect import to_spec
@@ -17,26 +17,21 @@ from ..query.wordlists import Rule
 ANALYSIS_VERSION = 1
 
 _ROLES = ("tokenizer", "segmenter")
-_PROBE = (
-    "The organizations were running 3.5% faster, added universal e-mail; getUserById isn't C++! "
-    "华东区退货率上升，见第二十三条。頭髮 ＥＲＲ409 Häuser información доставки a|b/c_d\tend"
-)
-
-
-def _fingerprint(values: Iterable[object]) -> str:
-    return f"{word_key(ascii(list(values))):x}"
 
 
 def _function_json(function: Tokenizer) -> dict[str, str]:
     name = getattr(function, "__qualname__", type(function).__name__)
-    return {"name": name, "probe": _fingerprint(call_tokenizer(function, _PROBE))}
+    return {"name": name, "probe": fingerprint(call_tokenizer(function, PROBE))}
+
+
+def analysis_versions(analyzer: Analyzer) -> str:
+    """The versions of the code that makes an analyzer's terms: ours, and that of the libraries."""
+    return f"{ANALYSIS_VERSION}, {analyzer._libraries}"
 
 
 def analysis_stamp(analyzer: Analyzer) -> str:
-    """Differs when a release of this package, or of its stemmer, changes the terms."""
-    return (
-        f"{ANALYSIS_VERSION}:{_fingerprint(sorted(analyzer.occurrences([_PROBE]).keys.tolist()))}"
-    )
+    """A name for an analyzer's terms. Those stored under another stamp must be made again."""
+    return f"{analysis_versions(analyzer)}: {analyzer._sample}"
 
 
 def to_json(settings: Settings) -> dict[str, Any]:

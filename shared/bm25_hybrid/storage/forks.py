@@ -44,6 +44,16 @@ class _Gate:
             while pool:
                 pool.pop().close()
 
+    def close_if_idle(self, db: sqlite3.Connection) -> bool:
+        """Close a connection unless it is lent, and return whether it was closed."""
+        with self.lock:
+            for pool in list(self._pools.values()):
+                if db in pool:
+                    pool.remove(db)
+                    db.close()
+                    return True
+        return False
+
     def drop(self, pool: list[sqlite3.Connection]) -> None:
         with self.lock:
             self.empty(pool)

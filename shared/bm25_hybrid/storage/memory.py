@@ -11,7 +11,8 @@ from ..keyword.settings import Settings
 from ..keyword.snapshot import Snapshot
 from ..locks import ProcessLocks
 from ..passage import Passage, digest
-from .base import PREVIOUS, Editor, Storage
+from .base import PREVIOUS, Editor, Storage, displaced_name
+from .file_settings import analysis_versions
 from .forks import nested_write
 
 
@@ -32,6 +33,8 @@ class MemorySnapshot(Snapshot):
 
 
 class MemoryStorage(Storage):
+    _switched_to: str | None = None
+
     def __init__(self, snapshot: Snapshot, read_only: bool = False) -> None:
         self._snapshot = snapshot
         self.read_only = read_only
@@ -44,7 +47,26 @@ class MemoryStorage(Storage):
         return cls(MemorySnapshot((), settings))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_locks": ProcessLocks(), "_writers": set()}
+        return vars(self) | {
+            "_locks": ProcessLocks(),
+            "_writers": set(),
+            "made_by": self._made_by(),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Unpickle, and analyse the passages again if other code made their terms."""
+        vars(self).update(state)
+        if vars(self).pop("made_by", None) == self._made_by():
+            return
+        editors = {old: Editor(old) for old in (self._snapshot, *self._versions.values())}
+        for editor in editors.values():
+            editor.refresh()
+        self._snapshot = editors[self._snapshot].snapshot
+        self._versions = {name: editors[old].snapshot for name, old in self._versions.items()}
+
+    def _made_by(self) -> set[str]:
+        snapshots = self._snapshot, *self._versions.values()
+        return {analysis_versions(snapshot.settings.analyzer) for snapshot in snapshots}
 
     def reading(self) -> AbstractContextManager[Snapshot]:
         return nullcontext(self._snapshot)
@@ -80,7 +102,13 @@ class MemoryStorage(Storage):
 
     def switch(self, name: str) -> None:
         with self.writing() as editor:
-            editor.snapshot, self._versions[PREVIOUS] = self._versions[name], editor.snapshot
+            live, saved = editor.snapshot, self._versions[name]
+            if saved is live:
+                return
+            switched_to = self._switched_to, live.settings.version
+            if displaced := displaced_name(name, switched_to, self._versions):
+                self._versions[displaced] = self._versions[PREVIOUS]
+            editor.snapshot, self._versions[PREVIOUS], self._switched_to = saved, live, name
 
     def delete_version(self, name: str) -> None:
         del self._versions[name]

@@ -24,33 +24,33 @@ def open_file(
 
 
 def _apply(storage: FileStorage, options: Mapping[str, Any], reindex: bool) -> None:
-    with storage.reading(lenient=reindex) as snapshot:
-        if _wanted(snapshot.settings, options, reindex) is None:
-            return
+    with storage.reading(as_stored=True, lenient=reindex) as snapshot:
+        wanted, is_outdated = _wanted(snapshot.settings, options, reindex), snapshot.is_outdated
     if storage.read_only:
-        raise IndexFileError(
-            f"{storage.path} is read-only, and needs new settings or terms. To search it with "
-            "other settings, open it without them and call with_options. If you gave none, it was "
-            "indexed by another release or stemmer: open it once where it can be written."
-        )
-    with storage.writing(lenient=reindex) as editor:
+        if wanted:
+            raise IndexFileError(
+                f"{storage.path} is read-only, and needs new settings or terms. To search it with "
+                "other settings, open it without them and call with_options."
+            )
+        storage.load()
+        return
+    if is_outdated and not reindex:
+        storage.refresh()
+    if not (wanted or (is_outdated and reindex)):
+        return
+    with storage.writing(as_stored=True, lenient=reindex) as editor:
         # Again under the lock: of workers that start together, only the first has work to do.
         stored = editor.snapshot.settings
-        if (wanted := _wanted(stored, options, reindex)) is None:
-            return
-        if wanted.conflict(stored) or _is_outdated(stored):
-            editor.reindex(wanted)
-        else:
+        wanted = _wanted(stored, options, reindex)
+        if (wanted and wanted.conflict(stored)) or editor.snapshot.is_outdated:
+            editor.reindex(wanted or stored)
+        elif wanted:
             editor.configure(wanted)
 
 
 def _wanted(stored: Settings, options: Mapping[str, Any], reindex: bool) -> Settings | None:
-    """None if the file is already as it should be."""
+    """The settings that the options ask for, or None if the file has them already."""
     wanted = stored.updated(options, keep_vocabulary=True)
     if not reindex:
         wanted.require_terms_of(stored)
-    return None if wanted.same_as(stored) and not _is_outdated(stored) else wanted
-
-
-def _is_outdated(stored: Settings) -> bool:
-    return stored.analysis is not None
+    return None if wanted.same_as(stored) else wanted

@@ -48,11 +48,12 @@ def create(db: sqlite3.Connection) -> None:
         db.execute(f"CREATE TABLE {name} ({columns})")
 
 
-def check(db: sqlite3.Connection, path: Path) -> None:
-    application, version, page_size = (
-        patiently(partial(db.execute, f"PRAGMA {name}")).fetchone()[0]
-        for name in ("application_id", "user_version", "page_size")
-    )
+def _pragma(db: sqlite3.Connection, name: str) -> int:
+    return int(patiently(partial(db.execute, f"PRAGMA {name}")).fetchone()[0])
+
+
+def check_format(db: sqlite3.Connection, path: Path) -> None:
+    application, version = _pragma(db, "application_id"), _pragma(db, "user_version")
     if application != _APPLICATION_ID:
         raise foreign(path)
     if version > FORMAT_VERSION:
@@ -60,9 +61,13 @@ def check(db: sqlite3.Connection, path: Path) -> None:
             f"{path} has format {version}, from a newer bm25-hybrid; this one reads up to format "
             f"{FORMAT_VERSION}. Upgrade bm25-hybrid."
         )
+
+
+def check(db: sqlite3.Connection, path: Path) -> None:
+    check_format(db, path)
     # SQLite notices missing pages, but reads a cut last page as if it ended in zeros.
     # After a full disk, the log still holds that page.
-    log = Path(f"{path}-wal")
+    log, page_size = Path(f"{path}-wal"), _pragma(db, "page_size")
     if path.stat().st_size % page_size and not (log.exists() and log.stat().st_size):
         raise damaged(path, "its last page is cut short")
 

@@ -5,13 +5,15 @@ its id is given a prefix, so that only a reader of the pinned rows finds it. Its
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 from zlib import crc32
 
 from ..passage import Passage, digest
 from . import codec
 from .connections import Connections, damaged
 from .schema import checked
+
+T = TypeVar("T")
 
 # Few distinct statements, so that SQLite's cache of prepared ones holds them all.
 _BATCHES = (1, 2, 5, 10, 16, 24, 50, 128, 512)
@@ -83,14 +85,12 @@ class Tables:
         for table in ("passages", "texts"):
             self.select(f"DELETE FROM {table} WHERE num IN", nums)
 
-    def nums(self, ids: Sequence[str]) -> list[int | None]:
-        keys = list(map(codec.to_bytes, ids))
+    def ids(self, nums: Sequence[int]) -> list[str]:
         found = {}
-        # Whole rows, because SQLite's index of the ids has no checksum of its own.
-        for num, id, *rest, checksum in self.select("SELECT * FROM passages WHERE id IN", keys):
+        for num, id, *rest, checksum in self.select("SELECT * FROM passages WHERE num IN", nums):
             self._check(checksum, num, id, *rest)
-            found[id] = num
-        return list(map(found.get, keys))
+            found[num] = codec.to_text(id)
+        return self._in_order(found, nums)
 
     def retire_passages(self, nums: Sequence[int]) -> None:
         retired = []
@@ -106,7 +106,9 @@ class Tables:
         self.execute("DELETE FROM passages WHERE num < 0")
 
     def passages(self, nums: Sequence[int]) -> list[Passage]:
-        found = self.held(nums)
+        return self._in_order(self.held(nums), nums)
+
+    def _in_order(self, found: dict[int, T], nums: Sequence[int]) -> list[T]:
         try:
             return [found[num] for num in nums]
         except KeyError:
