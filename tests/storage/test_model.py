@@ -97,8 +97,11 @@ def test_random_history_matches_naive_bm25(path, seed):
         index = rng.choice(handles)
         assert {each.id: each for each in index} == held
         query, (filter, admits) = " ".join(rng.sample(VOCABULARY, 3)), rng.choice(FILTERS)
-        scores = naive_scores(held, pinned or held, query, k1)
-        expected = {id: score for id, score in scores.items() if admits(held[id].metadata)}
+        admitted, counted = (
+            {id: passage for id, passage in passages.items() if admits(passage.metadata)}
+            for passages in (held, pinned or {})
+        )
+        expected = naive_scores(admitted, counted or admitted, query, k1)
         hits = index.search(query, 100, filter=filter)
         assert {hit.id: hit.score for hit in hits} == pytest.approx(expected)
         assert [hit.score for hit in hits] == pytest.approx(sorted(expected.values(), reverse=True))
