@@ -1,5 +1,6 @@
 """Another file is moved into the index's place while workers have it open."""
 
+import fcntl
 import os
 import shutil
 import sqlite3
@@ -125,6 +126,21 @@ def test_the_old_file_is_moved_back_under_an_idle_worker(path, rebuilt):
         assert db.execute("SELECT count(*) FROM passages").fetchone() == (21,)
     assert path.with_name("kb.db-shm").exists()
     assert ids(whole(path))[-1] == "late"
+
+
+def test_the_file_is_replaced_while_a_connection_waits_to_open_it(path, rebuilt, monkeypatch):
+    worker, flock, others = Index(path), fcntl.flock, []
+    worker.close()
+
+    def replace_first(*arguments):
+        monkeypatch.undo()
+        rebuilt.replace(path)
+        others.append(Index(path))
+        flock(*arguments)
+
+    monkeypatch.setattr(fcntl, "flock", replace_first)
+    worker.upsert([LATE])
+    assert list(others[0]) == list(worker) == [*NEW, LATE]
 
 
 def test_a_newer_format_is_refused_there_too(path, rebuilt):

@@ -227,11 +227,15 @@ class Connections:
             factory=_Connection,
         )
         try:
-            if self._stat().st_ino != files.inode:
-                db.close()
-                return None
             db.claimed = None if self._is_frozen else self.path
-            with side_files.claiming(self.path, files.inode) if db.claimed else nullcontext():
+            with (
+                side_files.claiming(self.path, files.inode)
+                if db.claimed
+                else nullcontext(self._look() == files)
+            ) as is_there:
+                if not is_there:
+                    db.close()
+                    return None
                 if not files.written:
                     self._close_moved(files.inode)
                 for setting in _SETTINGS:

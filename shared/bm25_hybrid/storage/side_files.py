@@ -95,12 +95,16 @@ def has_log(path: Path) -> bool:
 
 
 @contextmanager
-def claiming(path: Path, owner: int) -> Iterator[None]:
-    """Around a connection's first read, in which SQLite opens the side files of inode `owner`."""
+def claiming(path: Path, owner: int) -> Iterator[bool]:
+    """Around a connection's first read, in which SQLite opens the side files of inode `owner`.
+
+    Yields False if another file has taken its place. Then the side files must not be opened.
+    """
     with _locked(path.parent, _FOLDER_WAIT_SECONDS):
         _remove_stale(path)
-        yield
-        if inode(path, "-shm") is not None and _recorded(path) != _record(path, owner):
+        is_there = inode(path) == owner
+        yield is_there
+        if is_there and inode(path, "-shm") is not None and _recorded(path) != _record(path, owner):
             with suppress(OSError):  # A full disk or a read-only folder must not stop a search.
                 record = Path(f"{path}-owner")
                 record.unlink(missing_ok=True)
