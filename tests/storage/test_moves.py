@@ -135,12 +135,15 @@ def test_the_file_is_replaced_while_a_connection_waits_to_open_it(path, rebuilt,
     def replace_first(*arguments):
         monkeypatch.undo()
         rebuilt.replace(path)
-        others.append(Index(path))
+        others.extend([Index(path), path.with_name("kb.db-wal").open("rb")])
         flock(*arguments)
 
     monkeypatch.setattr(fcntl, "flock", replace_first)
     worker.upsert([LATE])
-    assert list(others[0]) == list(worker) == [*NEW, LATE]
+    other, its_log = others
+    with its_log:
+        assert os.fstat(its_log.fileno()).st_nlink == 1  # Not taken for the old file's.
+    assert list(other) == list(worker) == [*NEW, LATE]
 
 
 def test_a_newer_format_is_refused_there_too(path, rebuilt):
