@@ -10,7 +10,7 @@ from langchain_core.callbacks import (
     CallbackManagerForRetrieverRun,
 )
 from langchain_core.documents import BaseDocumentCompressor, Document
-from langchain_core.indexing import DeleteResponse, DocumentIndex, UpsertResponse
+from langchain_core.indexing.base import DeleteResponse, DocumentIndex, UpsertResponse
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableSerializable, ensure_config
 from langchain_core.runnables.utils import AnyConfigurableField
@@ -57,6 +57,7 @@ class PipelineRetriever(Configured, DocumentIndex):
     """What was bound when `scoped` or `with_options` made this retriever."""
     reranker: Any = Field(default=None, repr=False)
     rerank_k: SkipValidation[int] = 10
+    refresh: SkipValidation[bool] = True
     require_filter: SkipValidation[tuple[str, ...]] = ()
     awaits_filter: bool = Field(default=False, repr=False, exclude=True)
     """Its filter is a configurable field that no config has set yet."""

@@ -23,6 +23,7 @@ from bm25_hybrid.ranking.steps import Question
 from .convert import core_options, filterable, to_nodes, to_passages
 from .filters import to_core_filter
 from .last_stage import PostprocessorStage
+from .tracing import muted
 
 as_reranker.register(BaseNodePostprocessor, PostprocessorStage)
 
@@ -61,6 +62,7 @@ class PipelineRetriever(BaseRetriever):
     vector_timeout = Option()
     reranker = Option()
     rerank_k = Option()
+    refresh = Option()
     require_filter = Option()
 
     def __init__(self, pipeline: Pipeline, **arguments: Any) -> None:
@@ -174,12 +176,16 @@ class PipelineRetriever(BaseRetriever):
     def _handle_recursive_retrieval(
         self, query_bundle: QueryBundle, nodes: list[NodeWithScore]
     ) -> list[NodeWithScore]:
-        return self._within_limits(super()._handle_recursive_retrieval(query_bundle, nodes))
+        with muted(query_bundle, when=self._pipeline.scope):
+            nodes = super()._handle_recursive_retrieval(query_bundle, nodes)
+        return self._within_limits(nodes)
 
     async def _ahandle_recursive_retrieval(
         self, query_bundle: QueryBundle, nodes: list[NodeWithScore]
     ) -> list[NodeWithScore]:
-        return self._within_limits(await super()._ahandle_recursive_retrieval(query_bundle, nodes))
+        with muted(query_bundle, when=self._pipeline.scope):
+            nodes = await super()._ahandle_recursive_retrieval(query_bundle, nodes)
+        return self._within_limits(nodes)
 
     def _within_limits(self, nodes: list[NodeWithScore]) -> list[NodeWithScore]:
         """An IndexNode expands into other nodes, which must obey the filter and k too."""

@@ -8,8 +8,8 @@ from langchain_core.documents import Document
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
-from bm25_hybrid.mirror.store import check_each, in_pages
-from bm25_hybrid.vector.known import chroma_where
+from bm25_hybrid.mirror.store import StoreState, check_each, in_pages
+from bm25_hybrid.vector.known import chroma_state, chroma_where
 
 from .base import StoreSource
 
@@ -25,6 +25,9 @@ class ChromaSource(StoreSource):
     def passages(self, where: Any = None) -> Iterator[Passage]:
         # By id, because a deletion would shift the rows under an offset.
         return in_pages(self, self.store.get(where=where, include=[])["ids"])
+
+    def state(self) -> StoreState | None:
+        return chroma_state(self.store._collection)
 
     def find(self, filter: Filter) -> Iterable[Passage]:
         pushed = pushdown.weaken(filter, self.supported)

@@ -10,7 +10,7 @@ from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
 
 from bm25_hybrid import Passage
-from bm25_hybrid.mirror.store import in_pages, look_up
+from bm25_hybrid.mirror.store import StoreState, in_pages, look_up
 from bm25_hybrid.vector.guard import guard_of
 from bm25_hybrid.vector.known import faiss_is_distance
 from bm25_hybrid.vector.probing import is_a
@@ -82,6 +82,11 @@ class FaissSource(StoreSource):
 
     def passages(self) -> Iterable[Passage]:
         return in_pages(self, self._ids())
+
+    def state(self) -> StoreState | None:
+        with guard_of(self.store).searching():
+            documents, size = getattr(self.store.docstore, "_dict", None), self.store.index.ntotal
+            return StoreState.of_records(documents.values()) if documents else StoreState(size)
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
         # A passage that is being replaced is absent for a moment.

@@ -8,7 +8,7 @@ from langchain_core.vectorstores import InMemoryVectorStore
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter
-from bm25_hybrid.mirror.store import in_pages
+from bm25_hybrid.mirror.store import StoreState, in_pages
 from bm25_hybrid.vector.probing import overrides
 from bm25_hybrid.vector.source import VectorQuery
 
@@ -40,6 +40,9 @@ class InMemorySource(StoreSource):
 
     def passages(self) -> Iterable[Passage]:
         return in_pages(self, list(self.store.store))
+
+    def state(self) -> StoreState | None:
+        return StoreState.of_records(self.store.store.values())
 
     def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
         self.add(passages)

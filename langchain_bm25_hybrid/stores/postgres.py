@@ -10,8 +10,10 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
+from bm25_hybrid.mirror.store import StoreState
 from bm25_hybrid.postgres.clauses import EXTRAS, Clause, where
 from bm25_hybrid.postgres.database import Database
+from bm25_hybrid.postgres.listing import pages, state_of
 from bm25_hybrid.postgres.nearest import nearest
 from bm25_hybrid.vector.source import VectorQuery
 
@@ -37,7 +39,7 @@ class PostgresSource(StoreSource):
     # Each store's table
 
     def rows(self, connection: Connection) -> Select[Any]:
-        """The collection's passages, without their vectors."""
+        """The collection's passages without their vectors, with the id first."""
         raise NotImplementedError
 
     def document(self, row: Row[Any]) -> Document:
@@ -112,7 +114,11 @@ class PostgresSource(StoreSource):
     # Reading
 
     def passages(self) -> Iterable[Passage]:
-        return self.run(lambda connection: self._read(connection, self.rows(connection)))
+        for rows in pages(self.run, self.rows):
+            yield from (self.passage(self.document(row)) for row in rows)
+
+    def state(self) -> StoreState | None:
+        return self.run(lambda connection: state_of(connection, self.rows(connection)))
 
     def find(self, filter: Filter) -> Iterable[Passage]:
         pushed = pushdown.weaken(filter, lambda each: pushdown.portable(each, EXTRAS))

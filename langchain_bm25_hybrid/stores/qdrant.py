@@ -9,8 +9,14 @@ from pydantic_core import to_jsonable_python
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
-from bm25_hybrid.mirror.store import check_each
-from bm25_hybrid.vector.known import GuardedQdrant, qdrant_guard, qdrant_id, qdrant_points
+from bm25_hybrid.mirror.store import StoreState, check_each
+from bm25_hybrid.vector.known import (
+    GuardedQdrant,
+    qdrant_guard,
+    qdrant_id,
+    qdrant_points,
+    qdrant_state,
+)
 
 from ..convert import to_passage
 from .base import StoreSource
@@ -47,6 +53,9 @@ class QdrantSource(StoreSource):
         keys = store.collection_name, store.content_payload_key, store.metadata_payload_key
         for points in qdrant_points(store.client, store.collection_name, native):
             yield from (self.passage(store._document_from_point(point, *keys)) for point in points)
+
+    def state(self) -> StoreState | None:
+        return qdrant_state(self.store.client, self.store.collection_name)
 
     def find(self, filter: Filter) -> Iterable[Passage]:
         pushed = pushdown.weaken(filter, self.supported)

@@ -15,7 +15,7 @@ from llama_index.core.vector_stores.utils import node_to_metadata_dict
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter
 from bm25_hybrid.mirror.staging import NEAREST, StagedStore
-from bm25_hybrid.mirror.store import check_each, in_pages
+from bm25_hybrid.mirror.store import StoreState, check_each, in_pages
 from bm25_hybrid.vector.guard import Guard, guard_of
 from bm25_hybrid.vector.probing import awaits, overrides
 from bm25_hybrid.vector.source import VectorHit, VectorSource
@@ -23,7 +23,7 @@ from bm25_hybrid.vector.source import VectorHit, VectorSource
 from ..convert import to_node, to_passage
 from ..filters import to_metadata_filters
 from ..tracing import muted
-from .docstore import stored_nodes
+from .docstore import docstore_state, stored_nodes
 
 
 class StoreReader(StagedStore):
@@ -69,6 +69,18 @@ class StoreReader(StagedStore):
         with self.searching():
             ids = self.own_ids()
         return in_pages(self, ids)
+
+    def state(self) -> StoreState | None:
+        if not self._uses_docstore:
+            return None
+        with self.searching():
+            if self.store.stores_text:
+                return StoreState(self.size())
+            return docstore_state(self.index.docstore, self.size())
+
+    def size(self) -> int:
+        """How many nodes the store holds, where the docstore has their texts."""
+        return len(self.index.index_struct.nodes_dict)
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
         # A node that is being replaced is absent for a moment, and any may be outside a scope.

@@ -9,8 +9,8 @@ from llama_index.core.vector_stores.utils import node_to_metadata_dict
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
-from bm25_hybrid.mirror.store import in_pages
-from bm25_hybrid.vector.known import chroma_where
+from bm25_hybrid.mirror.store import StoreState, in_pages
+from bm25_hybrid.vector.known import chroma_state, chroma_where
 from bm25_hybrid.vector.source import VectorHit
 
 from ..filters import by_source, portable
@@ -29,6 +29,9 @@ class ChromaReader(StoreReader):
 
     def passages(self, where: Any = None) -> Iterator[Passage]:
         return in_pages(self, self.store.client.get(where=where, include=[])["ids"])
+
+    def state(self) -> StoreState | None:
+        return chroma_state(self.store.client)
 
     def find(self, filter: Filter) -> Iterable[Passage]:
         pushed = pushdown.weaken(filter, by_source)

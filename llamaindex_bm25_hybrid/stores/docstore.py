@@ -7,12 +7,12 @@ from llama_index.core.data_structs import IndexGraph, IndexList, KeywordTable
 from llama_index.core.data_structs.document_summary import IndexDocumentSummary
 from llama_index.core.indices.base import BaseIndex
 from llama_index.core.schema import BaseNode
-from llama_index.core.storage.docstore import BaseDocumentStore
+from llama_index.core.storage.docstore import BaseDocumentStore, SimpleDocumentStore
 from llama_index.core.storage.docstore.keyval_docstore import KVDocumentStore
 from llama_index.core.storage.docstore.utils import json_to_doc
 
 from bm25_hybrid import Passage
-from bm25_hybrid.mirror.store import PassageStore
+from bm25_hybrid.mirror.store import PassageStore, StoreState
 
 from ..convert import to_passage
 from ..tracing import muted
@@ -20,6 +20,14 @@ from ..tracing import muted
 
 def stored_nodes(docstore: BaseDocumentStore, ids: Iterable[str]) -> Iterator[BaseNode]:
     return filter(None, (docstore.get_document(id, raise_error=False) for id in ids))
+
+
+def docstore_state(docstore: BaseDocumentStore, size: int | None) -> StoreState | None:
+    """The state of a docstore in this process. Of any other, only the given size is known."""
+    if isinstance(docstore, SimpleDocumentStore):
+        rows = docstore._kvstore.get_all(collection=docstore._node_collection)
+        return StoreState.of_records(rows.values(), size)
+    return None if size is None else StoreState(size)
 
 
 class Docstore(PassageStore):
@@ -41,6 +49,10 @@ class Docstore(PassageStore):
         assert isinstance(docstore, KVDocumentStore)
         rows = docstore._kvstore.get_all(collection=docstore._node_collection)
         return map(to_passage, map(json_to_doc, list(rows.values())))
+
+    def state(self) -> StoreState | None:
+        own = self._own_ids()
+        return docstore_state(self._docstore, None if own is None else len(list(own)))
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
         own = self._own_ids()

@@ -28,6 +28,9 @@ class FaissReader(StoreReader):
         held = getattr(self.store, "_node_id_to_faiss_id_map", None)
         return [id for id in super().own_ids(ids) if held is None or id in held]
 
+    def size(self) -> int:
+        return int(self.store.client.ntotal)
+
     def is_empty(self) -> bool:
         return not self.store.client.ntotal
 

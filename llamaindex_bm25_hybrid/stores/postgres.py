@@ -10,13 +10,15 @@ from llama_index.core.retrievers import VectorIndexRetriever
 from llama_index.core.schema import BaseNode
 from llama_index.core.vector_stores.types import VectorStoreQuery, VectorStoreQueryResult
 from llama_index.vector_stores.postgres.base import DBEmbeddingRow, PGVectorStore
-from sqlalchemy import Connection, Row, Text, cast, delete, select, true
+from sqlalchemy import Connection, Row, Text, cast, delete, select
 from sqlalchemy.orm import sessionmaker
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
+from bm25_hybrid.mirror.store import StoreState
 from bm25_hybrid.postgres.clauses import EXTRAS, Clause, in_json, where
 from bm25_hybrid.postgres.database import Database
+from bm25_hybrid.postgres.listing import pages, state_of
 from bm25_hybrid.postgres.nearest import WIDEST_HNSW, nearest
 from bm25_hybrid.postgres.values import check_storable, is_storable, storable_id
 from bm25_hybrid.vector.probing import overrides
@@ -94,13 +96,20 @@ class PostgresReader(StoreReader):
     # Reading
 
     def passages(self) -> Iterable[Passage]:
-        return self._own(self.stored_nodes())
+        table = self._table
+        query = select(table.id, table.node_id, table.text, table.metadata_)
+        for rows in pages(self.database.run, lambda _: query):
+            for row in rows:
+                yield from self._own(self._result([(row, 0)]).nodes or [])
 
-    def stored_nodes(self, clause: Clause | None = None) -> Iterable[BaseNode]:
+    def state(self) -> StoreState | None:
+        return self.database.run(lambda connection: state_of(connection, select(self._table.id)))
+
+    def stored_nodes(self, clause: Clause) -> Iterable[BaseNode]:
         table = self._table
         # Adding an id again adds a row. In this order, the newest one counts.
         query = select(table.node_id, table.text, table.metadata_).order_by(table.id)
-        query = query.where(true() if clause is None else clause)
+        query = query.where(clause)
         rows = self.database.run(lambda connection: connection.execute(query).all())
         return self._result((row, 0) for row in rows).nodes or []
 

@@ -8,8 +8,9 @@ from llama_index.core.schema import BaseNode
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
+from bm25_hybrid.mirror.store import StoreState
 from bm25_hybrid.vector.guard import Guard
-from bm25_hybrid.vector.known import qdrant_guard, qdrant_id, qdrant_points
+from bm25_hybrid.vector.known import qdrant_guard, qdrant_id, qdrant_points, qdrant_state
 
 from ..filters import by_source, portable, to_metadata_filters
 from .base import StoreReader
@@ -46,6 +47,11 @@ class QdrantReader(StoreReader):
         if not self.is_empty():
             for points in qdrant_points(self.store.client, self.store.collection_name, native):
                 yield from self._own(self._nodes(points))
+
+    def state(self) -> StoreState | None:
+        if self.is_empty():
+            return StoreState(0)
+        return qdrant_state(self.store.client, self.store.collection_name)
 
     def find(self, filter: Filter) -> Iterable[Passage]:
         pushed = pushdown.weaken(filter, by_source)

@@ -20,6 +20,9 @@ class SimpleReader(StoreReader):
         # `delete_nodes` leaves a node in the docstore and in `nodes_dict`.
         return [id for id in super().own_ids(ids) if id in self.store.data.embedding_dict]
 
+    def size(self) -> int:
+        return len(self.store.data.embedding_dict)
+
     def vectors(self, ids: list[str]) -> dict[str, list[float]]:
         stored = self.store.data.embedding_dict
         return {id: stored[id] for id in ids if id in stored}

@@ -18,7 +18,7 @@ class SearchEvent:
     status: Status | None
     """None if the search raised."""
     seconds: dict[str, float]
-    """The total, and each stage that ran: vector and bm25 (overlapping), fuse, confirm, rerank."""
+    """The total and each stage that ran: vector, bm25 (these overlap), fuse, refresh and so on."""
     hits: int
     index_size: int
     version: str | None

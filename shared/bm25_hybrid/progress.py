@@ -4,10 +4,17 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from time import monotonic
 from typing import Any
 
 _QUIET_SECONDS = 2.0
+_IS_SILENT = ContextVar("bm25_hybrid_is_silent", default=False)
+
+
+def silence() -> None:
+    """Show no bars in this context, for work that nobody is waiting for."""
+    _IS_SILENT.set(True)
 
 
 @contextmanager
@@ -23,7 +30,7 @@ def progress(
         done += amount
         if bar is not None:
             bar.update(amount)
-        elif monotonic() - started > _QUIET_SECONDS and _is_watched():
+        elif monotonic() - started > _QUIET_SECONDS and not _IS_SILENT.get() and _is_watched():
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # Without ipywidgets it warns, then draws text.
                 from tqdm.auto import tqdm

@@ -105,6 +105,8 @@ class Status:
     """The best match was weaker than `min_strength`."""
     version: str | None = None
     """The index's version."""
+    behind: bool = False
+    """The index is known to lack some of what the store holds, so no word is called missing."""
 
     @property
     def is_fallback(self) -> bool:

@@ -15,6 +15,7 @@ from llama_index.core.instrumentation.event_handlers import BaseEventHandler
 from llama_index.core.instrumentation.span_handlers import NullSpanHandler
 from llama_index.core.llms import MockLLM
 from llama_index.core.retrievers import QueryFusionRetriever
+from llama_index.core.schema import IndexNode
 
 from ..backends import backend, passage
 from .test_local_stores import Pause
@@ -124,3 +125,14 @@ def test_langchain_reports_no_other_tenant(route, is_async):
     assert "SECRET" not in everything
     inner.invoke("leave", {"callbacks": [Handler()]})
     assert "leave SECRET" in shown
+
+
+def test_an_index_node_expands_without_showing_another_tenant(seen):
+    inner = backend("llamaindex/memory", PASSAGES).index.as_retriever()
+    store = backend("llamaindex/memory")
+    store.index.insert_nodes([IndexNode(text="leave", index_id="inner", metadata=ACME)])
+    retriever = store.hybrid(object_map={"inner": inner}).scoped(ACME)
+    seen.clear()
+    for nodes in (retriever.retrieve("leave"), asyncio.run(retriever.aretrieve("leave"))):
+        assert [node.text for node in nodes] == ["leave policy"]
+    assert not [line for line in seen if "SECRET" in line]

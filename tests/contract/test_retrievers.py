@@ -42,6 +42,16 @@ def test_writes_and_the_stores_word(make, framework):
     assert (result[0].id, result.status.vector) == (uid("filler7"), "error")
 
 
+def test_the_index_catches_up_with_the_store(make, framework):
+    store, index = backend(framework, filler(5, **ACME)), make()
+    retriever = store.hybrid(index=index).scoped(ACME)
+    store.add([passage("near", "penguin", **ACME)])
+    assert retriever.search("penguin walrus", refresh=False).status.behind
+    store.add([*filler(60, **ACME), code := passage("code", "unrelated E4031", **ACME)])
+    result = retriever.search("E4031 walrus")
+    assert (result[0].id, result.missing, len(index)) == (code.id, ("walrus",), 62)
+
+
 def test_bm25_alone(make, framework):
     store, index = backend(framework), make()
     build = store.adapter.BM25Retriever

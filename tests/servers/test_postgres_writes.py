@@ -136,3 +136,15 @@ def test_a_failed_replacement_keeps_the_old_row(server, kind):
     with pytest.raises(WriteError):
         store.hybrid().upsert([store.native(passage("a", "volcano"))])
     assert held(store) == {uid("a"): "refund"}
+
+
+@every_kind
+async def test_a_search_notices_an_addition_and_an_edit(server, kind, monkeypatch):
+    monkeypatch.setattr("bm25_hybrid.postgres.listing._PAGE", 25)
+    store = server.backend(kind, filler(60))
+    retriever, other = store.hybrid(), store.hybrid()
+    assert len(retriever.index) == 60
+    store.add([passage("new", "unrelated E4031")])
+    assert retriever.search("E4031")[0].id == uid("new")
+    other.upsert([store.native(passage("new", "unrelated E5077"))])
+    assert (await retriever.asearch("E5077"))[0].id == uid("new")

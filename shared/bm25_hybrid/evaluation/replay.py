@@ -57,7 +57,7 @@ def strict(pipeline: Pipeline) -> Pipeline:
             "Use a HybridRetriever; its report has a row for BM25 alone."
         )
     return pipeline.confined().with_options(
-        on_vector_error="raise", allow_unconfirmed=False, observer=None
+        on_vector_error="raise", allow_unconfirmed=False, observer=None, refresh=False
     )
 
 

@@ -28,6 +28,8 @@ def summary(report: "Explanation") -> list[str]:
         lines.append("The keyword index failed, so BM25 only re-ranked the vector side's hits.")
     if report.missing:
         lines.append(f"Found nowhere: {', '.join(report.missing)}")
+    if status.behind:
+        lines.append("The keyword index is behind the store, so a recent passage may be missed.")
     if not status.confirmed:
         lines.append("Not confirmed against the vector store.")
     if status.shortfall:

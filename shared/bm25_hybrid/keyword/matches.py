@@ -18,6 +18,9 @@ from .weighting import Plan
 
 
 class Matches:
+    has_included = False
+    """Some passage was scored on the spot, as the index lacks it or has an older version."""
+
     def __init__(self, text: str, reader: Reader) -> None:
         self.analyzer = reader.settings.analyzer
         self.query = self.analyzer.parse(text)
@@ -69,6 +72,7 @@ class Matches:
         self.hide([passage.id for passage in fresh])
         corpus = self.corpus.reader
         self._layers.append(layer_of(fresh, self.plan, corpus.settings, corpus.average))
+        self.has_included = True
         return True
 
     def is_real(self) -> bool:
@@ -117,6 +121,12 @@ class Matches:
             layer, row = self.locate([id])[id]
             score = layer.sums.at(np.array([row])).item()
         return max(score / self.plan.ideal, 0.0) if self.plan.ideal > 0 else 1.0
+
+    def unindexed(self) -> list[str]:
+        """The query's content words that no admitted passage of the index holds as typed."""
+        query, plan = self.query, self.plan
+        content = (at for at, word in enumerate(query.words) if word.use < LIGHT)
+        return query.typed([at for at in content if not plan.holders[plan.starts[at]].size])
 
     def missing(self) -> tuple[str, ...]:
         """The query's content words that no visible passage holds, nor a synonym of them."""

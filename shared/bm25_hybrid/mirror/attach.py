@@ -4,15 +4,13 @@ import logging
 from collections.abc import Iterable
 
 from ..errors import SyncError
-from ..keyword.base import KeywordIndex
 from ..passage import Passage
 from .mirror import Mirror, other_mirror
 from .resolve import resolve_by_lookup, resolve_in_listing
 from .store import PassageStore
-from .sync import apply_listing, listing, sync
+from .sync import apply_listing, check_overlap, listing, sync
 
 _logger = logging.getLogger("bm25_hybrid")
-_SAMPLE = 1000
 
 
 def attach(
@@ -46,7 +44,7 @@ def _fill(
 ) -> bool:
     index = mirror.index
     try:
-        listed = None if given is None and mirror.is_chosen else listing(store)
+        listed = None if given is None and mirror.is_chosen else listing(mirror)
         check_overlap(index, store, listed or [])
         if given is not None:
             chosen = (
@@ -74,19 +72,3 @@ def _fill(
         _logger.warning("%s", error)
         return False
     return True
-
-
-def check_overlap(index: KeywordIndex, store: PassageStore, listed: list[Passage]) -> None:
-    """A store may have no name, or the same one as a collection on another server."""
-    if not listed or not len(index):
-        return
-    if not index.digests().keys().isdisjoint(passage.id for passage in listed):
-        return
-    if not any(
-        index.with_texts(each.text for each in listed[at : at + _SAMPLE])
-        for at in range(0, len(listed), _SAMPLE)
-    ):
-        raise ValueError(
-            f"This index has no passage in common with {store.name}, so it mirrors another "
-            "collection. Use another file, or attach with reconcile=False and call sync()."
-        )

@@ -23,6 +23,10 @@ class Mirror:
     """The caller said which passages to index, so a sync adds no others."""
     joins_by_content: bool = False
     """The store's ids are not known for every indexed passage."""
+    writes: int = 0
+    """How many times this process has written to both sides."""
+    listing_seconds: float = 0.0
+    """How long the store last took to list."""
     _locks: dict[int, threading.RLock] = field(default_factory=dict, init=False)
 
     def __reduce__(self) -> tuple[Any, ...]:

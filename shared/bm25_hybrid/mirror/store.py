@@ -1,13 +1,37 @@
 """The interface that an adapter implements for the store behind an index."""
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from typing import Any
+from operator import is_
+from typing import Any, NamedTuple
 
 from ..filters import Filter
 from ..passage import Passage, digest
 
 PAGE = 500
 """How many passages are read from a store at a time."""
+
+
+class StoreState(NamedTuple):
+    """What a store can say cheaply about its content. Two differ if it changed in between."""
+
+    size: int
+    stamp: object = None
+    """Anything that changes when one passage takes another's place."""
+    sees_edits: bool = False
+    """Whether every change shows, so that an equal state proves the store unchanged."""
+
+    @classmethod
+    def of_records(cls, records: Iterable[object], size: int | None = None) -> "StoreState":
+        """The state of a store in this process, whose every write makes new record objects."""
+        stamp = _SameObjects(records)
+        return cls(len(stamp) if size is None else size, stamp, sees_edits=True)
+
+
+class _SameObjects(list[object]):
+    """A list that equals one of the very same objects. Holding them keeps their addresses taken."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, list) and len(self) == len(other) and all(map(is_, self, other))
 
 
 class PassageStore:
@@ -28,6 +52,10 @@ class PassageStore:
         A store in this process is read a page at a time, and a write may come between pages.
         """
         raise NotImplementedError
+
+    def state(self) -> StoreState | None:
+        """The store's state, for far less than a listing costs; None if there is no way."""
+        return None
 
     def find(self, filter: Filter) -> Iterable[Passage]:
         """At least the passages that `filter` admits."""

@@ -1,19 +1,28 @@
 """Pick up what was changed directly in the store."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import suppress
+from time import monotonic, sleep
+from typing import TypeVar
 
 from ..errors import SyncError
+from ..keyword.base import KeywordIndex
 from ..passage import Passage, digest, is_store_id
 from ..progress import progress
 from ..vector.outage import is_outage
 from .changes import Changes
 from .mirror import Mirror
-from .store import PassageStore, look_up
+from .store import PAGE, PassageStore, in_pages, look_up
+
+T = TypeVar("T")
+
+_SAMPLE = 1000
 
 
-def listing(store: PassageStore) -> list[Passage] | None:
-    """None for a store that cannot be listed."""
-    listed = []
+def listing(mirror: Mirror) -> list[Passage] | None:
+    """Everything in the store, or None for a store that cannot be listed."""
+    store, listed, started = mirror.store, [], monotonic()
+    assert store is not None
     try:
         with progress("Reading the store") as advance:
             for passage in store.passages():
@@ -28,6 +37,7 @@ def listing(store: PassageStore) -> list[Passage] | None:
             f"Listing {store.name} failed after {len(listed)} passages "
             f"({type(error).__name__}: {error}), so the index is unchanged. Try again."
         ) from error
+    mirror.listing_seconds = monotonic() - started
     return listed
 
 
@@ -36,7 +46,7 @@ def sync(mirror: Mirror, force: bool = False) -> Changes:
     if store is None:
         raise TypeError("This retriever has no store to sync with. Write with upsert and delete.")
     with mirror.lock:
-        listed = None if mirror.is_chosen else listing(store)
+        listed = None if mirror.is_chosen else listing(mirror)
         if listed is None:
             if not store.can_look_up:
                 raise TypeError(
@@ -61,10 +71,7 @@ def apply_listing(
     store, indexed = mirror.store, mirror.index.digests()
     assert store is not None
     if indexed and not listed and not force:
-        raise SyncError(
-            f"{store.name} lists nothing, but the index has {len(indexed)} passages, so none was "
-            "removed. If the store is meant to be empty, call sync(force=True)."
-        )
+        raise _nothing_listed(store, len(indexed))
     current = {passage.id: passage for passage in listed}
     # A listing can stop early, or skip rows that move under it. Only a look-up proves one gone.
     unlisted = [id for id in indexed if id not in current and is_store_id(id)]
@@ -83,3 +90,89 @@ def apply_listing(
     mirror.claim()
     removed = mirror.index.edit(fresh, indexed.keys() - current.keys())
     return Changes(added, len(fresh) - added, removed, len(current) - len(fresh))
+
+
+def sync_in_steps(mirror: Mirror, is_trusted: bool) -> Generator[None, None, Changes]:
+    """A sync that yields as it goes, and holds up writes only for a batch at a time.
+
+    The listing only points to the ids that differ, and the store is asked about each again. For a
+    read-only index, the changes are counted and not made. Unless `is_trusted`, the index must first
+    be seen to have something in common with the store.
+    """
+    index, store = mirror.index, mirror.store
+    assert store is not None
+    recorded = index.settings.mirror or {}
+    mirror.check_identity(recorded)
+    unlisted = dict(_giving_way(index.digests().items()))
+    size, listed, suspects = len(unlisted), 0, []
+    is_chosen = mirror.is_chosen or recorded.get("chosen", False)
+    for passage in _giving_way(_held(store, list(unlisted), is_chosen)):
+        if unlisted.pop(passage.id, None) != (digest(passage) if mirror.admits(passage) else None):
+            suspects.append(passage.id)
+        listed += 1
+        yield
+    if not listed and any(map(is_store_id, unlisted)):
+        raise _nothing_listed(store, size)
+    if not is_trusted and len(unlisted) == size:
+        check_overlap(index, store, list(look_up(store, suspects[:_SAMPLE]).values()))
+    suspects += filter(is_store_id, unlisted)
+    added = changed = removed = 0
+    for start in range(0, len(suspects), PAGE):
+        ids = suspects[start : start + PAGE]
+        with mirror.lock:
+            held = {id: p for id, p in look_up(store, ids).items() if mirror.admits(p)}
+            indexed = {passage.id: digest(passage) for passage in index.get(ids)}
+            fresh = [passage for id, passage in held.items() if indexed.get(id) != digest(passage)]
+            gone = indexed.keys() - held.keys()
+            if not index.is_read_only:
+                index.edit(fresh, gone)
+        new = sum(passage.id not in indexed for passage in fresh)
+        added, changed, removed = added + new, changed + len(fresh) - new, removed + len(gone)
+        yield
+    return Changes(added, changed, removed)
+
+
+def _held(store: PassageStore, indexed: list[str], is_chosen: bool) -> Iterator[Passage]:
+    """The store's passages; only the indexed ones if those were chosen or it cannot be listed."""
+    if not is_chosen:
+        with suppress(NotImplementedError):
+            yield from store.passages()
+            return
+    yield from in_pages(store, list(filter(is_store_id, indexed)))
+
+
+def _giving_way(items: Iterable[T]) -> Iterator[T]:
+    """The same items, with the GIL let go of often.
+
+    A search gives up the GIL dozens of times, and would wait 5 ms for this thread at each.
+    """
+    for count, item in enumerate(items):
+        if not count % 8:
+            sleep(0)
+        yield item
+
+
+def _nothing_listed(store: PassageStore, indexed: int) -> SyncError:
+    return SyncError(
+        f"{store.name} lists nothing, but the index has {indexed} passages, so none was "
+        "removed. If the store is meant to be empty, call sync(force=True)."
+    )
+
+
+def check_overlap(index: KeywordIndex, store: PassageStore, listed: list[Passage]) -> None:
+    """Raise if the index has nothing in common with the store, and so mirrors another.
+
+    A store may have no name, or the same one as a collection on another server.
+    """
+    if not listed or not len(index):
+        return
+    if not index.digests().keys().isdisjoint(passage.id for passage in listed):
+        return
+    if not any(
+        index.with_texts(each.text for each in listed[at : at + _SAMPLE])
+        for at in range(0, len(listed), _SAMPLE)
+    ):
+        raise ValueError(
+            f"This index has no passage in common with {store.name}, so it mirrors another "
+            "collection. Use another file, or attach with reconcile=False and call sync()."
+        )

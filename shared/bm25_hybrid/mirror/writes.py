@@ -32,6 +32,7 @@ def upsert(
     given = [passage.copy() for passage in given]
     store = mirror.store
     with mirror.lock:
+        mirror.writes += 1
         # Everything that can be refused is refused before either side is touched.
         named = list(_identified(mirror, given))
         passages = mirror.index.checked(named)
@@ -58,6 +59,8 @@ def upsert(
             if obsolete:
                 store.check_removal()
             _write(mirror, fresh, existing, obsolete)
+            with _failing(mirror, store.name, "every passage is written, some perhaps twice"):
+                store.remove_spares([passage.id for passage in passages])
             _remove(mirror, list(obsolete))
     ids, unchanged = [passage.id for passage in named], len(passages) - len(fresh)
     return Changes(len(fresh) - changed, changed, len(obsolete), unchanged, ids, list(obsolete))
@@ -66,6 +69,7 @@ def upsert(
 def delete(mirror: Mirror, ids: list[str] | None, filter: Filter | None) -> Changes:
     """The given ids that `filter` admits; with no ids, everything that it admits."""
     with mirror.lock:
+        mirror.writes += 1
         mirror.index.checked([])
         if mirror.store:
             mirror.store.check_removal()
@@ -259,6 +263,7 @@ def _remove(mirror: Mirror, ids: list[str]) -> None:
             held = list(_current(mirror, ids))
             for start in range(0, len(held), 10 * _BATCH):
                 store.remove(held[start : start + 10 * _BATCH])
+            store.remove_spares(ids)
         with _failing(mirror, "The index", "the passages have left the store"):
             mirror.index.delete(ids)
     else:

@@ -38,6 +38,8 @@ class Candidates:
         self.failure: Literal["timeout", "error"] | None = None
         self.index_size = 0
         self.version: str | None = None
+        self.is_behind = False
+        """The refresher's word on whether the index lags behind the store."""
         self._pipeline = pipeline
         self._text = text
         self._watch = watch
@@ -65,6 +67,18 @@ class Candidates:
             return "the keyword index did not answer"
         return None if self.failure else _why_vector_only(self._pipeline)
 
+    @property
+    def has_met_newer(self) -> bool:
+        """Whether the store has shown a passage that the index should have, and lacks."""
+        mirror = self._pipeline.mirror
+        if not self._pipeline.has_index or mirror.is_chosen or self._is_index_down:
+            return False
+        return self.matches.has_included if self._has_admitted else bool(self._stored)
+
+    def lacking(self) -> list[str]:
+        """The query's content words that the index does not hold."""
+        return [] if self._is_index_down else self.matches.unindexed()
+
     def prepare(self) -> None:
         """The part of the keyword side that need not wait for the vector side."""
         if self._pipeline.has_index and isinstance(index := self._pipeline.index, Index):
@@ -81,7 +95,8 @@ class Candidates:
             with index.reading(self._pipeline.filter) as reader:
                 settings = reader.settings
                 self.index_size, self.version = reader.snapshot.size, settings.version
-                if reader.live_count:
+                self._has_admitted = bool(reader.live_count)
+                if self._has_admitted:
                     self._match(reader)
                     return self._rank_with_index(rejected)
         else:
@@ -161,9 +176,11 @@ class Candidates:
             shortfall=self.fetched.shortfall if self.fetched else 0,
             refused=refused,
             version=self.version,
+            behind=self.is_behind or self.has_met_newer,
         )
         hits = [hit.of(self._stored[hit.id]) if hit.id in self._stored else hit for hit in top]
-        return SearchResult(hits, status, self._strength, self.matches.missing())
+        missing = () if status.behind else self.matches.missing()
+        return SearchResult(hits, status, self._strength, missing)
 
     def _match(self, reader: Reader) -> None:
         # After a write in between, start again, so that all of a search sees one state.

@@ -31,6 +31,7 @@ class Options:
     rerank_k: int = 10
     require_filter: tuple[str, ...] = ()
     """The keys that every search's filter must confine to named values."""
+    refresh: bool = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "k", checks.count("k", self.k))
@@ -43,6 +44,7 @@ class Options:
         checks.number("rrf_k", self.rrf_k)
         checks.number("min_strength", self.min_strength)
         checks.choice("allow_unconfirmed", self.allow_unconfirmed, (True, False))
+        checks.choice("refresh", self.refresh, (True, False))
         checks.choice("on_vector_error", self.on_vector_error, ("fallback", "raise"))
         checks.choice("on_index_error", self.on_index_error, ("fallback", "raise"))
         if self.observer is not None and not callable(self.observer):
@@ -92,6 +94,7 @@ KEYWORD_OPTIONS = (
     "vector_timeout",
     "reranker",
     "rerank_k",
+    "refresh",
     "require_filter",
 )
 RERANK_OPTIONS = (

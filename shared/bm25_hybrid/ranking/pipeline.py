@@ -15,6 +15,7 @@ from ..mirror import writes
 from ..mirror.attach import attach
 from ..mirror.changes import Changes
 from ..mirror.mirror import Mirror
+from ..mirror.refresh import Refresher
 from ..mirror.seed import seed
 from ..mirror.store import PassageStore
 from ..mirror.sync import sync
@@ -44,6 +45,8 @@ class Pipeline:
     # Apart, so that a hung embedding service does not stop the fallback's look-ups.
     searches: Threads = field(default_factory=Threads)
     lookups: Threads = field(default_factory=Threads)
+    refresher: Refresher | None = None
+    """None without a store that can be asked about its passages."""
 
     @classmethod
     def build(
@@ -81,7 +84,11 @@ class Pipeline:
             index, store, pipeline.filter if is_filled else None, is_chosen=passages is not None
         )
         if store is not None:
-            attach(mirror, passages, reconcile, pipeline.options.allow_unconfirmed)
+            refresher = Refresher(mirror)
+            synced = refresher.before_sync()
+            if attach(mirror, passages, reconcile, pipeline.options.allow_unconfirmed):
+                synced()
+            pipeline = replace(pipeline, refresher=refresher if store.can_look_up else None)
         elif passages is not None:
             seed(mirror, passages, reconcile)
         return replace(pipeline, mirror=mirror, index=index).with_options(
@@ -95,6 +102,12 @@ class Pipeline:
     @property
     def has_index(self) -> bool:
         return self.source is None or not self.source.restriction
+
+    @property
+    def active_refresher(self) -> Refresher | None:
+        """The refresher, unless it is turned off or searches read a saved version."""
+        is_version = self.index.is_read_only and not self.mirror.index.is_read_only
+        return self.refresher if self.options.refresh and not is_version else None
 
     def with_options(self, **options: Any) -> "Pipeline":
         """A filter is ANDed with the one in force, so no copy ever sees more than its original."""
@@ -190,7 +203,12 @@ class Pipeline:
         return writes.delete(mirror, None if ids is None else checks.ids(ids), filter)
 
     def sync(self, force: bool = False) -> Changes:
-        return sync(self._writable(), force)
+        mirror = self._writable()
+        synced = self.refresher and self.refresher.before_sync()
+        changes = sync(mirror, force)
+        if synced:
+            synced()
+        return changes
 
     def _writable(self) -> Mirror:
         if self.scope:

@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from ..errors import ClusterUnavailableError, ConfirmationError
+from ..errors import ClusterUnavailableError, ConfirmationError, IndexReplacedError
 from ..explain import build
 from ..explain.build import Searched
 from ..explain.report import Explanation
@@ -21,10 +22,14 @@ from .candidates import Candidates
 from .driver import Call, Steps
 from .recording import Recording
 from .reranking import as_reranker
+from .routing import has_identifier
 
 if TYPE_CHECKING:
     from .pipeline import Pipeline
 
+T = TypeVar("T")
+
+_RESTARTS = 3
 _logger = logging.getLogger("bm25_hybrid")
 
 
@@ -42,9 +47,13 @@ def search(pipeline: "Pipeline", question: Question) -> Steps[SearchResult]:
     watch, result = Stopwatch(), None
     pipeline = _routed(pipeline, question)
     candidates = Candidates(pipeline, question.text, watch)
-    try:
+
+    def attempt() -> Steps[SearchResult]:
         yield from _gather(pipeline, question, candidates, watch)
-        result = candidates.result()
+        return candidates.result()
+
+    try:
+        result = yield from _restarting(attempt)
         return result
     finally:
         if observer := pipeline.options.observer:
@@ -55,14 +64,26 @@ def search(pipeline: "Pipeline", question: Question) -> Steps[SearchResult]:
 def explain(pipeline: "Pipeline", question: Question, expected: str | None) -> Steps[Explanation]:
     watch, pipeline = Stopwatch(), _routed(pipeline, question)
     candidates = Candidates(pipeline, question.text, watch, expected)
-    yield from _gather(pipeline, question, candidates, watch)
-    passage = None if expected is None else (yield from _expected(pipeline, candidates, expected))
-    if passage and pipeline.scope and not pipeline.scope.admits(passage.metadata):
-        passage = None
-    result = candidates.result()
-    searched = Searched(result, candidates.matches, candidates.hits, pipeline.filter)
-    has_index = pipeline.has_index and result.status.bm25 != "unavailable"
-    return build.explain(question.text, searched, expected, passage, has_index)
+
+    def attempt() -> Steps[Explanation]:
+        yield from _gather(pipeline, question, candidates, watch)
+        passage = (yield from _expected(pipeline, candidates, expected)) if expected else None
+        if passage and pipeline.scope and not pipeline.scope.admits(passage.metadata):
+            passage = None
+        result = candidates.result()
+        searched = Searched(result, candidates.matches, candidates.hits, pipeline.filter)
+        has_index = pipeline.has_index and result.status.bm25 != "unavailable"
+        return build.explain(question.text, searched, expected, passage, has_index)
+
+    return (yield from _restarting(attempt))
+
+
+def _restarting(attempt: Callable[[], Steps[T]]) -> Steps[T]:
+    """The steps of `attempt`, which starts again if a cluster's index is replaced under it."""
+    for _ in range(_RESTARTS):
+        with suppress(IndexReplacedError):
+            return (yield from attempt())
+    return (yield from attempt())
 
 
 def record(pipeline: "Pipeline", question: Question) -> Steps[Fetched]:
@@ -77,10 +98,14 @@ def gather(pipeline: "Pipeline", question: Question, confirm_all: bool) -> Steps
     if pipeline.index.is_remote:  # An evaluation must not measure an outage.
         pipeline = replace(pipeline, options=pipeline.options.updated(on_index_error="raise"))
     candidates = Candidates(pipeline, question.text, watch)
-    yield from _gather(pipeline, question, candidates, watch)
-    if confirm_all:
-        yield from _confirm(pipeline, question, candidates, watch, 2 * pipeline.options.width)
-    return candidates
+
+    def attempt() -> Steps[Candidates]:
+        yield from _gather(pipeline, question, candidates, watch)
+        if confirm_all:
+            yield from _confirm(pipeline, question, candidates, watch, 2 * pipeline.options.width)
+        return candidates
+
+    return (yield from _restarting(attempt))
 
 
 def _routed(pipeline: "Pipeline", question: Question) -> "Pipeline":
@@ -91,23 +116,28 @@ def _routed(pipeline: "Pipeline", question: Question) -> "Pipeline":
 def _gather(
     pipeline: "Pipeline", question: Question, candidates: Candidates, watch: Stopwatch
 ) -> Steps[None]:
-    options, index = pipeline.options, pipeline.index
-    # A cluster works while the vector side does.
-    wait = (
-        index.start_matching(question.text, pipeline.filter, _depth(pipeline))
-        if index.is_remote
-        else None
-    )
+    options, refresher = pipeline.options, pipeline.active_refresher
+    was_idle = yield from keep_up(pipeline)
+    passes, was_behind = (refresher.passes, refresher.is_behind) if refresher else (0, False)
+    wait = _start_matching(pipeline, question)  # A cluster works while the vector side does.
     if pipeline.source is not None and question.recording:
         candidates.fetched = question.recording.cut_to(options.width)
     # Embedding services reject a blank query.
     elif pipeline.source is not None and (question.has_vector or question.text.strip()):
         with watch.stage("vector"):
             yield from _ask_vectors(pipeline, pipeline.source, question, candidates)
-    if wait:
-        with watch.stage("bm25"):
-            yield from _await_index(wait, candidates)
-    candidates.rank()
+    yield from _rank(wait, candidates, watch)
+    if refresher:
+        if candidates.has_met_newer:
+            refresher.doubt()
+        # After a pause nothing has kept the index current, so any absent word is worth a check.
+        lacking = candidates.lacking()
+        if any(map(has_identifier, lacking)) or (lacking and was_idle):
+            with watch.stage("refresh"):
+                yield from catch_up(pipeline, watch.read()["total"])
+        candidates.is_behind = refresher.is_behind
+        if refresher.passes > passes and (lacking or was_behind):
+            yield from _rank(_start_matching(pipeline, question), candidates, watch)
     yield from _confirm(pipeline, question, candidates, watch, options.finalists)
     if options.reranker is not None and question.text.strip():
         with watch.stage("rerank"):
@@ -120,12 +150,48 @@ def _depth(pipeline: "Pipeline") -> int:
     return 2 * options.finalists if pipeline.source is None else options.width
 
 
-def _await_index(wait: Callable[[], Matches], candidates: Candidates) -> Steps[None]:
-    threads = Threads()
-    try:
-        candidates.use((yield Call(wait, lambda: threads.run(wait), threads, None)))
-    except ClusterUnavailableError as error:
-        candidates.do_without_index(error)
+def _start_matching(pipeline: "Pipeline", question: Question) -> Callable[[], Matches] | None:
+    """Begin a remote index's search, and return what waits for it."""
+    if not pipeline.index.is_remote:
+        return None
+    return pipeline.index.start_matching(question.text, pipeline.filter, _depth(pipeline))
+
+
+def _rank(
+    wait: Callable[[], Matches] | None, candidates: Candidates, watch: Stopwatch
+) -> Steps[None]:
+    if wait:
+        threads = Threads()
+        with watch.stage("bm25"):
+            try:
+                candidates.use((yield Call(wait, lambda: threads.run(wait), threads, None)))
+            except ClusterUnavailableError as error:
+                candidates.do_without_index(error)
+    candidates.rank()
+
+
+def keep_up(pipeline: "Pipeline") -> Steps[bool]:
+    """Start a pass over the store if one is due, and return whether the retriever was idle."""
+    if (refresher := pipeline.active_refresher) is None:
+        return False
+    if refresher.is_due and pipeline.options.vector_timeout is None:
+        yield _blocking(lambda: refresher.keep_up(inline=True), refresher.threads, None)
+    elif refresher.is_due:
+        refresher.keep_up(inline=False)
+    return refresher.note_search()
+
+
+def catch_up(pipeline: "Pipeline", spent: float = 0.0) -> Steps[None]:
+    """Bring the index up to date if the store has moved, in what is left of `vector_timeout`."""
+    refresher, timeout = pipeline.active_refresher, pipeline.options.vector_timeout
+    left = None if timeout is None else timeout - spent
+    if refresher and (left is None or left > 0):
+        with suppress(TimeoutError):
+            yield _blocking(lambda: refresher.catch_up(left), refresher.threads, left)
+
+
+def _blocking(run: Callable[[], object], threads: Threads, seconds: float | None) -> Call:
+    return Call(run, lambda: threads.run(run, seconds is None), threads, seconds)
 
 
 def _confirm(

@@ -9,6 +9,8 @@ from .memory import Memory, Shown
 from .output import Budget, Entry
 from .view import View
 
+BEHIND = "Some recent documents are not indexed yet, so they may be missed."
+
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:

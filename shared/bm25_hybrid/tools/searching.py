@@ -6,7 +6,7 @@ from typing import Any
 from ..passage import Passage
 from ..ranking.driver import Steps
 from . import tiers
-from .call import ToolCall
+from .call import BEHIND, ToolCall
 from .labels import line
 from .listing import confirmed_sources
 from .output import Entry, entry
@@ -108,6 +108,8 @@ def _advise(
         note("The vector search did not answer, so only passages with your words were found.")
     if status.bm25 == "unavailable":
         note("The keyword search did not answer, so a passage with your exact words may be missed.")
+    if status.behind:
+        note(BEHIND)
     if not status.confirmed:
         call.view.unconfirmed.update(hit.id for hit in ranking.latest)
     if not ranking.hits:

@@ -8,12 +8,12 @@ from .. import checks
 from ..filters import FilterSpec
 from ..keyword.settings import INDEX_OPTIONS
 from ..passage import Passage
-from ..ranking import driver
+from ..ranking import driver, steps
 from ..ranking.driver import Steps
 from ..ranking.options import SEARCH_OPTIONS
 from ..ranking.pipeline import Pipeline
 from ..ranking.steps import Question
-from .call import ToolCall
+from .call import BEHIND, ToolCall
 from .labels import SOURCE_KEYS, Extras, Labeller, no_extras
 from .output import LEAST_CHARACTERS, Budget, Mistake, dumps
 from .run import Run, all_entered, entered
@@ -121,10 +121,17 @@ class Toolkit:
     def _steps(self, spec: Spec, request: Request, run: Run) -> Steps[Reply]:
         budget = Budget(self._characters)
         call = ToolCall(run.view(), run.memory, budget, request.question, self._prefix)
+        behind: list[str] = []
+        # A search does this itself. The other tools show what exists, so they always check.
+        if spec.steps is not SEARCH.steps and (refresher := run.pipeline.active_refresher):
+            yield from steps.keep_up(run.pipeline)
+            yield from steps.catch_up(run.pipeline)
+            behind = [BEHIND] * refresher.is_behind
+            call.notes.extend(behind)
         try:
             reply = yield from spec.steps(call, **spec.read(request.values, request.named))
         except Mistake as mistake:
-            return Reply(dumps({"error": str(mistake)}), is_mistake=True)
+            return Reply(dumps({"error": " ".join([str(mistake), *behind])}), is_mistake=True)
         if call.view.unconfirmed:
             call.notes.append("The store could not confirm that all of this is current.")
         if call.notes:

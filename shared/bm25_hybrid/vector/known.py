@@ -5,7 +5,7 @@ from typing import Any
 from uuid import UUID
 
 from ..filters import Condition, Filter, pushdown
-from ..mirror.store import PAGE
+from ..mirror.store import PAGE, StoreState
 from .guard import Guard, guard_of
 from .probing import is_a
 
@@ -22,6 +22,13 @@ def chroma_where(filter: Filter) -> dict[str, Any]:
     return pushdown.translate(
         filter, leaf, lambda parts: {"$and": parts}, lambda parts: {"$or": parts}
     )
+
+
+def chroma_state(collection: Any) -> StoreState:
+    """The count and the newest id, as Chroma lists records in the order of their adding."""
+    size = collection.count()
+    newest = collection.get(limit=1, offset=max(size - 1, 0), include=[])["ids"]
+    return StoreState(size, newest)
 
 
 def faiss_is_distance(index: Any) -> bool:
@@ -57,6 +64,10 @@ class GuardedQdrant:
         if guard is None or not callable(value):
             return value
         return (guard.writing if name in _QDRANT_WRITES else guard.searching)()(value)
+
+
+def qdrant_state(client: Any, collection: str) -> StoreState:
+    return StoreState(GuardedQdrant(client).count(collection).count)
 
 
 def qdrant_points(client: Any, collection: str, filter: Any = None) -> Iterator[list[Any]]:
