@@ -21,7 +21,7 @@ from ..errors import ClusterError, ClusterUnavailableError, IndexFileError
 from ..keyword.settings import Settings
 from ..passage import Passage
 from ..storage import codec
-from ..storage.base import PREVIOUS
+from ..storage.base import PREVIOUS, displaced_name
 from ..storage.file_settings import Functions, analysis_stamp, from_json, to_json
 from .connection import NOT_FOUND, Connection, Json, RefusedError
 from .documents import FORMAT, definition, key_of, pack
@@ -41,6 +41,9 @@ class State:
     settings: Settings
     outgrown: tuple[str, ...] = ()
     """The stamps of the analyses that the index has been upgraded from."""
+    switched_to: str | None = None
+    origin: tuple[str, int] | None = None
+    """The saved index that a switch made this one from, and this one's contents just then."""
 
     @property
     def has_own_terms(self) -> bool:
@@ -110,8 +113,10 @@ class ClusterStorage:
 
     def configure(self, state: State, settings: Settings) -> None:
         self.require_writable()
-        meta = self._meta(replace(state, settings=settings))
-        self.connection.write("PUT", f"/{state.index}/_mapping", {"_meta": meta})
+        self._save(replace(state, settings=settings, origin=None))
+
+    def _save(self, state: State) -> None:
+        self.connection.write("PUT", f"/{state.index}/_mapping", {"_meta": self._meta(state)})
 
     def refill(
         self,
@@ -122,51 +127,66 @@ class ClusterStorage:
         keep: bool,
     ) -> None:
         """Fill a new index, which then goes live in place of `old`. `keep` saves the old one."""
+        with ExitStack() as undo:
+            new = self._filled(old, settings, ordered, total, undo)
+            self._go_live(old, new, self._keeping(old, None) if keep else [], undo)
+
+    def _filled(
+        self,
+        old: State,
+        settings: Settings,
+        ordered: Iterable[tuple[int, Passage]],
+        total: int,
+        undo: ExitStack,
+    ) -> State:
+        """A new index that holds these passages. Writers to `old` wait from now on."""
         self.require_writable()
         outgrown = old.outgrown
         if stamp := old.settings.analysis:
             # After a rollback, the upgrade can be tried again.
             outgrown = () if old.has_outgrown_us else (*outgrown, stamp)
-        prefix = f"{self.name}.{key_of(old.index)[:12]}-"
-        new = self._take_turn(old, State(prefix, "", settings.for_new_terms(), outgrown))
-        with ExitStack() as undo:
-            self._draft(undo, new.index)
-            self._freeze(old.index, undo)
-            before = totals(self.connection, old.index, old.settings)
-            with writing(self.connection, lambda: new) as writer:
-                writer.fill(ordered, total)
-            # The block is one flag, which another worker's backup lifts when it ends.
-            self._block(old.index, True)
-            if totals(self.connection, old.index, old.settings) != before:
-                raise ClusterError(
-                    f"{self.name} was written to while its replacement was filled, so it stays as "
-                    "it is. Repeat the call while no backup is running."
-                )
-            self._go_live(old.index, new.index, keep, undo)
-        self._load()
-        with suppress(ClusterError):
-            # No other draft can go live now, as each would have to replace the old index.
-            for index in {*self._aliases(f"{prefix}*").values()} - {new.index}:
-                self._delete(index)
+        new = State("", "", settings.for_new_terms(), outgrown, old.switched_to)
+        new = self._take_turn(old, new)
+        self._draft(undo, new.index)
+        self._freeze(old.index, undo)
+        before = self._contents(old)
+        with writing(self.connection, lambda: new) as writer:
+            writer.fill(ordered, total)
+        # The block is one flag, which another worker's backup lifts when it ends.
+        self._block(old.index, True)
+        if self._contents(old) != before:
+            raise ClusterError(
+                f"{self.name} was written to while its replacement was filled, so it stays as "
+                "it is. Repeat the call while no backup is running."
+            )
+        return new
+
+    def _contents(self, state: State) -> int:
+        """A number that changes with every write to an index."""
+        size, stamps, *_ = totals(self.connection, state.index, state.settings)
+        return size + stamps
+
+    def _draft_prefix(self, old: State) -> str:
+        return f"{self.name}.{key_of(old.index)[:12]}-"
 
     def _take_turn(self, old: State, draft: State) -> State:
         """Create an index to replace `old`, as soon as no other worker is filling one.
 
-        Its name is that of `draft` and the next number, so only one of the workers that start
-        together can create it. A worker that has stopped writing is passed over. If it is only
-        slow, both fill their own, and the first to finish goes live.
+        Its name ends in the next number, so only one of the workers that start together can
+        create it. A worker that has stopped writing is passed over. If it is only slow, both fill
+        their own, and the first to finish goes live.
         """
-        seen, since = None, monotonic()
+        prefix, seen, since = self._draft_prefix(old), None, monotonic()
         while self._stored(self.alias)[0] == old.index:
-            drafts = self._aliases(f"{draft.index}*", local=False).values()
+            drafts = self._aliases(f"{prefix}*", local=False).values()
             written = drafts and self.connection.read(
-                "GET", f"/{draft.index}*/_stats/indexing", filter_path="**.primaries.*.index_total"
+                "GET", f"/{prefix}*/_stats/indexing", filter_path="**.primaries.*.index_total"
             )
             if (progress := (set(drafts), written or None)) != seen:
                 seen, since = progress, monotonic()
             if not drafts or monotonic() - since > self.connection.write_timeout / 4:
-                turn = max((int(name.removeprefix(draft.index)) for name in drafts), default=0) + 1
-                new = replace(draft, index=f"{draft.index}{turn}")
+                turn = max((int(name.removeprefix(prefix)) for name in drafts), default=0) + 1
+                new = replace(draft, index=f"{prefix}{turn}")
                 try:
                     self._create(new, self._layout_of(old.index) | self._layout)
                     return new
@@ -204,23 +224,42 @@ class ClusterStorage:
 
     def switch(self, name: str) -> None:
         self.require_writable()
-        saved, old = self.version(name).known, self._read(lenient=True)
+        while True:
+            old = self._read(lenient=True)
+            try:
+                return self._switch(old, name)
+            except ClusterError:
+                # Another worker's switch may have been quicker. Only a toggle cannot be repeated.
+                if name == PREVIOUS or self._stored(self.alias)[0] == old.index:
+                    raise
+
+    def _switch(self, old: State, name: str) -> None:
+        saved = self.version(name).known
+        if (origin := self._origin_of(saved)) == self._origin_of(old):
+            return
         if old.has_outgrown_us:
             raise old.refusal()
-        if not saved.has_own_terms:
-            ordered = passages(self.connection, saved.index, EVERYTHING.query)
-            size = totals(self.connection, saved.index, saved.settings)[0]
-            self.refill(old, saved.settings, ordered, size, keep=True)
-            return
-        # A clone goes live, so that later writes leave the version as it was saved.
+        # A copy goes live, so that later writes leave the version as it was saved.
         with ExitStack() as undo:
-            new = self._draft(undo)
-            self._block(saved.index, True)
-            self._clone(saved.index, new, writable=True)
-            self.configure(replace(old, index=new), saved.settings)
-            self._freeze(old.index, undo)
-            self._go_live(old.index, new, True, undo)
-        self._load()
+            if saved.has_own_terms:
+                new = State(self._draft(undo), "", saved.settings, old.outgrown)
+                self._block(saved.index, True)
+                self._clone(saved.index, new.index, writable=True)
+                self._freeze(old.index, undo)
+            else:
+                ordered = passages(self.connection, saved.index, EVERYTHING.query)
+                size = totals(self.connection, saved.index, saved.settings)[0]
+                new = self._filled(old, saved.settings, ordered, size, undo)
+            self._save(replace(new, switched_to=name, origin=(origin, self._contents(new))))
+            switched_to = old.switched_to, old.settings.version
+            displaced = displaced_name(name, switched_to, self.versions())
+            self._go_live(old, new, self._keeping(old, displaced), undo)
+
+    def _origin_of(self, state: State) -> str:
+        """The name of the index that this one is an unchanged copy of, or else its own."""
+        if state.origin and state.origin[1] == self._contents(state):
+            return state.origin[0]
+        return state.index
 
     def delete_version(self, name: str) -> None:
         self.require_writable()
@@ -259,7 +298,15 @@ class ClusterStorage:
             settings = from_json(_settings_in(meta), self.functions, Path(self.alias), lenient)
         except IndexFileError as error:
             raise ClusterError(str(error).replace("a file", "a cluster")) from None
-        return State(index, meta["token"], settings, tuple(meta.get("outgrown", ())))
+        outgrown, origin = tuple(meta.get("outgrown", ())), meta.get("origin")
+        return State(
+            index,
+            meta["token"],
+            settings,
+            outgrown,
+            meta.get("switched_to"),
+            origin and tuple(origin),
+        )
 
     def _load(self, lenient: bool = False) -> State:
         self.known = state = self._read(lenient)
@@ -272,6 +319,8 @@ class ClusterStorage:
             "token": os.urandom(8).hex(),
             "settings": pack(codec.encode(to_json(state.settings))),
             "outgrown": state.outgrown,
+            "switched_to": state.switched_to,
+            "origin": state.origin,
         }
 
     def _create(self, state: State, layout: Json, *aliases: str) -> None:
@@ -334,18 +383,30 @@ class ClusterStorage:
         else:
             self.connection.write("PUT", f"/{index}/_settings", {"blocks.write": False})
 
-    def _go_live(self, old: str, new: str, keep: bool, undo: ExitStack) -> None:
-        previous = self._version_alias(PREVIOUS)
-        actions: list[Json] = [
-            {"add": {"index": new, "alias": self.name}},
+    def _keeping(self, old: State, displaced: str | None) -> list[Json]:
+        """The actions that save `old` as "previous", and rename the last one or drop it."""
+        previous, actions = self._version_alias(PREVIOUS), list[Json]()
+        for index in self._aliases(previous, local=False).values():
+            if displaced:
+                actions.append({"remove": {"index": index, "alias": previous}})
+                actions.append({"add": {"index": index, "alias": self._version_alias(displaced)}})
+            else:
+                actions.append({"remove_index": {"index": index}})
+        return [*actions, {"add": {"index": old.index, "alias": previous}}]
+
+    def _go_live(self, old: State, new: State, keeping: list[Json], undo: ExitStack) -> None:
+        """Move the alias, and delete the old index unless there are actions for `keeping` it."""
+        moving: list[Json] = [
+            {"add": {"index": new.index, "alias": self.name}},
             # It fails if another worker has been quicker, so the alias never has two indexes.
-            {"remove": {"index": old, "alias": self.name, "must_exist": True}},
+            {"remove": {"index": old.index, "alias": self.name, "must_exist": True}},
         ]
-        if keep:
-            actions += [*self._dropping(previous), {"add": {"index": old, "alias": previous}}]
-        self._commit(actions, undo)
-        if not keep:
-            self._delete(old)
+        self._commit(moving + keeping, undo)
+        self._load()
+        # No other draft can go live now, as each would have to replace the old index.
+        unused = set(self._aliases(f"{self._draft_prefix(old)}*").values()) - {new.index}
+        for index in unused if keeping else {*unused, old.index}:
+            self._delete(index)
 
     def _commit(self, actions: list[Json], undo: ExitStack) -> None:
         """Only a refusal is undone. Any other change may yet land, on an index that we deleted."""
