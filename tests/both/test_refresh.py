@@ -299,3 +299,13 @@ store.get_by_ids = lambda ids: threading.Event().wait()
 assert retriever.search("E4031").status.behind
 """
     subprocess.run([sys.executable, "-c", program], check=True, timeout=60)
+
+
+def test_a_chosen_passage_outlasts_a_store_that_is_slow_to_show_it():
+    store = backend("langchain/memory", filler(60))
+    retriever = store.hybrid(documents=map(store.native, filler(60)))
+    retriever.upsert([store.native(INVOICE)])
+    store.delete([INVOICE.id])
+    assert INVOICE.id not in ids(retriever.search("E4031 INV-2024-8831"))
+    store.add([INVOICE])
+    assert retriever.search(QUESTION)[0].id == INVOICE.id

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_RESTARTS = 3
+RESTARTS = 3
 
 
 class KeywordIndex(Versions):
@@ -104,7 +104,7 @@ class KeywordIndex(Versions):
     def reindex(self, **options: Any) -> None: ...
 
     @abstractmethod
-    def follow(self, mirror: dict[str, Any]) -> None: ...
+    def follow(self, update: Callable[[dict[str, Any]], dict[str, Any]]) -> None: ...
 
     @abstractmethod
     def pin_statistics(self) -> None: ...
@@ -203,7 +203,7 @@ class KeywordIndex(Versions):
 
 def restarting(read: Callable[[], T]) -> T:
     """The result of `read`, which starts again if the index is replaced under it."""
-    for _ in range(_RESTARTS):
+    for _ in range(RESTARTS):
         try:
             return read()
         except IndexReplacedError:

@@ -1,7 +1,7 @@
 """The keyword index, in memory or in a file."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
@@ -200,10 +200,11 @@ class Index(KeywordIndex):
         with self._storage.writing() as editor:
             editor.reindex(editor.snapshot.settings.updated(options, keep_vocabulary=True))
 
-    def follow(self, mirror: dict[str, Any]) -> None:
-        """Record which collection, and which part of it, this index mirrors."""
+    def follow(self, update: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+        """Update the record of which collection, and which part of it, this index mirrors."""
         with self._storage.writing() as editor:
-            editor.configure(replace(editor.snapshot.settings, mirror=mirror))
+            settings = editor.snapshot.settings
+            editor.configure(replace(settings, mirror=update(settings.mirror or {})))
 
     @property
     def is_pinned(self) -> bool:

@@ -64,7 +64,7 @@ class Mirror:
             return recorded | wanted
 
         if updated(recorded := self.index.settings.mirror or {}) != recorded:
-            self.index.follow(updated(recorded))
+            self.index.follow(updated)
 
     def admits(self, passage: Passage) -> bool:
         return self.subset is None or self.subset.admits(passage.metadata)

@@ -25,11 +25,13 @@ from .sync import sync_in_steps
 
 _logger = logging.getLogger("bm25_hybrid")
 
-# The least time between passes. With a pass of up to 2 s, a change is found within 10 s.
+# The least time between passes. With a pass of up to 3 s, a change is found within 10 s.
 _PAUSE_SECONDS = 4.0
 # Longer passes, and the work that questions ask for, rest this many times as long as they took.
 _REST = 9
-_FREE_SECONDS = 1.5
+_FREE_SECONDS = 2.5
+# How long an unchanged state stands in for reading the store.
+_TRUST_SECONDS = 60.0
 # How long a question waits for a pass when the change may be only this retriever's own write.
 _BRIEF_SECONDS = 1.0
 # How long one search works on a pass, for a store that must be called on the caller's thread.
@@ -245,7 +247,9 @@ class Refresher:
         try:
             before = self._look()
             is_same = before == self._compared and before.store and before.store.sees_edits
-            if is_same and not (self._is_doubted or self.is_behind):
+            # The state cannot show everything, such as another file moved over the index's own.
+            is_recent = started - self._compared_at < max(_TRUST_SECONDS, 100 * self._pass_seconds)
+            if is_same and is_recent and not (self._is_doubted or self.is_behind):
                 return
             self._is_doubted = False
             changes = yield from sync_in_steps(self._mirror, is_trusted=bool(self._compared))

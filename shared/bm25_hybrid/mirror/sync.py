@@ -1,20 +1,18 @@
 """Pick up what was changed directly in the store."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
-from time import monotonic, sleep
-from typing import TypeVar
+from time import monotonic
 
 from ..errors import SyncError
 from ..keyword.base import KeywordIndex
+from ..locks import giving_way
 from ..passage import Passage, digest, is_store_id
 from ..progress import progress
 from ..vector.outage import is_outage
 from .changes import Changes
 from .mirror import Mirror
 from .store import PAGE, PassageStore, in_pages, look_up
-
-T = TypeVar("T")
 
 _SAMPLE = 1000
 
@@ -103,27 +101,29 @@ def sync_in_steps(mirror: Mirror, is_trusted: bool) -> Generator[None, None, Cha
     assert store is not None
     recorded = index.settings.mirror or {}
     mirror.check_identity(recorded)
-    unlisted = dict(_giving_way(index.digests().items()))
+    unlisted = index.digests()
     size, listed, suspects = len(unlisted), 0, []
     is_chosen = mirror.is_chosen or recorded.get("chosen", False)
-    for passage in _giving_way(_held(store, list(unlisted), is_chosen)):
+    for passage in giving_way(_held(store, list(unlisted), is_chosen)):
         if unlisted.pop(passage.id, None) != (digest(passage) if mirror.admits(passage) else None):
             suspects.append(passage.id)
         listed += 1
         yield
-    if not listed and any(map(is_store_id, unlisted)):
+    if unlisted and not (listed or is_chosen):
         raise _nothing_listed(store, size)
     if not is_trusted and len(unlisted) == size:
         check_overlap(index, store, list(look_up(store, suspects[:_SAMPLE]).values()))
-    suspects += filter(is_store_id, unlisted)
+    # A chosen passage would never come back, and a store may be slow to show a new one.
+    suspects += () if is_chosen else filter(is_store_id, unlisted)
     added = changed = removed = 0
     for start in range(0, len(suspects), PAGE):
         ids = suspects[start : start + PAGE]
         with mirror.lock:
-            held = {id: p for id, p in look_up(store, ids).items() if mirror.admits(p)}
+            found = look_up(store, ids)
+            held = {id: passage for id, passage in found.items() if mirror.admits(passage)}
             indexed = {passage.id: digest(passage) for passage in index.get(ids)}
             fresh = [passage for id, passage in held.items() if indexed.get(id) != digest(passage)]
-            gone = indexed.keys() - held.keys()
+            gone = (indexed.keys() & found.keys() if is_chosen else indexed.keys()) - held.keys()
             if not index.is_read_only:
                 index.edit(fresh, gone)
         new = sum(passage.id not in indexed for passage in fresh)
@@ -139,17 +139,6 @@ def _held(store: PassageStore, indexed: list[str], is_chosen: bool) -> Iterator[
             yield from store.passages()
             return
     yield from in_pages(store, list(filter(is_store_id, indexed)))
-
-
-def _giving_way(items: Iterable[T]) -> Iterator[T]:
-    """The same items, with the GIL let go of often.
-
-    A search gives up the GIL dozens of times, and would wait 5 ms for this thread at each.
-    """
-    for count, item in enumerate(items):
-        if not count % 8:
-            sleep(0)
-        yield item
 
 
 def _nothing_listed(store: PassageStore, indexed: int) -> SyncError:

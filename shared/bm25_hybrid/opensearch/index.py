@@ -280,8 +280,9 @@ class OpenSearchIndex(KeywordIndex):
         state = self._storage.state()
         self._reindex(state, state.settings.updated(options, keep_vocabulary=True))
 
-    def follow(self, mirror: dict[str, Any]) -> None:
+    def follow(self, update: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
         state = self._storage.state()
+        mirror = update(state.settings.mirror or {})
         self._configure(state, replace(state.settings, mirror=mirror))
 
     @staticmethod

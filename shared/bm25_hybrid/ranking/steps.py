@@ -10,6 +10,7 @@ from ..errors import ClusterUnavailableError, ConfirmationError, IndexReplacedEr
 from ..explain import build
 from ..explain.build import Searched
 from ..explain.report import Explanation
+from ..keyword.base import RESTARTS
 from ..keyword.matches import Matches
 from ..observing import Stopwatch, report
 from ..passage import Passage
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_RESTARTS = 3
 _logger = logging.getLogger("bm25_hybrid")
 
 
@@ -80,7 +80,7 @@ def explain(pipeline: "Pipeline", question: Question, expected: str | None) -> S
 
 def _restarting(attempt: Callable[[], Steps[T]]) -> Steps[T]:
     """The steps of `attempt`, which starts again if a cluster's index is replaced under it."""
-    for _ in range(_RESTARTS):
+    for _ in range(RESTARTS):
         with suppress(IndexReplacedError):
             return (yield from attempt())
     return (yield from attempt())
@@ -321,12 +321,12 @@ def look_up(pipeline: "Pipeline", ids: list[str]) -> Steps[dict[str, Passage] | 
         )
         return {passage.id: passage for passage in found}
     except Exception as error:
-        if not pipeline.options.allow_unconfirmed:
+        if not (pipeline.options.allow_unconfirmed and is_outage(error)):
             raise ConfirmationError(
                 f"Could not check that {store.name} still holds what BM25 found "
                 f"({type(error).__name__}: {error}). Retry, or pass allow_unconfirmed=True to "
-                "accept passages that may have been deleted. A store that is bound to one thread "
-                "needs vector_timeout=None."
+                "accept, during an outage, passages that may have been deleted. A store that is "
+                "bound to one thread needs vector_timeout=None."
             ) from error
         _logger.warning("Returning unconfirmed passages after %s.", type(error).__name__)
         return None

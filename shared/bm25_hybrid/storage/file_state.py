@@ -12,6 +12,7 @@ from ..keyword.postings import Mask
 from ..keyword.segment import Segment
 from ..keyword.settings import Settings
 from ..keyword.snapshot import Part, Snapshot
+from ..locks import giving_way
 from ..passage import Passage
 from . import codec
 from .base import Editor
@@ -58,7 +59,8 @@ class FileSnapshot(Snapshot):
         return self.tables.passages(list(map(int, self.items(rows))))
 
     def digests(self) -> dict[str, bytes]:
-        found = {codec.to_text(id): sha for _, id, _, sha in self.tables.records(0, self.next_num)}
+        records = giving_way(self.tables.records(0, self.next_num))
+        found = {codec.to_text(id): sha for _, id, _, sha in records}
         if len(found) != self.size:
             raise damaged(self.tables.path, "a passage is missing")
         return found

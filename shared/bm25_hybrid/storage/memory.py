@@ -5,11 +5,12 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from itertools import chain, compress
 from typing import Any
 
 from ..keyword.settings import Settings
 from ..keyword.snapshot import Snapshot
-from ..locks import ProcessLocks
+from ..locks import ProcessLocks, giving_way
 from ..passage import Passage, digest
 from .base import PREVIOUS, Editor, Storage, displaced_name
 from .file_settings import analysis_versions
@@ -29,7 +30,10 @@ class MemorySnapshot(Snapshot):
         return self.items(rows)
 
     def digests(self) -> dict[str, bytes]:
-        return {passage.id: digest(passage) for passage in self.passages(self.live_rows())}
+        passages = chain.from_iterable(
+            compress(part.segment.items, part.live) for part in self.parts
+        )
+        return {passage.id: digest(passage) for passage in giving_way(passages)}
 
 
 class MemoryStorage(Storage):
