@@ -285,20 +285,27 @@ def test_a_child_forked_during_a_write_can_write_and_catch_up():
         writer.join()
 
 
-def test_a_pass_that_hangs_does_not_block_exit():
+def test_exit_waits_for_a_store_call_to_end_but_not_for_one_that_hangs():
+    """A thread that is still inside Chroma crashes the interpreter as it exits."""
     program = """
-import threading
+import threading, time
 from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.vectorstores import InMemoryVectorStore
 from langchain_bm25_hybrid import HybridRetriever
 
-store = InMemoryVectorStore.from_texts(["a"], DeterministicFakeEmbedding(size=8))
-retriever = HybridRetriever.from_vectorstore(store, vector_timeout=0.5)
-store.add_texts(["b"])
-store.get_by_ids = lambda ids: threading.Event().wait()
-assert retriever.search("E4031").status.behind
+def slow(ids):
+    time.sleep(1)
+    print("ended")
+    return []
+
+for read in (lambda ids: threading.Event().wait(), slow):
+    store = InMemoryVectorStore.from_texts(["a"], DeterministicFakeEmbedding(size=8))
+    retriever = HybridRetriever.from_vectorstore(store, vector_timeout=0.5)
+    store.add_texts(["b"])
+    store.get_by_ids = read
+    assert retriever.search("E4031").status.behind
 """
-    subprocess.run([sys.executable, "-c", program], check=True, timeout=60)
+    assert subprocess.check_output([sys.executable, "-c", program], timeout=60).strip() == b"ended"
 
 
 def test_a_chosen_passage_outlasts_a_store_that_is_slow_to_show_it():

@@ -237,7 +237,7 @@ async def test_an_engine_on_the_callers_loop(server):
     begun = []
     event.listen(pool.sync_engine, "begin", begun.append)
     retriever = store.hybrid()
-    assert len(begun) == 1
+    assert len(begun) == 2  # The store's state, and its listing.
     await retriever.aupsert([store.native(passage("new", "unrelated volcano"))])
     assert (await retriever.asearch("volcano"))[0].id == uid("new")
     assert retriever.search("退货率")[0].id == stores.RARE.id

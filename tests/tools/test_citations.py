@@ -54,7 +54,7 @@ def test_a_changed_or_deleted_passage_is_stale(store, index, synced):
 
 
 def test_a_hit_that_the_index_lacks_can_be_cited(store):
-    tools = client(store.hybrid())
+    tools = client(store.hybrid(refresh=False))
     store.add([passage("late", "zebra crossing", source="late.md")])
     with tools.run() as run:
         hit = tools.best("zebra")

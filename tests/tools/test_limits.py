@@ -122,7 +122,7 @@ def test_what_left_the_store_is_never_read_back(name, tmp_path):
 
 
 def test_a_source_is_listed_while_any_passage_of_it_is_left(store):
-    tools = client(store.hybrid(), filter=ACME)
+    tools = client(store.hybrid(refresh=False), filter=ACME)
     store.delete([uid(f"step{n}") for n in (4, 1, 6, 2, 0, 5)] + [uid("faq")])
     store.add([passage("faq", "Refunds take five days", source="moved.md", **ACME)])
     assert [each["source"] for each in tools("list")["sources"]] == ["手册.pdf"]

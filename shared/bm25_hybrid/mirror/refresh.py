@@ -4,15 +4,18 @@ There is no timer. A search starts a pass over the store when one is due, and th
 daemon thread, so an idle retriever calls nothing.
 """
 
+import atexit
 import logging
 import math
 import os
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from ..locks import ProcessLocks
@@ -36,6 +39,7 @@ _TRUST_SECONDS = 60.0
 _BRIEF_SECONDS = 1.0
 # How long one search works on a pass, for a store that must be called on the caller's thread.
 _SLICE_SECONDS = 0.2
+_EXIT_SECONDS = 2.0
 
 
 class _Sighting(NamedTuple):
@@ -70,7 +74,7 @@ class _Budget:
         self._repaid_at = max(self._repaid_at, time.monotonic() - seconds) + seconds * (1 + _REST)
 
 
-@dataclass(slots=True)
+@dataclass(eq=False)
 class _Pass:
     steps: Iterator[None]
     is_asked_for: bool
@@ -79,6 +83,20 @@ class _Pass:
     pid: int = field(default_factory=os.getpid)
     turn: threading.Lock = field(default_factory=threading.Lock)
     done: threading.Event = field(default_factory=threading.Event)
+
+
+_passes: weakref.WeakSet[_Pass] = weakref.WeakSet()
+_exiting = threading.Event()
+
+
+@atexit.register
+def _stop_passes() -> None:
+    """Let each pass leave the store call that it is in, where Chroma would crash the exit."""
+    _exiting.set()
+    deadline = time.monotonic() + _EXIT_SECONDS
+    for current in list(_passes):
+        if current.pid == os.getpid() and current.turn.locked():
+            current.done.wait(deadline - time.monotonic())
 
 
 class Refresher:
@@ -209,6 +227,7 @@ class Refresher:
         with self._locks.own():
             current = self._running() or _Pass(self._steps(), is_asked_for, time.monotonic())
             self._pass = current
+            _passes.add(current)
         if current.turn.acquire(blocking=False):
             context = self._context.copy()
             if inline:
@@ -223,7 +242,7 @@ class Refresher:
     def _work(self, current: _Pass, seconds: float) -> None:
         started, passes, is_done = time.monotonic(), self.passes, True
         try:
-            for _ in current.steps:
+            for _ in takewhile(lambda _: not _exiting.is_set(), current.steps):
                 if time.monotonic() - started > seconds:
                     is_done = False
                     break
@@ -243,6 +262,7 @@ class Refresher:
 
     def _steps(self) -> Iterator[None]:
         """One pass. It reads the store's passages, unless its state shows that none has changed."""
+        yield
         started = time.monotonic()
         try:
             before = self._look()

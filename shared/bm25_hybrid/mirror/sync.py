@@ -102,6 +102,7 @@ def sync_in_steps(mirror: Mirror, is_trusted: bool) -> Generator[None, None, Cha
     recorded = index.settings.mirror or {}
     mirror.check_identity(recorded)
     unlisted = index.digests()
+    yield
     size, listed, suspects = len(unlisted), 0, []
     is_chosen = mirror.is_chosen or recorded.get("chosen", False)
     for passage in giving_way(_held(store, list(unlisted), is_chosen)):

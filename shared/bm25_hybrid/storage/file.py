@@ -1,6 +1,5 @@
 """An index in one SQLite file, shared by any number of threads and processes."""
 
-import logging
 import os
 import sqlite3
 import stat
@@ -29,8 +28,6 @@ from .file_state import (
     write_state,
 )
 from .tables import Tables, encoded
-
-_logger = logging.getLogger("bm25_hybrid")
 
 # Up to this size a file is checked whole when opened; a larger one, as its parts are read.
 _SMALL_FILE_BYTES = 4 << 20
@@ -124,7 +121,9 @@ class FileStorage(Storage):
             if not (known := self._known) or not is_current(known):
                 snapshot = self._read(known)
                 if snapshot.is_outdated and not (known and known.is_outdated):
-                    _logger.warning(
+                    import logging  # Only here, to keep a process that only searches small.
+
+                    logging.getLogger("bm25_hybrid").warning(
                         "%s has terms from other versions than these (%s), so this process makes "
                         "its own in memory. To save that work, open the file once with write "
                         "access and these versions.",
