@@ -316,3 +316,76 @@ def test_a_chosen_passage_outlasts_a_store_that_is_slow_to_show_it():
     assert INVOICE.id not in ids(retriever.search("E4031 INV-2024-8831"))
     store.add([INVOICE])
     assert retriever.search(QUESTION)[0].id == INVOICE.id
+
+
+@pytest.mark.parametrize("name", DELETING)
+def test_a_quiet_retriever_finds_an_edited_code(name, later):
+    store = backend(name, filler(60))
+    retriever = store.hybrid()
+    store.hybrid().upsert([store.native(passage("filler0", "unrelated E4031"))])
+    later(600)
+    assert retriever.search("E4031")[0].id == uid("filler0")
+
+
+def test_our_own_write_does_not_make_a_question_wait_for_a_pass():
+    store = watched(filler(60))
+    retriever = store.hybrid()
+    retriever.upsert([store.native(PENGUIN)])
+    store.store.read = 0
+    assert (retriever.search("E4031").missing, store.store.read) == (("E4031",), 0)
+
+
+def test_one_stall_does_not_put_off_later_passes(later):
+    store = watched(filler(60))
+    retriever = store.hybrid()
+    store.store.before_reading = lambda ids: len(ids) > 50 and later(30)
+    store.add([INVOICE])
+    retriever.search(QUESTION)
+    until(lambda: INVOICE.id in retriever.index)
+    store.store.before_reading = lambda ids: None
+    store.add([PENGUIN])
+    time.sleep(0.05)  # For that pass to end.
+    later(5)
+    retriever.search("routine")
+    until(lambda: PENGUIN.id in retriever.index)
+
+
+def test_a_pass_does_not_wait_for_our_own_slow_write():
+    store, inside, release = watched(filler(60)), threading.Event(), threading.Event()
+    retriever, embed = store.hybrid(), store.embedding.calls.passage
+    store.add([INVOICE])
+    store.embedding.calls.passage = lambda text: (inside.set(), release.wait(), embed(text))[2]
+    writer = threading.Thread(target=retriever.upsert, args=[[store.native(PENGUIN)]])
+    writer.start()
+    inside.wait()
+    try:
+        assert retriever.search(QUESTION)[0].id == INVOICE.id
+    finally:
+        release.set()
+        writer.join()
+
+
+@pytest.mark.parametrize("name", [*IN_MEMORY, "langchain/faiss-l2", "llamaindex/qdrant"])
+def test_workers_with_their_own_stores_leave_each_others_writes_in_a_shared_file(name, tmp_path):
+    path, ours, theirs = tmp_path / "kb.db", backend(name, filler(60)), backend(name, filler(60))
+    first, second = ours.hybrid(index=path), theirs.hybrid(index=path)
+    first.upsert([ours.native(PENGUIN)])
+    first.delete([uid("filler0")])
+    theirs.add([INVOICE, passage("other", "one more")])
+    theirs.delete([uid("filler1")])
+    assert second.search(QUESTION)[0].id == INVOICE.id
+    assert set(ids(Index(path))) == {*ids(filler(60)[2:]), PENGUIN.id, INVOICE.id, uid("other")}
+
+
+def test_closing_the_index_stops_a_pass(tmp_path):
+    store, release = watched(filler(60)), threading.Event()
+    with Index(tmp_path / "kb.db") as index:
+        retriever = store.hybrid(index=index, vector_timeout=0.3)
+        store.add([INVOICE])
+        store.store.before_reading = lambda ids: len(ids) > 50 and release.wait()
+        assert retriever.search(QUESTION).status.behind
+        threading.Timer(0.1, release.set).start()
+    release.wait()
+    time.sleep(0.1)
+    assert [file.name for file in tmp_path.iterdir()] == ["kb.db"]
+    assert INVOICE.id not in index

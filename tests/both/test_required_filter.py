@@ -173,6 +173,8 @@ def test_a_source_is_replaced_and_deleted_only_for_its_own_tenant(name):
     source = {store.source_key: "handbook.md"}
     with pytest.raises(ValueError, match=r"with_options\(filter="):
         retriever.delete(**source)
+    with pytest.raises(ValueError, match=r"with_options\(filter="):
+        retriever.delete(ids(store.held()))
     retriever.with_options(filter=ACME).delete(**source)
     assert texts(store.held()) == ["rival 2", "third 1"]
 
@@ -185,6 +187,9 @@ def test_a_write_cannot_take_another_tenants_id_or_leave_out_the_tenant(store):
     ):
         with pytest.raises(ValueError, match=reason):
             retriever.upsert([upload(store, "fine", ACME), chunk])
+    chunk = upload(store, "mine now", ACME | {"project": "x"}, uid("rival"))
+    with pytest.raises(ValueError, match="another tenant"):
+        retriever.with_options(require_filter="project").upsert([chunk])
     assert texts(store.held()) == texts(CORPUS)
 
 

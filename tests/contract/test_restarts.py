@@ -28,10 +28,11 @@ def test_a_restart_removes_what_is_no_longer_given_and_keeps_what_was_upserted(
 ):
     index = make()
     old = [passage(1, "年假为五天"), passage(2, "已废止：报销上限 900 元"), passage(3, "病假")]
+    old.append(passage(4, "replaced by an upsert"))
     first = keyword(framework, index, old, with_ids)
     first.upsert([backend(framework).native(passage(4, "the only copy"))])
     keyword(framework, index, [passage(5, "新增")], with_ids, reconcile=False)
-    assert len(index) == 5
+    assert len(index) == 6 - with_ids
     retriever = keyword(framework, index, [passage(1, "年假为十天"), old[2]], with_ids)
     assert texts(index) == ["the only copy", "年假为十天", "病假"]
     assert [hit.passage.text for hit in retriever.search("年假 报销", k=1)] == ["年假为十天"]

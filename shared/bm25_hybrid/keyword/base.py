@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar
 
 from .. import checks
 from ..analyzer import Analyzer
@@ -27,6 +27,10 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 RESTARTS = 3
+
+
+class Stoppable(Protocol):
+    def stop(self) -> None: ...
 
 
 class KeywordIndex(Versions):
@@ -70,6 +74,9 @@ class KeywordIndex(Versions):
 
     def close(self) -> None:
         """Let go of what the index itself opened."""
+
+    def stop_on_close(self, task: Stoppable) -> None:
+        """Have `close` stop this background work first, if it is still going on."""
 
     def upsert(self, passages: Iterable[Passage]) -> None:
         """Add passages, replacing those with the same ids. Of two with one id, the last holds."""

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from typing import Any, Literal
+from weakref import WeakSet
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from ..progress import progress
 from ..storage.base import Storage
 from ..storage.memory import MemoryStorage
 from ..storage.opening import open_file
-from .base import KeywordIndex, copies
+from .base import KeywordIndex, Stoppable, copies
 from .filtered import Readers
 from .matches import Matches
 from .reader import Reader
@@ -81,6 +82,7 @@ class Index(KeywordIndex):
             self._storage = open_file(path, options, reindex, read_only)
         self._overrides: dict[str, Any] = {}
         self._readers: Readers | None = None
+        self._tasks: WeakSet[Stoppable] = WeakSet()
 
     @property
     def settings(self) -> Settings:
@@ -103,11 +105,16 @@ class Index(KeywordIndex):
         return f"<Index of {len(self)} passages>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_readers": None}
+        return vars(self) | {"_readers": None, "_tasks": WeakSet()}
 
     def close(self) -> None:
         """Let go of the file. Nothing is lost without this, and a later call opens it again."""
+        for task in list(self._tasks):
+            task.stop()
         self._storage.close()
+
+    def stop_on_close(self, task: Stoppable) -> None:
+        self._tasks.add(task)
 
     def verify(self) -> None:
         """Read the whole file, and raise IndexFileError if any of it is damaged."""

@@ -24,7 +24,7 @@ class Mirror:
     joins_by_content: bool = False
     """The store's ids are not known for every indexed passage."""
     writes: int = 0
-    """How many times this process has written to both sides."""
+    """How many of this process's writes have reached the store. The index gets each after that."""
     listing_seconds: float = 0.0
     """How long the store last took to list."""
     _locks: dict[int, threading.RLock] = field(default_factory=dict, init=False)

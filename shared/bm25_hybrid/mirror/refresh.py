@@ -4,42 +4,35 @@ There is no timer. A search starts a pass over the store when one is due, and th
 daemon thread, so an idle retriever calls nothing.
 """
 
-import atexit
 import logging
 import math
-import os
-import threading
 import time
-import weakref
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from contextvars import copy_context
-from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 from ..locks import ProcessLocks
 from ..progress import silence
-from ..vector import workers
 from ..vector.deadline import Threads
+from .background import Budget, Task
 from .mirror import Mirror
 from .store import StoreState
-from .sync import sync_in_steps
+from .sync import Digests, sync_in_steps
 
 _logger = logging.getLogger("bm25_hybrid")
 
-# The least time between passes. With a pass of up to 3 s, a change is found within 10 s.
-_PAUSE_SECONDS = 4.0
-# Longer passes, and the work that questions ask for, rest this many times as long as they took.
-_REST = 9
-_FREE_SECONDS = 2.5
+# Under traffic, a change is found within this time, as long as a pass takes under 3 s.
+_FRESH_SECONDS = 10.0
+# The least time between passes. Beyond its free time, a pass rests nine times as long as it took.
+_PAUSE_SECONDS, _FREE_SECONDS, _REST = 4.0, 2.5, 9
 # How long an unchanged state stands in for reading the store.
 _TRUST_SECONDS = 60.0
-# How long a question waits for a pass when the change may be only this retriever's own write.
-_BRIEF_SECONDS = 1.0
+# How long a question waits for a pass when the store is not known to have moved.
+_BRIEF_SECONDS = 2.0
 # How long one search works on a pass, for a store that must be called on the caller's thread.
 _SLICE_SECONDS = 0.2
-_EXIT_SECONDS = 2.0
 
 
 class _Sighting(NamedTuple):
@@ -50,53 +43,28 @@ class _Sighting(NamedTuple):
     version: str | None
     writes: int
 
-    def is_ahead_of(self, agreed: "_Sighting") -> bool:
+    def is_ahead_of(self, earlier: "_Sighting") -> bool:
         """Whether the store has changed since in a way that writes to the index do not explain."""
-        if self.store is None or agreed.store is None:
+        if self.store is None or earlier.store is None:
             return False
-        if self.store.size - self.index_size != agreed.store.size - agreed.index_size:
+        if self.store.size - self.index_size != earlier.store.size - earlier.index_size:
             return True
-        return self.store != agreed.store and self[1:] == agreed[1:]
+        return self.store != earlier.store and self[1:] == earlier[1:]
+
+    def proves_unchanged(self, earlier: "_Sighting") -> bool:
+        return self == earlier and self.store is not None and self.store.sees_edits
 
 
-class _Budget:
-    """A token bucket that lets work take one part in `1 + _REST` of the time, after a burst."""
+class _Comparison(NamedTuple):
+    """What the last sync or whole pass established."""
 
-    def __init__(self, burst_seconds: float) -> None:
-        self._credit = burst_seconds * (1 + _REST)
-        self._repaid_at = 0.0
-
-    @property
-    def is_spent(self) -> bool:
-        return self._repaid_at - time.monotonic() > self._credit
-
-    def spend(self, seconds: float) -> None:
-        self._repaid_at = max(self._repaid_at, time.monotonic() - seconds) + seconds * (1 + _REST)
-
-
-@dataclass(eq=False)
-class _Pass:
-    steps: Iterator[None]
-    is_asked_for: bool
+    sighting: _Sighting
+    """As things stood when it began, but with its own edits."""
     started: float
-    seconds: float = 0.0
-    pid: int = field(default_factory=os.getpid)
-    turn: threading.Lock = field(default_factory=threading.Lock)
-    done: threading.Event = field(default_factory=threading.Event)
-
-
-_passes: weakref.WeakSet[_Pass] = weakref.WeakSet()
-_exiting = threading.Event()
-
-
-@atexit.register
-def _stop_passes() -> None:
-    """Let each pass leave the store call that it is in, where Chroma would crash the exit."""
-    _exiting.set()
-    deadline = time.monotonic() + _EXIT_SECONDS
-    for current in list(_passes):
-        if current.pid == os.getpid() and current.turn.locked():
-            current.done.wait(deadline - time.monotonic())
+    differs: bool
+    """The index is read-only, and lacks some of what the store holds."""
+    listed: Digests | None
+    """Each passage's digest, where other workers share the index but not the store."""
 
 
 class Refresher:
@@ -105,34 +73,33 @@ class Refresher:
     All copies of a retriever share one. None of its methods raises because of the store.
     """
 
-    def __init__(self, mirror: Mirror) -> None:
+    def __init__(self, mirror: Mirror, is_shared: bool) -> None:
+        """`is_shared` says that other retrievers may write to the same index."""
         self.passes = 0
         """How many passes have read the store and ended."""
         self.threads = Threads()
         """For checks, apart from look-ups, which a hung check must not stop."""
-        self._mirror = mirror
+        self._mirror, self._is_shared = mirror, is_shared
         # The constructor's, since a request's may narrow what the store shows, as with row-level
         # security, and a pass would take the rest for deleted.
         self._context = copy_context()
         self._context.run(silence)
-        self._compared: _Sighting | None = None
-        """As things stood when the last whole comparison began, with that comparison's edits."""
-        self._compared_at = -math.inf
-        self._has_moved = self._differs = self._has_failed = self._is_doubted = False
-        self._pass_seconds = 0.0
+        self._last: _Comparison | None = None
+        self._has_moved = self._has_failed = self._is_doubted = False
+        self._durations: deque[float] = deque(maxlen=2)
         self._last_search = -math.inf
         self._due = time.monotonic() + _PAUSE_SECONDS
-        self._checks, self._catch_ups = _Budget(1.0), _Budget(10.0)
-        self._pass: _Pass | None = None
+        self._checks, self._catch_ups = Budget(_REST, burst=1.0), Budget(_REST, burst=10.0)
+        self._pass: Task | None = None
         self._locks = ProcessLocks()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Refresher, (self._mirror,)
+        return Refresher, (self._mirror, self._is_shared)
 
     @property
     def is_behind(self) -> bool:
         """Whether the store has moved on, a read-only index differs, or the last pass failed."""
-        return self._has_moved or self._differs or self._has_failed
+        return self._has_moved or self._has_failed or bool(self._last and self._last.differs)
 
     @property
     def is_due(self) -> bool:
@@ -140,8 +107,8 @@ class Refresher:
 
     def note_search(self) -> bool:
         """Count a search, and return whether it is the first after a pause."""
-        last, self._last_search = self._last_search, time.monotonic()
-        return self._last_search - last > _PAUSE_SECONDS
+        previous, self._last_search = self._last_search, time.monotonic()
+        return self._last_search - previous > _PAUSE_SECONDS
 
     def doubt(self) -> None:
         """Make the next pass read the store, which has shown a passage that the index lacks."""
@@ -149,38 +116,53 @@ class Refresher:
 
     def before_sync(self) -> Callable[[], None]:
         """Note the store's state before the user's own sync. Call the result if that succeeds."""
-        started, before = time.monotonic(), self._sighting()
+        started, before, index = time.monotonic(), self._sighting(), self._mirror.index
 
         def synced() -> None:
-            self._record(before._replace(index_size=len(self._mirror.index)), started, False)
-            self._pass_seconds = self._mirror.listing_seconds
+            listed: Digests | None = dict(index.digests()) if self._has_own_store(before) else None
+            self._record(
+                _Comparison(before._replace(index_size=len(index)), started, False, listed)
+            )
+            self._durations.append(self._mirror.listing_seconds)
             self._rest(self._pass_seconds)
 
         return synced
 
     def keep_up(self, inline: bool) -> None:
         """Start the pass that is due. With `inline`, do a slice of it on this thread instead."""
-        self._advance(inline, _SLICE_SECONDS, is_asked_for=False)
+        current = self._current_pass()
+        if not inline:
+            current.start()
+        elif not current.work(_SLICE_SECONDS):
+            self._due = time.monotonic() + _REST * _SLICE_SECONDS
 
-    def catch_up(self, seconds: float | None) -> None:
+    def catch_up(self, seconds: float | None, for_identifier: bool) -> None:
         """Check cheaply whether the store has moved, and if so wait for a pass that can be in time.
 
         With no limit in `seconds`, the pass runs on this thread.
         """
-        asked, earlier, inline = time.monotonic(), self._compared, seconds is None
-        if (now := self._check()) is None:
+        asked, earlier = time.monotonic(), self._last
+        now = self._check()
+        if now is None or not self._is_worth_waiting(now, for_identifier):
             return
         deadline = asked + min(seconds or math.inf, math.inf if self._has_moved else _BRIEF_SECONDS)
         for _ in range(2):  # A pass that is under way may have begun before the change.
-            latest, left = self._compared, deadline - time.monotonic()
-            has_seen_it = latest and latest is not earlier and latest.store == now.store
-            if has_seen_it or self._compared_at >= asked:
+            last, left = self._last, deadline - time.monotonic()
+            is_new = last and last is not earlier
+            if last and is_new and (last.started >= asked or last.sighting.store == now.store):
                 return
-            if self._catch_ups.is_spent or self._expected_seconds(inline) > left:
+            running = self._pass.seconds if self._pass and self._pass.is_running else 0.0
+            if self._catch_ups.is_spent or max(self._pass_seconds, running) > left:
                 return
-            current = self._advance(inline, math.inf, is_asked_for=True)
-            if not current.done.wait(min(left, threading.TIMEOUT_MAX)) or self._has_failed:
+            current = self._current_pass(self._catch_ups)
+            if seconds is None:
+                current.work(math.inf)
+            else:
+                current.start()
+            if not current.wait(left) or self._has_failed:
                 return
+
+    # Looking
 
     def _sighting(self) -> _Sighting:
         mirror, state = self._mirror, None
@@ -191,102 +173,96 @@ class Refresher:
 
     def _look(self) -> _Sighting:
         """The present state, after noting whether the store has moved."""
-        compared, now, mirror = self._compared, self._sighting(), self._mirror
-        if compared is self._compared and now.store:  # Unless a pass ended meanwhile.
+        last, now, mirror = self._last, self._sighting(), self._mirror
+        if last is self._last and now.store:  # Unless a pass ended meanwhile.
             is_whole = mirror.subset is None and not mirror.is_chosen
             is_larger = is_whole and now.store.size > now.index_size
-            self._has_moved = now.is_ahead_of(compared) if compared else is_larger
+            self._has_moved = now.is_ahead_of(last.sighting) if last else is_larger
         return now
 
     def _check(self) -> _Sighting | None:
-        """The present state if a pass might find something new, and otherwise None."""
+        """`_look`, for a question. None if that fails, or checks have had their share of time."""
         if self._checks.is_spent:
             return None
         started = time.monotonic()
         try:
-            now = self._context.copy().run(self._look)
+            return self._context.copy().run(self._look)
         except Exception:  # The next pass reports it.
             return None
         finally:
             self._checks.spend(time.monotonic() - started)
-        return None if now == self._compared and not self._is_doubted else now
 
-    def _expected_seconds(self, inline: bool) -> float:
-        """How long a pass takes: as long as the last one, unless this one has run for longer."""
-        current = self._running()
-        elapsed = time.monotonic() - current.started if current and not inline else 0.0
-        return max(self._pass_seconds, elapsed)
+    def _is_worth_waiting(self, now: _Sighting, for_identifier: bool) -> bool:
+        last = self._last
+        if last is None or self._has_moved or self._has_failed or self._is_doubted:
+            return True
+        if last.differs:
+            return now != last.sighting
+        # An edit may not show in the state, and a quiet retriever has had no pass to find it.
+        is_old = time.monotonic() - last.started > _FRESH_SECONDS
+        return for_identifier and is_old and not now.proves_unchanged(last.sighting)
 
-    def _running(self) -> _Pass | None:
-        current = self._pass
-        is_running = current and current.pid == os.getpid() and not current.done.is_set()
-        return current if is_running else None
+    def _has_own_store(self, now: _Sighting) -> bool:
+        """Whether workers that write to the index may each have their own copy of the store."""
+        is_private = now.store is not None and now.store.is_private
+        return is_private and self._is_shared and not self._mirror.index.is_read_only
 
-    def _advance(self, inline: bool, seconds: float, is_asked_for: bool) -> _Pass:
-        """Work on the pass that is under way or on a new one, unless another thread does."""
+    # Passes
+
+    @property
+    def _pass_seconds(self) -> float:
+        """How long a pass takes: the shorter of the last two, so one stall does not count."""
+        return min(self._durations, default=0.0)
+
+    def _current_pass(self, budget: Budget | None = None) -> Task:
+        """The pass that is under way, or else a new one, whose time counts against `budget`."""
         with self._locks.own():
-            current = self._running() or _Pass(self._steps(), is_asked_for, time.monotonic())
-            self._pass = current
-            _passes.add(current)
-        if current.turn.acquire(blocking=False):
-            context = self._context.copy()
-            if inline:
-                context.run(self._work, current, seconds)
-            else:
-                try:
-                    workers.submit(lambda: context.run(self._work, current, math.inf))
-                except RuntimeError:  # No thread can be started just now.
-                    current.turn.release()
-        return current
+            if self._pass is None or not self._pass.is_running:
+                self._pass = Task(self._steps(budget), self._context.copy())
+                self._mirror.index.stop_on_close(self._pass)
+            return self._pass
 
-    def _work(self, current: _Pass, seconds: float) -> None:
-        started, passes, is_done = time.monotonic(), self.passes, True
+    def _steps(self, budget: Budget | None) -> Iterator[None]:
+        current, passes = self._pass, self.passes
+        assert current is not None
         try:
-            for _ in takewhile(lambda _: not _exiting.is_set(), current.steps):
-                if time.monotonic() - started > seconds:
-                    is_done = False
-                    break
-        finally:
-            spent = time.monotonic() - started
-            current.seconds += spent
-            if current.is_asked_for:
-                self._catch_ups.spend(spent)
-            if self.passes > passes:
-                self._pass_seconds = current.seconds
-            if is_done:
-                self._rest(spent)
-                current.done.set()
-            else:
-                self._due = time.monotonic() + _REST * spent
-                current.turn.release()
-
-    def _steps(self) -> Iterator[None]:
-        """One pass. It reads the store's passages, unless its state shows that none has changed."""
-        yield
-        started = time.monotonic()
-        try:
-            before = self._look()
-            is_same = before == self._compared and before.store and before.store.sees_edits
-            # The state cannot show everything, such as another file moved over the index's own.
-            is_recent = started - self._compared_at < max(_TRUST_SECONDS, 100 * self._pass_seconds)
-            if is_same and is_recent and not (self._is_doubted or self.is_behind):
-                return
-            self._is_doubted = False
-            changes = yield from sync_in_steps(self._mirror, is_trusted=bool(self._compared))
-            self.passes += 1
-            if self._mirror.index.is_read_only:
-                self._record(before, started, differs=bool(changes.added or changes.changed))
-            else:
-                size = before.index_size + changes.added - changes.removed
-                self._record(before._replace(index_size=size), started, differs=False)
+            try:
+                yield from self._compare()
+            except Exception:  # Once more, as the user's own write can upset a local store's read.
+                yield from self._compare()
         except Exception as error:
             if not self._has_failed:
                 _logger.warning("The keyword index could not catch up with its store. %s", error)
             self._has_failed = True
+        if budget:
+            budget.spend(current.seconds)
+        if self.passes > passes:
+            self._durations.append(current.seconds)
+        self._rest(min(current.seconds, self._pass_seconds))
 
-    def _record(self, compared: _Sighting, started: float, differs: bool) -> None:
-        self._compared, self._compared_at = compared, started
-        self._has_moved, self._differs, self._has_failed = False, differs, False
+    def _compare(self) -> Iterator[None]:
+        """Sync, unless the store's state shows that nothing has changed."""
+        started, last, before = time.monotonic(), self._last, self._look()
+        # The state cannot show everything, such as another file moved over the index's own.
+        trusted_until = last.started + max(_TRUST_SECONDS, 100 * self._pass_seconds) if last else 0
+        is_same = last and started < trusted_until and before.proves_unchanged(last.sighting)
+        if is_same and not (self._is_doubted or self.is_behind):
+            return
+        self._is_doubted, listed = False, None
+        if self._has_own_store(before):
+            # After a switch, the index has none of what was written since the backup.
+            kept = last.listed if last and last.sighting.version == before.version else None
+            listed = dict(kept or {})
+        changes = yield from sync_in_steps(self._mirror, is_trusted=bool(last), listed=listed)
+        self.passes += 1
+        if self._mirror.index.is_read_only:
+            self._record(_Comparison(before, started, bool(changes.added or changes.changed), None))
+        else:
+            size = before.index_size + changes.added - changes.removed
+            self._record(_Comparison(before._replace(index_size=size), started, False, listed))
+
+    def _record(self, comparison: _Comparison) -> None:
+        self._last, self._has_moved, self._has_failed = comparison, False, False
 
     def _rest(self, worked: float) -> None:
         self._due = time.monotonic() + max(_PAUSE_SECONDS, _REST * (worked - _FREE_SECONDS))

@@ -19,12 +19,14 @@ class StoreState(NamedTuple):
     """Anything that changes when one passage takes another's place."""
     sees_edits: bool = False
     """Whether every change shows, so that an equal state proves the store unchanged."""
+    is_private: bool = False
+    """Whether the store lives in this process, so that another worker has a copy of its own."""
 
     @classmethod
     def of_records(cls, records: Iterable[object], size: int | None = None) -> "StoreState":
         """The state of a store in this process, whose every write makes new record objects."""
         stamp = _SameObjects(records)
-        return cls(len(stamp) if size is None else size, stamp, sees_edits=True)
+        return cls(len(stamp) if size is None else size, stamp, sees_edits=True, is_private=True)
 
 
 class _SameObjects(list[object]):

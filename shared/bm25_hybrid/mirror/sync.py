@@ -14,7 +14,11 @@ from .changes import Changes
 from .mirror import Mirror
 from .store import PAGE, PassageStore, in_pages, look_up
 
+Digests = dict[str, bytes | None]
+"""By id; None for a passage that the filter does not admit."""
+
 _SAMPLE = 1000
+_TRIES = 3
 
 
 def listing(mirror: Mirror) -> list[Passage] | None:
@@ -90,47 +94,71 @@ def apply_listing(
     return Changes(added, len(fresh) - added, removed, len(current) - len(fresh))
 
 
-def sync_in_steps(mirror: Mirror, is_trusted: bool) -> Generator[None, None, Changes]:
-    """A sync that yields as it goes, and holds up writes only for a batch at a time.
+def sync_in_steps(
+    mirror: Mirror, is_trusted: bool, listed: Digests | None
+) -> Generator[None, None, Changes]:
+    """A sync that yields as it goes, and holds up no write.
 
     The listing only points to the ids that differ, and the store is asked about each again. For a
-    read-only index, the changes are counted and not made. Unless `is_trusted`, the index must first
-    be seen to have something in common with the store.
+    read-only index, the changes are counted and not made.
+
+    Args:
+        is_trusted: skip the check that the index has something in common with the store.
+        listed: the store's digests at the last sync, which are brought up to date. With these, only
+            what the store has changed since is applied, so other workers' writes are left alone.
     """
     index, store = mirror.index, mirror.store
     assert store is not None
     recorded = index.settings.mirror or {}
     mirror.check_identity(recorded)
-    unlisted = index.digests()
-    yield
-    size, listed, suspects = len(unlisted), 0, []
     is_chosen = mirror.is_chosen or recorded.get("chosen", False)
-    for passage in giving_way(_held(store, list(unlisted), is_chosen)):
-        if unlisted.pop(passage.id, None) != (digest(passage) if mirror.admits(passage) else None):
+    indexed = index.digests()
+    yield
+    unlisted, suspects = dict(indexed if listed is None else listed), []
+    is_empty, overlaps = True, False
+    for passage in giving_way(_held(store, list(indexed), is_chosen)):
+        current = digest(passage) if mirror.admits(passage) else None
+        if unlisted.pop(passage.id, None) != current != indexed.get(passage.id):
             suspects.append(passage.id)
-        listed += 1
+        if listed is not None:
+            listed[passage.id] = current
+        is_empty, overlaps = False, overlaps or passage.id in indexed
         yield
-    if unlisted and not (listed or is_chosen):
-        raise _nothing_listed(store, size)
-    if not is_trusted and len(unlisted) == size:
+    if indexed and is_empty and not is_chosen:
+        raise _nothing_listed(store, len(indexed))
+    if not (is_trusted or overlaps):
         check_overlap(index, store, list(look_up(store, suspects[:_SAMPLE]).values()))
+    if listed:
+        for id in unlisted:
+            del listed[id]
     # A chosen passage would never come back, and a store may be slow to show a new one.
     suspects += () if is_chosen else filter(is_store_id, unlisted)
     added = changed = removed = 0
     for start in range(0, len(suspects), PAGE):
-        ids = suspects[start : start + PAGE]
-        with mirror.lock:
-            found = look_up(store, ids)
-            held = {id: passage for id, passage in found.items() if mirror.admits(passage)}
-            indexed = {passage.id: digest(passage) for passage in index.get(ids)}
-            fresh = [passage for id, passage in held.items() if indexed.get(id) != digest(passage)]
-            gone = (indexed.keys() & found.keys() if is_chosen else indexed.keys()) - held.keys()
-            if not index.is_read_only:
-                index.edit(fresh, gone)
-        new = sum(passage.id not in indexed for passage in fresh)
-        added, changed, removed = added + new, changed + len(fresh) - new, removed + len(gone)
-        yield
+        # Again if one of our own writes came in between, which this batch may have undone.
+        for _ in range(_TRIES):
+            writes = mirror.writes
+            found = look_up(store, ids := suspects[start : start + PAGE])
+            yield
+            batch = _apply(mirror, [id for id in ids if id in found or not is_chosen], found)
+            added, changed = added + batch.added, changed + batch.changed
+            removed += batch.removed
+            yield
+            if mirror.writes == writes:
+                break
     return Changes(added, changed, removed)
+
+
+def _apply(mirror: Mirror, ids: list[str], found: dict[str, Passage]) -> Changes:
+    """Make the index hold what the store was found to hold under these ids."""
+    held = {id: passage for id, passage in found.items() if mirror.admits(passage)}
+    indexed = {passage.id: digest(passage) for passage in mirror.index.get(ids)}
+    fresh = [passage for id, passage in held.items() if indexed.get(id) != digest(passage)]
+    gone = indexed.keys() - held.keys()
+    if not mirror.index.is_read_only:
+        mirror.index.edit(fresh, gone)
+    added = sum(passage.id not in indexed for passage in fresh)
+    return Changes(added, len(fresh) - added, len(gone))
 
 
 def _held(store: PassageStore, indexed: list[str], is_chosen: bool) -> Iterator[Passage]:

@@ -32,7 +32,6 @@ def upsert(
     given = [passage.copy() for passage in given]
     store = mirror.store
     with mirror.lock:
-        mirror.writes += 1
         # Everything that can be refused is refused before either side is touched.
         named = list(_identified(mirror, given))
         passages = mirror.index.checked(named)
@@ -69,7 +68,6 @@ def upsert(
 def delete(mirror: Mirror, ids: list[str] | None, filter: Filter | None) -> Changes:
     """The given ids that `filter` admits; with no ids, everything that it admits."""
     with mirror.lock:
-        mirror.writes += 1
         mirror.index.checked([])
         if mirror.store:
             mirror.store.check_removal()
@@ -115,16 +113,16 @@ def _require_admitted(passages: list[Passage], filter: Filter | None) -> None:
 def _require_owned(
     passages: list[Passage], existing: dict[str, Passage], owner_keys: tuple[str, ...]
 ) -> None:
-    for passage in passages if owner_keys else ():
-        owner = _owner(passage, owner_keys)
-        if passage.id in existing and not owner.admits(existing[passage.id].metadata):
+    for passage in passages:
+        held = existing[passage.id].metadata if passage.id in existing else {}
+        for key in owner_keys:
+            owner = _owner(passage, (key,))
             # One stored before require_filter was set may have no owner, and can be given one.
-            if any(existing[passage.id].metadata.get(key) is None for key in owner_keys):
-                continue
-            raise ValueError(
-                f"The id {passage.id!r} belongs to another {' or '.join(owner_keys)}. Nothing was "
-                "written; use ids that differ between them, or delete that passage first."
-            )
+            if held.get(key) is not None and not owner.admits(held):
+                raise ValueError(
+                    f"The id {passage.id!r} belongs to another {key}. Nothing was written; use "
+                    "ids that differ between them, or delete that passage first."
+                )
 
 
 def _owner(passage: Passage, keys: tuple[str, ...]) -> Filter:
@@ -246,6 +244,7 @@ def _write(
                 mirror, store.name, f"{start} of {len(fresh)} passages reached both sides"
             ):
                 store.write(batch, old)
+            mirror.writes += 1
             with _failing(
                 mirror,
                 "The index",
@@ -264,6 +263,7 @@ def _remove(mirror: Mirror, ids: list[str]) -> None:
             for start in range(0, len(held), 10 * _BATCH):
                 store.remove(held[start : start + 10 * _BATCH])
             store.remove_spares(ids)
+        mirror.writes += 1
         with _failing(mirror, "The index", "the passages have left the store"):
             mirror.index.delete(ids)
     else:

@@ -84,7 +84,7 @@ class Pipeline:
             index, store, pipeline.filter if is_filled else None, is_chosen=passages is not None
         )
         if store is not None:
-            refresher = Refresher(mirror)
+            refresher = Refresher(mirror, is_shared=index is not blank)
             synced = refresher.before_sync()
             if attach(mirror, passages, reconcile, pipeline.options.allow_unconfirmed):
                 synced()
@@ -194,10 +194,10 @@ class Pipeline:
                 f"Say what to delete: ids, or {' or '.join(f'{key}=' for key in sources)}."
             )
         filter = both(self.filter, parse_filter(wanted))
-        for key in self.options.require_filter if ids is None else ():
+        for key in self.options.require_filter:
             if confining(filter, key) is None:
                 raise ValueError(
-                    f"require_filter is set, so say whose source to delete: "
+                    "require_filter is set, so say whose passages to delete: "
                     f"with_options(filter={{{key!r}: ...}}).delete(...). Nothing was deleted."
                 )
         return writes.delete(mirror, None if ids is None else checks.ids(ids), filter)

@@ -132,9 +132,10 @@ def _gather(
             refresher.doubt()
         # After a pause nothing has kept the index current, so any absent word is worth a check.
         lacking = candidates.lacking()
-        if any(map(has_identifier, lacking)) or (lacking and was_idle):
+        for_identifier = any(map(has_identifier, lacking))
+        if for_identifier or (lacking and was_idle):
             with watch.stage("refresh"):
-                yield from catch_up(pipeline, watch.read()["total"])
+                yield from catch_up(pipeline, watch.read()["total"], for_identifier)
         candidates.is_behind = refresher.is_behind
         if refresher.passes > passes and (lacking or was_behind):
             yield from _rank(_start_matching(pipeline, question), candidates, watch)
@@ -181,13 +182,15 @@ def keep_up(pipeline: "Pipeline") -> Steps[bool]:
     return refresher.note_search()
 
 
-def catch_up(pipeline: "Pipeline", spent: float = 0.0) -> Steps[None]:
+def catch_up(pipeline: "Pipeline", spent: float = 0.0, for_identifier: bool = False) -> Steps[None]:
     """Bring the index up to date if the store has moved, in what is left of `vector_timeout`."""
     refresher, timeout = pipeline.active_refresher, pipeline.options.vector_timeout
     left = None if timeout is None else timeout - spent
     if refresher and (left is None or left > 0):
         with suppress(TimeoutError):
-            yield _blocking(lambda: refresher.catch_up(left), refresher.threads, left)
+            yield _blocking(
+                lambda: refresher.catch_up(left, for_identifier), refresher.threads, left
+            )
 
 
 def _blocking(run: Callable[[], object], threads: Threads, seconds: float | None) -> Call:

@@ -67,7 +67,8 @@ class GuardedQdrant:
 
 
 def qdrant_state(client: Any, collection: str) -> StoreState:
-    return StoreState(GuardedQdrant(client).count(collection).count)
+    size = GuardedQdrant(client).count(collection).count
+    return StoreState(size, is_private=qdrant_guard(client) is not None)
 
 
 def qdrant_points(client: Any, collection: str, filter: Any = None) -> Iterator[list[Any]]:

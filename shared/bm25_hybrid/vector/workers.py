@@ -8,14 +8,14 @@ from queue import Empty, SimpleQueue
 
 _IDLE_SECONDS = 0.5
 
-Inbox = SimpleQueue[Callable[[], None]]
+Inbox = SimpleQueue[Callable[[], object]]
 
 _idle: list[Inbox] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)
 
 
-def submit(work: Callable[[], None]) -> None:
+def submit(work: Callable[[], object]) -> None:
     """Never queues behind other work, which may hang."""
     try:
         inbox = _idle.pop()
