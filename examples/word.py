@@ -78,6 +78,9 @@ def _prepared(file: BinaryIO) -> tuple[BinaryIO, str]:
 
 def _expose_text(part: etree._Element) -> None:
     etree.strip_tags(part, *_WRAPPERS)
+    for rare, usual in (("cr", "br"), ("ptab", "tab")):
+        for element in list(part.iter(_W + rare)):
+            element.tag = _W + usual
     for equation in list(part.iter(_MATH + "oMath")):
         # With spaces, so that the fraction 1/2 does not read as 12.
         symbols = " ".join(equation.itertext(_MATH + "t", with_tail=False))

@@ -236,6 +236,12 @@ def test_word_keeps_the_text_that_shows_and_drops_what_was_deleted(tmp_path):
     assert chunk.page_content.split("\n\n") == ["Up to 500 yuan."] * len(forms)
 
 
+@pytest.mark.parametrize("gap", ["br", "cr", "tab", "ptab"])
+def test_word_keeps_numbers_apart(tmp_path, gap):
+    word_with(f"{run('500')}<w:r><w:{gap}/></w:r>{run('600')}").save(tmp_path / "a.docx")
+    assert load_folder(tmp_path).chunks[0].page_content.split() == ["500", "600"]
+
+
 def test_word_keeps_text_boxes_and_footnotes_under_their_heading(tmp_path):
     def box(text):
         return f"<w:txbxContent><w:p>{run(text)}</w:p></w:txbxContent>"

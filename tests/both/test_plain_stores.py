@@ -253,3 +253,15 @@ def test_a_faiss_map_over_a_graph_index_refuses_to_replace():
     with pytest.raises(TypeError, match="cannot delete"):
         upsert(store.hybrid(), NEW)
     assert pairs(store.held()) == pairs(OLD)
+
+
+@both
+def test_a_sync_after_a_failed_replacement_leaves_the_spare_copies_deletable(attach):
+    table = Table("replaces")
+    retriever = attach(table)
+    table.failing = {2, 4}  # Both tries to add under the real ids.
+    with pytest.raises(WriteError):
+        upsert(retriever, NEW[:4])
+    retriever.sync(force=True)
+    retriever.delete([row.id for row in OLD])
+    assert table.rows == []

@@ -323,7 +323,7 @@ def test_a_quiet_retriever_finds_an_edited_code(name, later):
     store = backend(name, filler(60))
     retriever = store.hybrid()
     store.hybrid().upsert([store.native(passage("filler0", "unrelated E4031"))])
-    later(600)
+    later(5)
     assert retriever.search("E4031")[0].id == uid("filler0")
 
 

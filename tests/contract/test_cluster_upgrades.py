@@ -186,6 +186,14 @@ def test_a_rolling_upgrade_and_its_rollback(cluster, client, name, upgraded):
         assert not cluster().is_read_only
 
 
+def test_a_stray_worker_with_older_versions_leaves_the_index_alone(cluster, client, name, upgraded):
+    with upgraded():
+        cluster().upsert([TRADE])
+    before = live(client, name)
+    assert ids(cluster().search("international")) == ["trade"]
+    assert live(client, name) == before
+
+
 def test_a_write_that_waited_for_an_upgrade_sends_no_old_terms(cluster, proxy, upgraded):
     def upgrade(path, body, forward):
         if "_bulk" in path:

@@ -9,7 +9,7 @@ from zlib import crc32
 
 import pytest
 
-from bm25_hybrid import Index, IndexFileError, Passage
+from bm25_hybrid import Analyzer, Index, IndexFileError, Passage
 from bm25_hybrid.storage import file
 from bm25_hybrid.storage.schema import FORMAT_VERSION
 
@@ -178,3 +178,11 @@ def test_a_lost_row_is_not_taken_for_a_deleted_one(path):
     for read in (index.digests, lambda: index.where({"group": 1})):
         with pytest.raises(IndexFileError, match="a passage is missing"):
             read()
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+def test_a_released_file_knows_the_users_tokenizer(path, read_only):
+    """Release 0.1.0 wrote the sample, with this analyzer."""
+    shutil.copy(DATA / "format-1-tokenizer.db", path)
+    index = Index(path, analyzer=Analyzer(tokenizer=str.split), read_only=read_only)
+    assert (ids(index.search("Running")), index.search("running")) == (["a"], [])

@@ -14,9 +14,10 @@ import Stemmer
 
 from .terms import word_key
 
+# Stored indexes know the user's own tokenizer by its output on this text, so it must never change.
 PROBE = (
     "The organizations were running 3.5% faster, added universal e-mail; getUserById isn't C++! "
-    "华东区退货率上升，见第二十三条。頭髮 ＥＲＲ409 Häuser information доставки a|b/c_d\tend"
+    "华东区退货率上升，见第二十三条。頭髮 ＥＲＲ409 Häuser información доставки a|b/c_d\tend"
 )
 
 

@@ -23,9 +23,8 @@ from .sync import Digests, sync_in_steps
 
 _logger = logging.getLogger("bm25_hybrid")
 
-# Under traffic, a change is found within this time, as long as a pass takes under 3 s.
-_FRESH_SECONDS = 10.0
-# The least time between passes. Beyond its free time, a pass rests nine times as long as it took.
+# The least time between passes, so that a change is found within 10 s if a pass takes under 3.
+# Beyond its free time, a pass rests nine times as long as it took.
 _PAUSE_SECONDS, _FREE_SECONDS, _REST = 4.0, 2.5, 9
 # How long an unchanged state stands in for reading the store.
 _TRUST_SECONDS = 60.0
@@ -87,7 +86,7 @@ class Refresher:
         self._last: _Comparison | None = None
         self._has_moved = self._has_failed = self._is_doubted = False
         self._durations: deque[float] = deque(maxlen=2)
-        self._last_search = -math.inf
+        self._last_search = self._woke_at = -math.inf
         self._due = time.monotonic() + _PAUSE_SECONDS
         self._checks, self._catch_ups = Budget(_REST, burst=1.0), Budget(_REST, burst=10.0)
         self._pass: Task | None = None
@@ -108,7 +107,9 @@ class Refresher:
     def note_search(self) -> bool:
         """Count a search, and return whether it is the first after a pause."""
         previous, self._last_search = self._last_search, time.monotonic()
-        return self._last_search - previous > _PAUSE_SECONDS
+        if was_idle := self._last_search - previous > _PAUSE_SECONDS:
+            self._woke_at = self._last_search
+        return was_idle
 
     def doubt(self) -> None:
         """Make the next pass read the store, which has shown a passage that the index lacks."""
@@ -199,7 +200,7 @@ class Refresher:
         if last.differs:
             return now != last.sighting
         # An edit may not show in the state, and a quiet retriever has had no pass to find it.
-        is_old = time.monotonic() - last.started > _FRESH_SECONDS
+        is_old = self._woke_at - last.started > _PAUSE_SECONDS
         return for_identifier and is_old and not now.proves_unchanged(last.sighting)
 
     def _has_own_store(self, now: _Sighting) -> bool:
@@ -253,7 +254,11 @@ class Refresher:
             # After a switch, the index has none of what was written since the backup.
             kept = last.listed if last and last.sighting.version == before.version else None
             listed = dict(kept or {})
-        changes = yield from sync_in_steps(self._mirror, is_trusted=bool(last), listed=listed)
+        # If someone else has changed the index, it may now be another collection's file.
+        is_trusted = last is not None and (
+            last.sighting.index_size == before.index_size or last.sighting.writes != before.writes
+        )
+        changes = yield from sync_in_steps(self._mirror, is_trusted, listed)
         self.passes += 1
         if self._mirror.index.is_read_only:
             self._record(_Comparison(before, started, bool(changes.added or changes.changed), None))

@@ -105,7 +105,7 @@ class StagedStore(PassageStore):
         is_held = self._unfinished.isdisjoint(ids) and all(id in old for id in ids)
         self._unfinished.update(ids)
         try:
-            spared = self._with_spares(ids)
+            spared = self.with_spares(ids)
             if lacking := [id for id in ids if id not in spared]:
                 self._add({id: _spare_id(id) for id in lacking}, add, old)
                 self._spared.update(lacking)
@@ -158,7 +158,7 @@ class StagedStore(PassageStore):
             self.delete(list(map(_spare_id, ids)))
 
     def remove_spares(self, ids: list[str]) -> None:
-        if spared := self._with_spares(ids):
+        if spared := self.with_spares(ids):
             self.delete(list(map(_spare_id, spared)))
         # An add that failed may have stored some of its spare copies.
         if not self.can_look_up and (unsure := self._unfinished.intersection(ids) - spared):
@@ -166,8 +166,7 @@ class StagedStore(PassageStore):
         self._spared.difference_update(ids)
         self._unfinished.difference_update(ids)
 
-    def _with_spares(self, ids: list[str]) -> set[str]:
-        """Those of the ids that have a spare copy."""
+    def with_spares(self, ids: list[str]) -> set[str]:
         if not self.can_look_up:
             return self._spared.intersection(ids)
         real_ids = {_spare_id(id): id for id in ids}

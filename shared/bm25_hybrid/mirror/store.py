@@ -93,8 +93,12 @@ class PassageStore:
         """The store holds all of them, and there is at least one."""
         raise NotImplementedError
 
+    def with_spares(self, ids: list[str]) -> set[str]:
+        """Those of the ids that have a spare copy, which a failed replacement left behind."""
+        return set()
+
     def remove_spares(self, ids: list[str]) -> None:
-        """Delete the spare copies that a failed replacement of these passages left behind."""
+        """Delete the spare copies of these passages."""
 
 
 def in_pages(store: PassageStore, ids: list[str]) -> Iterator[Passage]:

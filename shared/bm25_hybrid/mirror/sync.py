@@ -90,7 +90,10 @@ def apply_listing(
     ]
     added = sum(passage.id not in indexed for passage in fresh)
     mirror.claim()
-    removed = mirror.index.edit(fresh, indexed.keys() - current.keys())
+    gone = indexed.keys() - current.keys()
+    # While a spare copy stands in for a passage, only its index entry lets a delete find it.
+    gone -= store.with_spares([id for id in unlisted if id in gone])
+    removed = mirror.index.edit(fresh, gone)
     return Changes(added, len(fresh) - added, removed, len(current) - len(fresh))
 
 

@@ -39,8 +39,6 @@ class State:
     """The one that the alias points to."""
     token: str
     settings: Settings
-    outgrown: tuple[str, ...] = ()
-    """The stamps of the analyses that the index has been upgraded from."""
     switched_to: str | None = None
     origin: tuple[str, int] | None = None
     """The saved index that a switch made this one from, and this one's contents just then."""
@@ -52,11 +50,12 @@ class State:
 
     @property
     def has_outgrown_us(self) -> bool:
-        """Whether the index was upgraded from this process's analysis.
+        """Whether later versions than this process's made the index's terms.
 
         It never goes back by itself, or old and new workers would re-index it in turns.
         """
-        return not self.has_own_terms and analysis_stamp(self.settings.analyzer) in self.outgrown
+        stored, ours = self.settings.analysis, analysis_stamp(self.settings.analyzer)
+        return stored is not None and _age_order(stored) > _age_order(ours)
 
     def require_own_terms(self) -> None:
         if not self.has_own_terms:
@@ -141,11 +140,7 @@ class ClusterStorage:
     ) -> State:
         """A new index that holds these passages. Writers to `old` wait from now on."""
         self.require_writable()
-        outgrown = old.outgrown
-        if stamp := old.settings.analysis:
-            # After a rollback, the upgrade can be tried again.
-            outgrown = () if old.has_outgrown_us else (*outgrown, stamp)
-        new = State("", "", settings.for_new_terms(), outgrown, old.switched_to)
+        new = State("", "", settings.for_new_terms(), old.switched_to)
         new = self._take_turn(old, new)
         self._draft(undo, new.index)
         self._freeze(old.index, undo)
@@ -242,7 +237,7 @@ class ClusterStorage:
         # A copy goes live, so that later writes leave the version as it was saved.
         with ExitStack() as undo:
             if saved.has_own_terms:
-                new = State(self._draft(undo), "", saved.settings, old.outgrown)
+                new = State(self._draft(undo), "", saved.settings)
                 self._block(saved.index, True)
                 self._clone(saved.index, new.index, writable=True)
                 self._freeze(old.index, undo)
@@ -298,12 +293,11 @@ class ClusterStorage:
             settings = from_json(_settings_in(meta), self.functions, Path(self.alias), lenient)
         except IndexFileError as error:
             raise ClusterError(str(error).replace("a file", "a cluster")) from None
-        outgrown, origin = tuple(meta.get("outgrown", ())), meta.get("origin")
+        origin = meta.get("origin")
         return State(
             index,
             meta["token"],
             settings,
-            outgrown,
             meta.get("switched_to"),
             origin and tuple(origin),
         )
@@ -318,7 +312,6 @@ class ClusterStorage:
             "bm25_hybrid": FORMAT,
             "token": os.urandom(8).hex(),
             "settings": pack(codec.encode(to_json(state.settings))),
-            "outgrown": state.outgrown,
             "switched_to": state.switched_to,
             "origin": state.origin,
         }
@@ -444,6 +437,11 @@ class ClusterStorage:
     def _version_alias(self, name: str) -> str:
         is_plain = re.fullmatch(r"[a-z0-9_.-]+", name)
         return f"{self.name}.version.{name if is_plain else '~' + key_of(name)}"
+
+
+def _age_order(stamp: str) -> tuple[list[int], str]:
+    """A key that sorts stamps by their version numbers: ours first, and then each library's."""
+    return list(map(int, re.findall(r"\d+", stamp.partition(":")[0]))), stamp
 
 
 def _settings_in(meta: Json) -> Json:

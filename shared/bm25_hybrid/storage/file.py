@@ -46,6 +46,8 @@ class FileStorage(Storage):
         self._tables = Tables(self._connections)
         self._known: FileSnapshot | None = None
         self._loading = ProcessLocks()
+        self._outdated_versions: dict[Path, FileStorage] = {}
+        """Those whose terms were made again in memory, which is too slow to do for each search."""
 
     def usual_cache_bytes(self, size: int) -> int:
         # Small machines serve small files, whose short lists are also the quickest to read again.
@@ -125,7 +127,7 @@ class FileStorage(Storage):
 
                     logging.getLogger("bm25_hybrid").warning(
                         "%s has terms from other versions than these (%s), so this process makes "
-                        "its own in memory. To save that work, open the file once with write "
+                        "its own in memory. To save that work, open that very file once with write "
                         "access and these versions.",
                         self.path,
                         analysis_versions(snapshot.settings.analyzer),
@@ -229,7 +231,10 @@ class FileStorage(Storage):
         self._settle()
         storage = self._saved(name)
         storage._check()
-        storage.load()
+        storage = self._outdated_versions.get(storage.path, storage)
+        with storage.reading() as snapshot:
+            if snapshot.is_outdated:
+                self._outdated_versions[storage.path] = storage
         return storage
 
     def _saved(self, name: str) -> "FileStorage":
@@ -240,6 +245,7 @@ class FileStorage(Storage):
         self._connections.check_writable()
         self._settle()
         self._version_path(name).unlink()
+        self._outdated_versions.pop(self._version_path(name), None)
 
     def backup(self, name: str) -> None:
         self._connections.check_writable()
