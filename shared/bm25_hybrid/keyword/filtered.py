@@ -16,6 +16,8 @@ from .reader import Reader
 
 # Room for a few queries' terms, however small the filter's share of the index is.
 _LEAST_CACHE_BYTES = 64 << 10
+# About how many filters that admit nearly everything are kept. Narrow ones take less room.
+_BROAD_FILTERS = 12
 # A row's number, length norm, checksum and boost.
 _ROW_BYTES = 24
 
@@ -99,7 +101,7 @@ class Readers:
         if filter is None:
             return self.whole
         if (reader := self._filtered.get(filter)) is None:
-            reader = FilteredReader(self.whole, filter, self._filtered.most_bytes / 2)
+            reader = FilteredReader(self.whole, filter, self._filtered.most_bytes / _BROAD_FILTERS)
             if reader.live_count == self.whole.live_count and not self.whole.pinned:
                 return self.whole
             self._filtered.add({filter: reader}, reader.nbytes)

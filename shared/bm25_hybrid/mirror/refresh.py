@@ -23,9 +23,11 @@ from .sync import Digests, sync_in_steps
 
 _logger = logging.getLogger("bm25_hybrid")
 
-# The least time between passes, so that a change is found within 10 s if a pass takes under 3.
-# Beyond its free time, a pass rests nine times as long as it took.
-_PAUSE_SECONDS, _FREE_SECONDS, _REST = 4.0, 2.5, 9
+# The least time between passes, and how many times as long as a pass the rest after it is.
+_PAUSE_SECONDS, _REST = 4.0, 9
+# The part of a pass that needs no rest, so that a change to an index of up to this size is found
+# within 10 s. It shrinks as the index grows beyond that.
+_FREE_SECONDS, _SMALL_INDEX = 2.5, 10_000
 # How long an unchanged state stands in for reading the store.
 _TRUST_SECONDS = 60.0
 # How long a question waits for a pass when the store is not known to have moved.
@@ -270,4 +272,6 @@ class Refresher:
         self._last, self._has_moved, self._has_failed = comparison, False, False
 
     def _rest(self, worked: float) -> None:
-        self._due = time.monotonic() + max(_PAUSE_SECONDS, _REST * (worked - _FREE_SECONDS))
+        size = self._last.sighting.index_size if self._last else 0
+        free = _FREE_SECONDS * _SMALL_INDEX / max(size, _SMALL_INDEX)
+        self._due = time.monotonic() + max(_PAUSE_SECONDS, _REST * (worked - free))
