@@ -5,7 +5,6 @@ import logging
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -16,10 +15,9 @@ from langchain_community.embeddings import OllamaEmbeddings
 from langchain_openai import OpenAIEmbeddings
 from llama_index.embeddings.openai import OpenAIEmbedding
 
-from bm25_hybrid import ConfirmationError
-from bm25_hybrid.ranking.candidates import Candidates
-from bm25_hybrid.vector import deadline
+from bm25_hybrid import Analyzer, ConfirmationError
 
+from .. import internals
 from ..backends import IN_MEMORY, backend, filler, ids, passage, uid
 from ..embedding_server import EmbeddingServer
 from ..tools.helpers import client
@@ -233,12 +231,24 @@ async def test_with_the_store_down_too_nothing_unconfirmed_is_returned(search, m
 
 
 async def test_the_sides_overlap(store, search, monkeypatch):
-    meeting, prepare, embed = threading.Barrier(2), Candidates.prepare, store.embedding.calls.query
-    monkeypatch.setattr(Candidates, "prepare", lambda self: (meeting.wait(20), prepare(self)))
+    query, embed = "zebra today", store.embedding.calls.query
+    analysing, embedding, met = threading.Event(), threading.Event(), []
+
+    def meet(arrived, other):
+        arrived.set()
+        met.append(other.wait(20))
+
+    def tokenizer(text):
+        if text == query:
+            meet(analysing, embedding)
+        return text.split()
+
+    retriever = store.hybrid(vector_timeout=30, analyzer=Analyzer(tokenizer=tokenizer))
     monkeypatch.setattr(
-        store.embedding.calls, "query", lambda text: (meeting.wait(20), embed(text))[1]
+        store.embedding.calls, "query", lambda text: meet(embedding, analysing) or embed(text)
     )
-    assert (await search(store.hybrid(vector_timeout=30))).status.vector == "answered"
+    assert (await search(retriever, query)).status.vector == "answered"
+    assert set(met) == {True}
 
 
 @pytest.mark.parametrize("name", ["langchain/chroma", "llamaindex/chroma"])
@@ -259,8 +269,7 @@ async def test_no_timeout_keeps_a_store_on_the_callers_thread(name, search, monk
 
 async def test_hung_calls_do_not_pile_up(store, hung, search, monkeypatch, caplog):
     caplog.set_level(logging.ERROR)
-    monkeypatch.setattr(deadline, "_PROBE_SECONDS", 0)
-    monkeypatch.setattr(deadline, "_MOST_OVERDUE", 10)
+    internals.set_limits(monkeypatch, probe_seconds=0, overdue_calls=10)
     retriever = store.hybrid(vector_timeout=0.01, allow_unconfirmed=True)
     for _ in range(25):
         assert (await search(retriever.with_options(k=1))).status.vector == "timeout"
@@ -268,7 +277,7 @@ async def test_hung_calls_do_not_pile_up(store, hung, search, monkeypatch, caplo
 
 
 async def test_nor_do_they_with_a_new_retriever_for_each_request(store, hung, search, monkeypatch):
-    monkeypatch.setattr(deadline, "_MOST_OVERDUE_IN_PROCESS", 5)
+    internals.set_limits(monkeypatch, overdue_calls_in_process=5)
     for _ in range(12):
         with pytest.raises(TimeoutError):
             await search(store.reranking(vector_timeout=0.01))
@@ -312,11 +321,11 @@ async def test_and_they_leave_look_ups_on(name, monkeypatch):
 
 @pytest.mark.parametrize("seconds", [30, None])
 async def test_a_cancelled_call_is_overdue_after_its_deadline(store, hung, seconds, monkeypatch):
-    monkeypatch.setattr(deadline, "_MOST_OVERDUE", 3)
+    internals.set_limits(monkeypatch, overdue_calls=3)
     retriever = store.hybrid(vector_timeout=seconds, on_vector_error="raise")
     for _ in range(4):
         assert await hang_up(retriever.asearch("zebra"), hung)
-    monkeypatch.setattr(deadline, "monotonic", lambda: time.monotonic() + 61)
+    internals.age_vector_calls(monkeypatch, 61)
     with pytest.raises(TimeoutError, match="4 earlier calls"):
         await asyncio.wait_for(retriever.asearch("zebra"), 20)
 

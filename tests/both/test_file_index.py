@@ -1,12 +1,10 @@
 """A retriever over a file behaves as one in memory, whatever other writers do meanwhile."""
 
 import pickle
-from itertools import count
 
 import pytest
 
 from bm25_hybrid import Index
-from bm25_hybrid.ranking import driver
 
 from ..backends import IN_MEMORY, backend, filler, ids, passage, uid
 
@@ -47,7 +45,8 @@ def test_a_write_between_any_two_stages_shows_wholly_or_not_at_all(
     store, expected, tmp_path, monkeypatch
 ):
     path, query = tmp_path / "kb.db", "退货率 zebra"
-    retriever, other = store.hybrid(index=path), Index(path)
+    # Without a timeout the sides take turns, so each moment is the same on every run.
+    retriever, other = store.hybrid(index=path, vector_timeout=None), Index(path)
     # Every row is stored anew, and the statistics change.
     rewritten = [*PASSAGES, *(passage(n, f"horse {n}") for n in range(30))]
     drift(store)
@@ -56,21 +55,34 @@ def test_a_write_between_any_two_stages_shows_wholly_or_not_at_all(
     after = retriever.explain(query, expected)
     assert before != after
 
-    advance = driver._advance
-    for moment in count():
-        other.edit(PASSAGES, ids(rewritten))
-        stages = count()
+    calls, moment = [], None
 
-        def interrupted(steps, answer, stages=stages, moment=moment):
-            if next(stages) == moment:
+    def interrupt(owner, name):
+        real = getattr(owner, name)
+
+        def interrupted(*arguments, **options):
+            if len(calls) == moment:
                 other.upsert(rewritten)
-            return advance(steps, answer)
+            calls.append(name)
+            return real(*arguments, **options)
 
-        monkeypatch.setattr(driver, "_advance", interrupted)
+        monkeypatch.setattr(owner, name, interrupted)
+
+    # A search waits for the embedding, and then for each time that it reads the store.
+    interrupt(store.embedding.calls, "query")
+    if hasattr(store, "index"):
+        interrupt(type(store.index.docstore), "get_document")
+    else:
+        interrupt(store.store, "get_by_ids")
+    other.edit(PASSAGES, ids(rewritten))
+    assert retriever.explain(query, expected) == before
+    assert len(set(calls)) == 2
+    # A docstore is read one node at a time, so only some of its reads are tried.
+    for moment in {0, *range(len(calls))[:: -max(len(calls) // 8, 1)]}:
+        other.edit(PASSAGES, ids(rewritten))
+        calls.clear()
         assert retriever.explain(query, expected) in (before, after)
-        if next(stages) <= moment:
-            break
-    assert moment >= 3
+        assert len(calls) > moment
 
 
 def test_a_pickled_retriever_opens_the_same_file(store, tmp_path):

@@ -3,8 +3,8 @@
 import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 
+from bm25_hybrid import Analyzer
 from bm25_hybrid.prometheus import PrometheusObserver
-from bm25_hybrid.ranking.candidates import Candidates
 
 from ..backends import IN_MEMORY, backend, filler, passage
 
@@ -35,19 +35,21 @@ def test_prometheus_counts_by_outcome(store):
     assert b"zebra" not in generate_latest(registry)
 
 
-async def test_one_event_for_each_search(store, monkeypatch):
+async def test_one_event_for_each_search(store):
+    def tokenizer(text):
+        return 1 / 0 if text == "breaks the keyword side" else text.split()
+
     events = []
-    retriever = store.hybrid(observer=events.append)
+    retriever = store.hybrid(observer=events.append, analyzer=Analyzer(tokenizer=tokenizer))
     result = await retriever.asearch("zebra")
     assert [(each.outcome, each.hits, each.status) for each in events] == [("ok", 5, result.status)]
     assert "zebra" not in repr(events)
 
-    monkeypatch.setattr(Candidates, "prepare", lambda self: 1 / 0)
     # The errors are kept, as an error tracker would keep them.
     with pytest.raises(ZeroDivisionError) as _first:
-        retriever.search("zebra")
+        retriever.search("breaks the keyword side")
     with pytest.raises(ZeroDivisionError) as _second:
-        await retriever.asearch("zebra")
+        await retriever.asearch("breaks the keyword side")
     assert [each.outcome for each in events[1:]] == ["failed", "failed"]
 
 

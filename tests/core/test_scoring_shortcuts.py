@@ -1,15 +1,15 @@
-"""Late terms, packed holders and caches, held to BM25 worked out the slow way."""
+"""Whatever the scorer skips or caches, its results are those of BM25 worked out the slow way."""
 
+import gc
 import math
 import random
+import tracemalloc
 from collections import Counter
 
 import numpy as np
 import pytest
 
 from bm25_hybrid import Analyzer, Index, Passage
-from bm25_hybrid.keyword.cache import Cache
-from bm25_hybrid.keyword.scorer import Scorer
 
 WORDS = [f"w{rank}" for rank in range(300)]
 ZIPF = [1 / (rank + 1) for rank in range(300)]
@@ -59,11 +59,8 @@ def slow_scorer(passages, k1=1.5, b=0.75, fields=None, metadata_boosts=()):
 
 @pytest.mark.parametrize("name", SETTINGS)
 @pytest.mark.parametrize("in_file", [False, True])
-def test_the_top_is_that_of_scoring_every_passage(tmp_path, monkeypatch, name, in_file):
-    late, dense_at = [], Scorer.dense_at
-    monkeypatch.setattr(
-        Scorer, "dense_at", lambda *given: late.extend(given[1]) or dense_at(*given)
-    )
+def test_the_top_is_that_of_scoring_every_passage(tmp_path, name, in_file):
+    """The corpus is large and skewed, so that a scorer has reason to skip its common words."""
     rng = random.Random(name)
     passages = [passage(rng, number) for number in range(2400)]
     index = Index(
@@ -87,10 +84,9 @@ def test_the_top_is_that_of_scoring_every_passage(tmp_path, monkeypatch, name, i
         best = sorted(filter(None, expected.values()), reverse=True)[:k]
         assert [hit.score for hit in hits] == pytest.approx(best, rel=1e-4)
         assert [expected[hit.id] for hit in hits] == pytest.approx(best, rel=1e-4)
-    assert late
 
 
-def test_a_late_term_can_still_decide_the_order():
+def test_a_common_term_can_still_decide_the_order():
     texts = ["rare pad pad pad", "rare common common common pad", *["common pad", "pad"] * 900]
     index = Index(analyzer=Analyzer(tokenizer=str.split), b=0.1)
     index.upsert(Passage(str(at), text) for at, text in enumerate([*texts, *["common"] * 3000]))
@@ -98,12 +94,25 @@ def test_a_late_term_can_still_decide_the_order():
     assert [hit.id for hit in index.search("rare common", 1)] == ["1"]
 
 
-def test_the_cache_drops_its_oldest_entries_to_stay_in_bounds():
-    cache = Cache(10)
-    for key in "abc":
-        cache.add({key: 1, key * 2: 2}, 4)
-    cache.add({"too large": 1}, 11)
-    assert list(cache) == ["b", "bb", "c", "cc"]
+def test_searches_keep_no_more_memory_than_cache_mb(tmp_path):
+    rng, analyzer = random.Random(0), Analyzer(tokenizer=str.split)
+    with Index(tmp_path / "kb.db", analyzer=analyzer) as index:
+        index.upsert(Passage(str(n), " ".join(rng.sample(WORDS, 60))) for n in range(1500))
+
+    def kept_mb(cache_mb):
+        with Index(tmp_path / "kb.db", analyzer=analyzer, cache_mb=cache_mb) as index:
+            index.search(WORDS[0], 1)
+            tracemalloc.start()
+            try:
+                for word in WORDS:
+                    index.search(word, 1)
+                gc.collect()
+                return tracemalloc.get_traced_memory()[0] / 2**20
+            finally:
+                tracemalloc.stop()
+
+    # The margin is for what is not postings, such as parsed words.
+    assert kept_mb(0.1) < 0.5 < kept_mb(64)
 
 
 def test_without_saturation_every_frequency_ties():

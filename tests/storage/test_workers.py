@@ -1,23 +1,25 @@
 """Threads, processes and forks on one index."""
 
 import os
+import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import count
+from queue import SimpleQueue
+from traceback import walk_stack
 
 import pytest
+from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from benchmarks.durability import FORK, batch, finish, last_batch, read_beside_writers, start
 from bm25_hybrid import Index, IndexFileError, Passage
-from bm25_hybrid.analysis.lexer import Lexer
-from bm25_hybrid.keyword import index as index_module
-from bm25_hybrid.storage import forks
-from bm25_hybrid.tools import catalog
-from bm25_hybrid.tools.labels import Labeller
+from langchain_bm25_hybrid import HybridRetriever
 
+from .. import internals
 from .helpers import answers, corpus, ids, in_child
 
 
@@ -98,25 +100,74 @@ def test_forks_while_other_threads_search_and_write(index):
     assert last_batch(index, 0) == next(numbers) - 1
 
 
+def holds_pythons_own_lock(frame):
+    """Before Python 3.12, a child forked inside a cached_property hangs when it computes that one."""
+    callers = (caller.f_code for caller, _ in walk_stack(frame))
+    return sys.version_info < (3, 12) and cached_property.__get__.__code__ in callers
+
+
+def fork_throughout(work, child):
+    """Run `work` on a thread, and fork `child` as it first enters each function of the core.
+
+    So some fork finds each lock held, whatever the locks are.
+    """
+    entered, pauses, forked = set(), SimpleQueue(), threading.Event()
+    forked.set()
+
+    def pause(frame, event, _):
+        if event != "call" or frame.f_code in entered or not forked.is_set():
+            return
+        is_core = frame.f_globals.get("__name__", "").startswith("bm25_hybrid")
+        if is_core and not holds_pythons_own_lock(frame):
+            entered.add(frame.f_code)
+            forked.clear()
+            pauses.put(frame.f_code.co_qualname)
+            forked.wait(1)  # Not for ever, since a fork may rightly wait for this thread.
+
+    def pausing():
+        sys.setprofile(pause)
+        try:
+            work()
+        finally:
+            sys.setprofile(None)
+            pauses.put(None)
+
+    def ends_if_it_hangs():
+        signal.alarm(20)
+        child()
+
+    with ThreadPoolExecutor(1) as pool:
+        working = pool.submit(pausing)
+        for place in iter(pauses.get, None):
+            process = start(ends_if_it_hangs)
+            process.join()
+            forked.set()
+            if process.exitcode:
+                pytest.fail(f"A child forked in {place} ended with {process.exitcode}")
+    working.result()
+    assert entered
+
+
 def test_a_child_forked_while_new_words_are_analysed_can_analyse():
-    lexer = Lexer("english")
+    index = Index()
+    index.upsert([Passage("old", "earlier words")])
 
     def child():
-        assert len(lexer.occurrences(["unseen"]).keys) == 1
+        index.upsert([Passage("child", "unseenByTheParent")])
+        assert ids(index.search("unseenByTheParent")) == ["child"]
 
-    with lexer._chunks._locks.own():
-        in_child(child)
+    fork_throughout(lambda: index.upsert([Passage("new", "neverAnalysedBefore")]), child)
 
 
 def test_a_child_forked_while_sources_are_read_can_list_them():
-    index, labeller = Index(), Labeller()
-    index.upsert([Passage("a", "text", {"source": "a.md"})])
+    embedding = DeterministicFakeEmbedding(size=4)
+    retriever = HybridRetriever.from_texts(["text"], embedding, [{"source": "a.md"}])
+    (tool,) = [tool for tool in retriever.as_tools(vector_timeout=None) if "list" in tool.name]
 
-    def child():
-        assert catalog.Catalog(index, None, labeller).sources() == {"a.md": 1}
+    def list_sources():
+        assert "a.md" in tool.invoke({})
 
-    with index.reading() as reader, catalog._shelf(reader.snapshot.parts[0], labeller)._locks.own():
-        in_child(child)
+    fork_throughout(list_sources, list_sources)
 
 
 def test_forks_while_another_thread_copies_versions(path):
@@ -134,8 +185,7 @@ def test_forks_while_another_thread_copies_versions(path):
 
 
 def test_a_child_forked_inside_a_long_write_is_refused_and_harms_nothing(path, monkeypatch):
-    monkeypatch.setattr(forks, "_WAIT_SECONDS", 0.01)
-    monkeypatch.setattr(index_module, "MOST_SEGMENT_ROWS", 2)
+    internals.set_limits(monkeypatch, fork_wait_seconds=0.01, write_rows=2)
     index, inside, forked = Index(path), threading.Event(), threading.Event()
 
     def slowly():
