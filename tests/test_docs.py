@@ -19,6 +19,19 @@ def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
 
 
+def run_examples(page_name, sources):
+    """Run one page's examples in order, and return the names that they define."""
+    # What a reader is taken to have already.
+    names = {
+        "__name__": "example",
+        "vector_store": backend("langchain/memory", CORPUS).store,
+        "vector_index": backend("llamaindex/memory", CORPUS).index,
+    }
+    for source in sources:
+        exec(compile(source, page_name, "exec"), names)
+    return names
+
+
 @pytest.mark.parametrize(
     # tests/contract runs the page that needs a server.
     "page",
@@ -27,14 +40,7 @@ def examples(page):
 )
 def test_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    # What a reader is taken to have already.
-    names = {
-        "__name__": "example",
-        "vector_store": backend("langchain/memory", CORPUS).store,
-        "vector_index": backend("llamaindex/memory", CORPUS).index,
-    }
-    for example in examples(page):
-        exec(compile(example, page.name, "exec"), names)
+    run_examples(page.name, examples(page))
     if page.name == "explain.md":
         assert f"```text\n{capsys.readouterr().out}```" in page.read_text("utf-8")
 
