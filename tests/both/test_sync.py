@@ -4,27 +4,10 @@ from datetime import date
 
 import pytest
 
-from bm25_hybrid import Changes, Index, SyncError
-from bm25_hybrid.keyword.segment import Segment
+from bm25_hybrid import Analyzer, Changes, Index, SyncError
 
+from .. import internals
 from ..backends import DELETING, IN_MEMORY, backend, filler, ids, passage, texts, uid
-
-
-def reader(retriever):
-    pipeline = getattr(retriever, "pipeline", None) or retriever._pipeline
-    return type(pipeline.mirror.store)
-
-
-@pytest.fixture
-def analysed(monkeypatch):
-    seen, build = [], Segment.build
-
-    def recording(passages, *arguments):
-        seen.extend(each.text for each in passages)
-        return build(passages, *arguments)
-
-    monkeypatch.setattr(Segment, "build", recording)
-    return seen
 
 
 def change(store):
@@ -52,15 +35,23 @@ def test_sync_counts_what_changed(name):
 
 
 @pytest.mark.parametrize("name", DELETING)
-def test_a_restart_analyses_only_what_changed(name, tmp_path, analysed):
-    store, path = backend(name, filler(5)), tmp_path / "kb.db"
-    store.hybrid(index=path)
+def test_a_restart_analyses_only_what_changed(name, tmp_path):
+    store, analysed = backend(name, filler(5)), []
+    analyzer = Analyzer(tokenizer=lambda text: analysed.append(text) or text.split())
+
+    def restart(**options):
+        return store.hybrid(index=tmp_path / "kb.db", analyzer=analyzer, **options)
+
+    restart()
     change(store)
     analysed.clear()
-    assert texts(store.hybrid(index=path, reconcile=False).index) == texts(filler(5))
-    assert texts(store.hybrid(index=path).index) == texts(store.held())
-    store.hybrid(index=path)
-    assert sorted(analysed) == ["added", "edited", "routine note number 1"]
+    assert texts(restart(reconcile=False).index) == texts(filler(5))
+    assert texts(restart().index) == texts(store.held())
+    restart()
+    # The tokenizer is also tried on sample text, to tell it from another.
+    known = {*texts(filler(5)), *texts(store.held())}
+    passages = [text for text in analysed if text in known]
+    assert sorted(passages) == ["added", "edited", "routine note number 1"]
 
 
 @pytest.mark.parametrize("name", IN_MEMORY)
@@ -68,11 +59,11 @@ def test_a_failing_listing_deletes_nothing(name, tmp_path, monkeypatch, caplog):
     store = backend(name, filler(5))
     retriever = store.hybrid(index=tmp_path / "kb.db")
 
-    def broken(self):
+    def broken():
         yield filler(1)[0]
         raise ConnectionError("reset")
 
-    monkeypatch.setattr(reader(retriever), "passages", broken)
+    internals.patch_listing(monkeypatch, retriever, broken)
     for force in (False, True):
         with pytest.raises(SyncError, match="reset"):
             retriever.sync(force=force)
@@ -88,7 +79,7 @@ def test_a_listing_cut_short_deletes_only_what_is_gone(name, monkeypatch):
     store = backend(name, filler(5))
     retriever = store.hybrid()
     store.delete([uid("filler4")])
-    monkeypatch.setattr(reader(retriever), "passages", lambda self: filler(2))
+    internals.patch_listing(monkeypatch, retriever, lambda: filler(2))
     assert retriever.sync() == Changes(removed=1, unchanged=4)
 
 

@@ -6,18 +6,12 @@ import pytest
 
 from bm25_hybrid import ConfirmationError, Passage
 
+from .. import internals
 from ..backends import DELETING, EVERY, IN_MEMORY, backend, filler, ids, passage, uid
 
 
 def refunds(count, **metadata):
     return [passage(n, f"unrelated refund {'and so on ' * n}", **metadata) for n in range(count)]
-
-
-def patch_lookup(retriever, replacement):
-    """Put `replacement(real_lookup, ids)` between the core and the store."""
-    store = (getattr(retriever, "pipeline", None) or retriever._pipeline).mirror.store
-    real = store.lookup
-    store.lookup = lambda ids: replacement(real, ids)
 
 
 @pytest.mark.parametrize("name", DELETING)
@@ -66,7 +60,7 @@ def test_a_vector_hit_that_the_index_lacks_is_scored_on_the_spot(name):
 def test_one_lookup_for_the_few_finalists(name):
     retriever = backend(name, [*refunds(40), *filler(60)]).hybrid()
     calls = []
-    patch_lookup(retriever, lambda real, ids: calls.append(ids) or real(ids))
+    internals.patch_lookup(retriever, lambda real, ids: calls.append(ids) or real(ids))
     assert retriever.search("refund").status.confirmed
     assert len(calls) == 1
     assert len(calls[0]) <= 10
@@ -79,7 +73,9 @@ def test_one_lookup_for_the_few_finalists(name):
 async def test_a_failed_lookup_raises_unless_allowed(name, fault):
     retriever = backend(name, [*refunds(1), *filler(60)]).hybrid(vector_timeout=0.05)
     released = threading.Event()
-    patch_lookup(retriever, lambda real, ids: released.wait() if fault == "hangs" else 1 / 0)
+    internals.patch_lookup(
+        retriever, lambda real, ids: released.wait() if fault == "hangs" else 1 / 0
+    )
     try:
         with pytest.raises(ConfirmationError, match="allow_unconfirmed"):
             retriever.search("refund")
@@ -94,7 +90,7 @@ async def test_a_failed_lookup_raises_unless_allowed(name, fault):
 def test_no_timeout_stays_on_the_callers_thread():
     retriever = backend("langchain/memory", [*refunds(1), *filler(60)]).hybrid(vector_timeout=None)
     threads = []
-    patch_lookup(
+    internals.patch_lookup(
         retriever, lambda real, ids: threads.append(threading.current_thread()) or real(ids)
     )
     retriever.search("refund")

@@ -170,8 +170,12 @@ def test_the_index_failing_midway_is_repaired(name, repair, monkeypatch):
         lambda: write(store, retriever, passage("a", "new"), passage("c", "added")),
         lambda: retriever.delete([uid("b")]),
     ]
+
+    def full_disk(passages, removed=()):
+        return failing() if [*passages, *removed] else 0
+
     with monkeypatch.context() as patch:
-        patch.setattr(retriever.index._storage, "writing", failing)
+        patch.setattr(retriever.index, "edit", full_disk)
         for edit in edits:
             with pytest.raises(WriteError, match=r"The index failed midway.*no space.*the store"):
                 edit()

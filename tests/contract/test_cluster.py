@@ -18,8 +18,9 @@ from bm25_hybrid import (
     PartialWriteError,
     Passage,
 )
-from bm25_hybrid.opensearch import OpenSearchIndex, matches, reader
+from bm25_hybrid.opensearch import OpenSearchIndex
 
+from .. import internals
 from ..backends import IN_MEMORY, backend, filler, ids, passage
 from ..test_docs import CORPUS as MANUAL_CORPUS
 from ..test_docs import ROOT, examples
@@ -32,7 +33,9 @@ BUSY = {"type": "rejected_execution_exception", "reason": "the queue is full"}
 
 
 def test_the_core_does_not_import_the_client():
-    code = "import sys, bm25_hybrid.tools, bm25_hybrid.ranking.pipeline; print('opensearchpy' in sys.modules)"
+    code = (
+        "import sys, bm25_hybrid.tools, langchain_bm25_hybrid; print('opensearchpy' in sys.modules)"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 
@@ -50,7 +53,7 @@ def test_workers_share_settings_and_passages(cluster, client, name):
     assert second.search("AI") == []
     filled(first).configure(analyzer=AI)
     assert ids(second.search("AI")) == ["ai"]
-    assert cluster().settings.scoring.k1 == 0.9
+    assert internals.k1(cluster()) == 0.9
     with pytest.raises(ValueError, match="reindex=True"):
         cluster(analyzer=Analyzer(language=None))
     cluster(analyzer=Analyzer(language=None), reindex=True)
@@ -107,13 +110,15 @@ def test_a_failed_copy_changes_nothing(cluster, client, name, proxy):
 def test_past_ten_thousand_passages_and_a_thousand_keys(cluster):
     corpus = [Passage(f"p{n}", "note", {f"key{n}": n, "all": 1}) for n in range(10_050)]
     index = filled(cluster(), corpus)
-    assert len(index) == len(index.digests()) == len(index.search("note", k=20_000)) == 10_050
+    assert (
+        len(index) == len(internals.digests(index)) == len(index.search("note", k=20_000)) == 10_050
+    )
     assert index.where({"all": 1}) == corpus
     assert ids(index.search("note", filter={"key9999": 9999})) == ["p9999"]
 
 
 def test_a_large_index_counts_alike(cluster, monkeypatch):
-    monkeypatch.setattr(reader, "_MOST_AGGREGATED", 0)
+    internals.set_limits(monkeypatch, cluster_aggregated=0)
     index, reference = filled(cluster()), filled(Index())
     for query in QUERIES:
         assert_alike(index, reference, query)
@@ -202,7 +207,11 @@ def test_a_shard_that_is_really_missing_raises(cluster, client, name):
     client.cluster.health(index=f"{name}-x.0", wait_for_active_shards=nodes)
     assert client.search(index=f"{name}-x")["hits"]["hits"] == []  # As if that were all.
     index = OpenSearchIndex(client, f"{name}-x")
-    for call in (lambda: index.search("退货率"), lambda: index.get(["a"]), index.digests):
+    for call in (
+        lambda: index.search("退货率"),
+        lambda: index.get(["a"]),
+        lambda: internals.digests(index),
+    ):
         with pytest.raises(ClusterUnavailableError, match="health"):
             call()
 
@@ -280,9 +289,7 @@ def test_a_hung_cluster_meets_the_deadline(cluster, proxy):
 
 def test_paging_under_a_weak_filter_ends_at_the_deadline(cluster, monkeypatch):
     index = filled(cluster(), filler(300, path="a"))
-    clock = count(step=5).__next__
-    for module in (matches, reader):
-        monkeypatch.setattr(module, "monotonic", clock)
+    internals.tick_cluster_clock(monkeypatch, count(step=5).__next__)
     with pytest.raises(ClusterUnavailableError, match="narrows"):
         index.search("note", filter={"path": {"$substring": "b"}})
 
@@ -358,7 +365,7 @@ def test_cached_counts_come_from_the_copies_that_gave_the_totals(cluster, proxy,
 
     proxy.intercept = note
     index.search("退货率")
-    monkeypatch.setattr(reader, "_MOST_AGGREGATED", 0)
+    internals.set_limits(monkeypatch, cluster_aggregated=0)
     index.search("发票")
     assert len(preferences) == 1
     assert None not in preferences

@@ -7,8 +7,8 @@ from itertools import count
 import pytest
 
 from bm25_hybrid import ClusterError, Index
-from bm25_hybrid.errors import IndexReplacedError
 
+from .. import internals
 from ..backends import backend, filler, ids
 from ..tools.helpers import client as tools_of
 from .test_index import ACME, filled
@@ -20,7 +20,7 @@ READS = {
     "len": len,
     "iter": lambda index: sorted(ids(index)),
     "where": lambda index: index.where(ACME),
-    "digests": lambda index: index.digests(),
+    "digests": internals.digests,
 }
 
 
@@ -44,10 +44,10 @@ def test_a_search_starts_again_whichever_request_finds_its_index_gone(cluster, p
 
 def test_matches_say_that_their_index_is_gone(cluster):
     index = filled(cluster())
-    matches = index.start_matching("退货率", None, 5)()
+    go_on, replaced = internals.half_done_search(index, "退货率")
     index.reindex()
-    with pytest.raises(IndexReplacedError):
-        matches.indexed("reset")
+    with pytest.raises(replaced):
+        go_on("reset")
     index.drop()
     for read in READS.values():
         with pytest.raises(ClusterError):

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from bm25_hybrid import Analyzer, ClusterError, ClusterUnavailableError, Index, Passage
-from bm25_hybrid.opensearch import OpenSearchIndex, memory_copy
-from bm25_hybrid.storage import file_settings
+from bm25_hybrid.opensearch import OpenSearchIndex
 
+from .. import internals
 from ..backends import backend, filler, ids
 from .test_index import ACME, assert_alike, filled
 
@@ -50,7 +50,7 @@ def upgraded(monkeypatch):
     @contextmanager
     def block():
         with monkeypatch.context() as patch:
-            patch.setattr(file_settings, "ANALYSIS_VERSION", file_settings.ANALYSIS_VERSION + 1)
+            internals.pretend_next_analysis(patch)
             yield
 
     return block
@@ -209,7 +209,7 @@ def test_a_write_that_waited_for_an_upgrade_sends_no_old_terms(cluster, proxy, u
 
 
 def test_an_index_too_large_for_memory_says_so(released, cluster, client, name, monkeypatch):
-    monkeypatch.setattr(memory_copy, "MOST_PASSAGES", 1)
+    internals.set_limits(monkeypatch, cluster_copied_passages=1)
     saved = cluster(read_only=True).open_version("v2")
     with pytest.raises(ClusterUnavailableError, match="from_index"):
         saved.search("international")

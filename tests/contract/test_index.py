@@ -9,8 +9,8 @@ from uuid import UUID
 import pytest
 
 from bm25_hybrid import Analyzer, Index, Passage
-from bm25_hybrid.filters import parse_filter
 
+from .. import internals
 from ..backends import ids
 
 ACME = {"tenant": "acme"}
@@ -68,8 +68,8 @@ def test_writes_show_at_once(make):
     assert (len(index), "east" in index, "ai" in index) == (len(CORPUS) - 1, False, True)
     assert index.get(["law", "east", "ai"]) == [CORPUS[4], CORPUS[2]]
     assert sorted(ids(index)) == sorted(ids(CORPUS[1:]))
-    assert index.with_texts(["产品和服务", "absent"]) == [CORPUS[7]]
-    assert index.digests() == filled(Index(), CORPUS[1:]).digests()
+    assert internals.with_texts(index, ["产品和服务", "absent"]) == [CORPUS[7]]
+    assert internals.digests(index) == internals.digests(filled(Index(), CORPUS[1:]))
 
 
 def test_passages_come_back_as_they_went_in(make):
@@ -149,7 +149,7 @@ def test_filters_keep_their_truth_table(make):
     filters += [{"$or": []}, {"$or": [{"v": n} for n in range(1, 1500)]}]
     filters += [{"$or": [{"v": "acme"}, {"v": {"$gt": 0, "$lt": 2}}]}]
     for filter in filters:
-        admits = parse_filter(filter).admits
+        admits = internals.admits(filter)
         assert ids(index.where(filter)) == [p.id for p in corpus if admits(p.metadata)], filter
 
 
@@ -222,8 +222,7 @@ def test_versions(make):
 def test_hiding_some_holders_of_a_word_leaves_the_others(make, query):
     corpus = [Passage(f"a{n}", "alpha 货 货 退 退") for n in range(100)]
     corpus += [Passage(f"g{n}", "gamma 退货 " + "padding " * 200) for n in range(200)]
-    with filled(make(), corpus).matching(query, None, 1) as matches:
-        matches.hide([f"g{n}" for n in range(199)])
-        assert (matches.missing(), len(matches.ranked(1)[0])) == ((), 1)
-        matches.hide(["g199"])
-        assert matches.missing() == (query.split()[-1],)
+    most = [f"g{n}" for n in range(199)]
+    one_left, (missing, _) = internals.after_hiding(filled(make(), corpus), query, most, ["g199"])
+    assert one_left == ((), 1)
+    assert missing == (query.split()[-1],)

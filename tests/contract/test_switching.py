@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from bm25_hybrid import Passage
 
+from .. import internals
 from ..backends import ids
 
 
@@ -39,7 +40,7 @@ def test_a_repeat_after_writes_keeps_every_state(make):
     assert held(index) == {"live": "a", "v1": "a", "previous": "ac", "previous-1": "ab"}
     index.configure(k1=0.9)
     index.switch("v1")
-    assert (index.settings.scoring.k1, held(index)["previous-2"]) == (1.5, "ac")
+    assert (internals.k1(index), held(index)["previous-2"]) == (1.5, "ac")
     index.switch("previous-1")
     index.delete(["b"])
     index.switch("previous-1")

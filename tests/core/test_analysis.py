@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bm25_hybrid import Analyzer
-from bm25_hybrid.analysis.folding import fold, origins
 
+from .. import internals
 from .helpers import found, index_of, scores
 
 DATA = Path(__file__).parents[1] / "data"
@@ -247,12 +247,13 @@ ANALYZER = Analyzer()
 @settings(max_examples=600)
 @given(st.lists(TEXTS, min_size=1, max_size=3))
 def test_array_analysis_agrees_with_the_one_that_keeps_offsets(texts):
-    keys, owners, _ = ANALYZER.occurrences(texts)
-    for at, text in enumerate(texts):
-        located = list(ANALYZER.locate(text))
-        assert Counter(keys[owners == at].tolist()) == Counter(key for key, _, _ in located)
-        assert all(0 <= start < end <= len(text) for _, start, end in located)
-        assert len(origins(text)[0]) == len(fold(text))
+    located = [internals.located_terms(ANALYZER, text) for text in texts]
+    counts = Counter((number, key) for number, terms in enumerate(located) for key, _, _ in terms)
+    assert internals.batch_terms(ANALYZER, texts)[0] == counts
+    for text, terms in zip(texts, located, strict=True):
+        assert all(0 <= start < end <= len(text) for _, start, end in terms)
+        with_offsets, plain = internals.folded_lengths(text)
+        assert with_offsets == plain
 
 
 @settings(max_examples=400)

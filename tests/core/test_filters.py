@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from bm25_hybrid import Index, Passage
-from bm25_hybrid.filters import parse_filter
+
+from .. import internals
 
 STORED = {
     "missing": {},
@@ -64,8 +65,8 @@ def test_truth_table(filter, admitted):
     index = Index()
     index.upsert(Passage(name, "text", metadata) for name, metadata in STORED.items())
     assert {hit.id for hit in index.search("text", 99, filter=filter)} == admitted
-    parsed = parse_filter(filter)
-    assert {name for name, each in STORED.items() if not parsed or parsed.admits(each)} == admitted
+    admits = internals.admits(filter)
+    assert {name for name, each in STORED.items() if admits(each)} == admitted
 
 
 def test_true_and_one_do_not_share_a_cached_answer():

@@ -1,40 +1,57 @@
+"""Fusion worked out by hand. The stores here give scripted scores in place of a search."""
+
 import math
 
 import pytest
+from langchain_core.documents import Document
+from langchain_core.runnables import RunnableLambda
+from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
 
-from bm25_hybrid import Analyzer, Passage
-from bm25_hybrid.mirror.store import PassageStore
-from bm25_hybrid.ranking.fusion import vector_values
-from bm25_hybrid.ranking.pipeline import Pipeline
-from bm25_hybrid.ranking.steps import Question
-from bm25_hybrid.vector.source import GivenHits, Page, VectorHit, VectorSource
+from bm25_hybrid import Analyzer
+from langchain_bm25_hybrid import BM25Reranker, HybridRetriever
+
+from ..backends import FAISS, InMemoryDocstore, LangChainEmbeddings, faiss_index
 
 TEXTS = {"a": "x y", "b": "x z", "c": "w w", "d": "y v", "e": "u u"}
-PASSAGES = {id: Passage(id, text) for id, text in TEXTS.items()}
+DOCUMENTS = {id: Document(text, id=id) for id, text in TEXTS.items()}
 # Every passage has two tokens, so a term that it holds once scores its idf.
 HELD_BY_TWO, HELD_BY_NONE = math.log(1 + 3.5 / 2.5), math.log(1 + 5.5 / 0.5)
 
 
-class Listed(VectorSource, PassageStore):
-    can_look_up = True
+class Scripted:
+    def similarity_search_with_score(self, query, k=4, **options):
+        return [(DOCUMENTS[id], score) for id, score in self.scores.items()][:k]
+
+    def similarity_search(self, query, k=4, **options):
+        return [DOCUMENTS[id] for id in self.scores][:k]
+
+
+class Similarities(Scripted, InMemoryVectorStore):
+    def __init__(self, **scores):
+        super().__init__(LangChainEmbeddings())
+        self.add_documents(list(DOCUMENTS.values()))
+        self.scores = scores
+
+
+class Distances(Scripted, FAISS):
+    def __init__(self, **scores):
+        super().__init__(LangChainEmbeddings(), faiss_index("faiss-l2"), InMemoryDocstore(), {})
+        self.add_documents(list(DOCUMENTS.values()))
+        self.scores = scores
+
+
+class Unknown(Scripted, VectorStore):
+    """Nothing says which way its scores run."""
+
+    from_texts = None
 
     def __init__(self, **scores):
-        self.hits = [VectorHit(PASSAGES[id], score) for id, score in scores.items()]
-
-    def search(self, query):
-        return Page(self.hits[: query.k], False)
-
-    def passages(self):
-        return PASSAGES.values()
-
-    def lookup(self, ids):
-        return [PASSAGES[id] for id in ids]
+        self.scores = scores
 
 
-def search(query, source=None, **options):
-    source = source or Listed(c=0.9, b=0.5, e=0.1)
-    pipeline = Pipeline.build(source, source, analyzer=Analyzer(tokenizer=str.split), **options)
-    return pipeline.search(Question(query))
+def search(query, store=None, **options):
+    store, analyzer = store or Similarities(c=0.9, b=0.5, e=0.1), Analyzer(tokenizer=str.split)
+    return HybridRetriever.from_vectorstore(store, analyzer=analyzer, **options).search(query)
 
 
 def table(result):
@@ -75,22 +92,24 @@ def test_the_last_of_a_full_bm25_list_counts_as_zero():
 
 
 def test_a_vector_hit_outside_the_bm25_list_keeps_its_true_score():
-    hit = next(hit for hit in search("x y", k=1, fetch_k=1, source=Listed(d=1), vector_weight=0.9))
+    hit = next(
+        hit for hit in search("x y", k=1, fetch_k=1, store=Similarities(d=1), vector_weight=0.9)
+    )
     assert (hit.id, hit.bm25_rank, hit.bm25_score) == ("d", None, pytest.approx(HELD_BY_TWO))
 
 
 def test_reranking_runs_from_the_lowest_candidate():
-    result = search("x y", Listed(b=0.9, a=0.1), candidates="vector")
+    result = search("x y", Similarities(b=0.9, a=0.1), candidates="vector")
     assert table(result) == [("a", 0.7), ("b", 0.3)]
     assert (result.status.candidates, result.status.reason) == ("vector", 'candidates="vector"')
 
 
 def test_equal_bm25_scores_all_count_in_full():
-    assert table(search("x", Listed(a=2, b=1), candidates="vector")) == [("a", 1), ("b", 0.7)]
+    assert table(search("x", Similarities(a=2, b=1), candidates="vector")) == [("a", 1), ("b", 0.7)]
 
 
 def test_a_passage_that_only_bm25_found_loses_a_tie():
-    assert [hit.id for hit in search("v", Listed(c=1), vector_weight=0.5)] == ["c", "d"]
+    assert [hit.id for hit in search("v", Similarities(c=1), vector_weight=0.5)] == ["c", "d"]
 
 
 def test_a_side_with_no_weight_adds_no_candidates():
@@ -103,8 +122,12 @@ def test_two_weights_are_scaled_to_one():
 
 
 def test_a_side_votes_once():
-    hits = [VectorHit(PASSAGES[id], None) for id in "ccbc"]
-    result = Pipeline.build(GivenHits()).rerank("nothing", hits)
+    repeated = [DOCUMENTS[id] for id in "ccbc"]
+    assert [kept.id for kept in BM25Reranker().compress_documents(repeated, "nothing")] == [
+        "c",
+        "b",
+    ]
+    result = HybridRetriever.from_retriever(RunnableLambda(lambda _: repeated)).search("nothing")
     assert [(hit.id, hit.vector_rank) for hit in result] == [("c", 1), ("b", 2)]
 
 
@@ -112,19 +135,21 @@ BY_RANK = [1, 1 - math.log(2) / math.log(4), 1 - math.log(3) / math.log(4)]
 
 
 @pytest.mark.parametrize(
-    ("scores", "is_distance", "values"),
+    ("scores", "store", "values"),
     [
-        ([0.9, 0.8, 0.5], None, [1, 0.75, 0]),
-        ([0.5, 0.6, 0.9], None, [1, 0.75, 0]),
-        ([-3, -1, 5], True, [1, 0.75, 0]),
-        ([0.2], None, [1]),
-        ([2, 2, 2], True, [1, 1, 1]),
-        ([0.5, 0.6, 0.9], False, BY_RANK),
-        ([0.9, 0.1, 0.5], None, BY_RANK),
-        ([0.9, None, 0.5], None, BY_RANK),
-        ([math.inf, math.nan, 0], None, BY_RANK),
-        ([], None, []),
+        ([0.9, 0.8, 0.5], Unknown, [1, 0.75, 0]),
+        ([0.5, 0.6, 0.9], Unknown, [1, 0.75, 0]),
+        ([-3, -1, 5], Distances, [1, 0.75, 0]),
+        ([0.2], Unknown, [1]),
+        ([2, 2, 2], Distances, [1, 1, 1]),
+        ([0.5, 0.6, 0.9], Similarities, BY_RANK),
+        ([0.9, 0.1, 0.5], Unknown, BY_RANK),
+        ([0.9, None, 0.5], Unknown, BY_RANK),
+        ([math.inf, math.nan, 0], Unknown, BY_RANK),
+        ([], Unknown, []),
     ],
 )
-def test_vector_values_never_contradict_the_order(scores, is_distance, values):
-    assert vector_values(scores, is_distance) == pytest.approx(values)
+def test_vector_values_never_contradict_the_order(scores, store, values):
+    scored = dict(zip("abc", scores, strict=False))
+    retriever = HybridRetriever.from_retriever(store(**scored).as_retriever(), vector_weight=1)
+    assert table(retriever.search("nothing")) == list(zip(scored, values, strict=True))

@@ -50,12 +50,13 @@ class Aimed(Embeddings):
         return vector(self.targets.get(text, text))
 
 
-def lopsided(good, count=20, **options):
+def lopsided(good, count=20, targets=(), **options):
     """Questions whose words point to one passage and whose vector to another."""
     texts = [f"fault E{n:03}" for n in range(count)]
     asked = [f"E{n:03}" for n in range(count)]
     shift = 1 if good == "vectors" else 0
     embedding = Aimed({text: texts[(n + 1) % count] for n, text in enumerate(asked)})
+    embedding.targets.update(targets)
     ids = list(map(str, range(count)))
     retriever = HybridRetriever.from_texts(texts, embedding, ids=ids, **options)
     return retriever, {text: str((n + shift) % count) for n, text in enumerate(asked)}

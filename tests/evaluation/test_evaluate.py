@@ -1,4 +1,5 @@
 import json
+import runpy
 import subprocess
 import sys
 
@@ -8,7 +9,6 @@ from ir_measures import RR, P, R, nDCG
 from langchain_core.documents import Document
 
 from bm25_hybrid import Evaluation, LabelledQuestion, UnknownIdWarning, compare
-from bm25_hybrid.evaluation.__main__ import main
 
 from ..backends import IN_MEMORY, backend, document, filler, ids, passage, uid
 from .helpers import corpus, lopsided, questions
@@ -136,9 +136,8 @@ def test_a_question_that_got_worse_explains_itself():
 
 
 def test_users_text_stays_text(tmp_path):
-    retriever, _ = lopsided("vectors", k=1)
     nasty = "E000 <script>\x1b[2J\ud800"
-    retriever.pipeline.mirror.store.store.embedding.targets[nasty[:-1] + "\ufffd"] = "fault E001"
+    retriever, _ = lopsided("vectors", targets={nasty[:-1] + "\ufffd": "fault E001"}, k=1)
     report = retriever.evaluate([(nasty, "1", "<b>"), ("E002", "2")])
     assert "&lt;script&gt;" in report._repr_html_()
     assert "<b>" not in report._repr_html_()
@@ -164,7 +163,9 @@ def test_comparing_saved_reports(tmp_path, monkeypatch, capsys):
         ((good, bad), 1, "FAIL: Recall@5 fell"),
     ]:
         monkeypatch.setattr(sys, "argv", ["", *map(str, files)])
-        assert main() == code
+        with pytest.raises(SystemExit) as ended:
+            runpy.run_module("bm25_hybrid.evaluation", run_name="__main__")
+        assert ended.value.code == code
         assert capsys.readouterr().out.startswith(verdict)
     with pytest.raises(ValueError, match="k=5 and k=3"):
         compare(good, retriever.evaluate(labelled, k=3))

@@ -6,10 +6,9 @@ import pytest
 from langchain_core.runnables import RunnableLambda
 
 from bm25_hybrid import ByIdentifier, Evaluation, compare
-from bm25_hybrid.evaluation import statistics
-from bm25_hybrid.evaluation.tune import CONFIDENCE, decide
 from langchain_bm25_hybrid import HybridRetriever
 
+from .. import internals
 from ..backends import backend
 from .helpers import Aimed, corpus, lopsided, questions
 
@@ -96,16 +95,18 @@ def test_the_luckiest_of_many_equal_settings_is_seldom_believed():
     tried, texts = [{"vector_weight": n / 201} for n in range(1, 201)], list(map(str, range(50)))
     tables = np.random.default_rng(0).random((20, 50, 200))
     assert sum(table.mean(0).max() - table[:, 0].mean() > 0.05 for table in tables) > 15
-    assert sum(decide(table, tried, texts, CONFIDENCE)[2][0] > 0 for table in tables) <= 3
+    assert sum(internals.held_out_gain_floor(table, tried, texts) > 0 for table in tables) <= 3
 
 
 @pytest.mark.parametrize("repeats", [1, 4])
 def test_where_no_setting_is_better_one_run_in_twenty_claims_a_gain(repeats, monkeypatch):
-    monkeypatch.setattr(statistics, "_RESAMPLES", 100)
+    internals.set_limits(monkeypatch, resamples=100)
     tried = [{"vector_weight": n / 5} for n in range(1, 5)]
     texts = [str(n) for n in range(50) for _ in range(repeats)]
     tables = np.random.default_rng(0).random((400, 50, 4)).repeat(repeats, axis=1)
-    assert np.mean([decide(each, tried, texts, CONFIDENCE)[2][0] > 0 for each in tables]) <= 0.05
+    assert (
+        np.mean([internals.held_out_gain_floor(each, tried, texts) > 0 for each in tables]) <= 0.05
+    )
 
 
 @pytest.mark.parametrize("name", ["langchain/memory", "llamaindex/memory"])

@@ -11,6 +11,7 @@ from langchain_core.documents import Document
 from langchain_core.language_models import FakeListLLM
 from langchain_core.prompts import PromptTemplate
 from langchain_core.runnables import ConfigurableField, RunnableLambda, RunnablePassthrough
+from langchain_core.vectorstores import InMemoryVectorStore
 
 from bm25_hybrid import Analyzer
 from langchain_bm25_hybrid import BM25Reranker, BM25Retriever, HybridRetriever
@@ -96,11 +97,18 @@ def test_scores_are_plain_data_in_the_metadata(store):
     assert details["status"]["candidates"] == "union"
 
 
-def test_added_keys_are_stripped_when_a_result_is_written_back():
+def test_added_keys_are_stripped_when_a_result_is_written_back(monkeypatch):
+    written, add = [], InMemoryVectorStore.add_documents
+
+    def recording(store, documents, *arguments, **options):
+        written.extend(dict(document.metadata) for document in documents)
+        return add(store, documents, *arguments, **options)
+
+    monkeypatch.setattr(InMemoryVectorStore, "add_documents", recording)
     own = {"hybrid": True, "make": "any"}
     results = BM25Retriever.from_texts(["a hybrid car"], [own]).invoke("car")
-    again = HybridRetriever.from_documents(results, LangChainEmbeddings())
-    assert [each["metadata"] for each in again.pipeline.mirror.store.store.store.values()] == [own]
+    HybridRetriever.from_documents(results, LangChainEmbeddings())
+    assert written == [own]
     assert BM25Retriever.from_documents(results).docs[0].metadata == own
 
 

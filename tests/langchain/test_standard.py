@@ -4,6 +4,7 @@ from langchain_tests.integration_tests import RetrieversIntegrationTests
 
 from langchain_bm25_hybrid import BM25Retriever, HybridRetriever
 
+from .. import internals
 from ..backends import LangChainEmbeddings
 
 TEXTS = [f"退货率 report {n}" for n in range(6)]
@@ -15,7 +16,9 @@ class TestHybridRetriever(RetrieversIntegrationTests):
 
     @property
     def retriever_constructor_params(self):
-        return {"pipeline": HybridRetriever.from_texts(TEXTS, LangChainEmbeddings()).pipeline}
+        return internals.constructor_arguments(
+            HybridRetriever.from_texts(TEXTS, LangChainEmbeddings())
+        )
 
 
 class TestBM25Retriever(RetrieversIntegrationTests):
@@ -24,4 +27,4 @@ class TestBM25Retriever(RetrieversIntegrationTests):
 
     @property
     def retriever_constructor_params(self):
-        return {"pipeline": BM25Retriever.from_texts(TEXTS).pipeline}
+        return internals.constructor_arguments(BM25Retriever.from_texts(TEXTS))

@@ -15,6 +15,7 @@ from sqlalchemy import event
 
 from bm25_hybrid import Passage
 
+from .. import internals
 from ..backends import backend, filler, ids, passage, uid, vector
 from ..both import test_filters as filters
 from ..both import test_stores as stores
@@ -175,8 +176,7 @@ def test_the_store_applies_what_is_pushed(server, kind):
     own = passage("own", "unrelated", tenant="small", year=2024, open=True, tags=["x"])
     store = server.backend(kind, [own, *filler(30, tenant="big", year="old", open=1, tags="y")])
     retriever = store.reranking(k=1, fetch_k=1)
-    pipeline = getattr(retriever, "pipeline", None) or retriever._pipeline
-    pipeline.source.depth = 1
+    internals.limit_vector_depth(retriever, 1)
     for filter in (
         {"tenant": "small"},
         {"year": 2024},

@@ -3,9 +3,9 @@
 import pytest
 from llama_index.core.schema import NodeRelationship, RelatedNodeInfo
 
-from bm25_hybrid import Passage
-from bm25_hybrid.errors import WriteError
+from bm25_hybrid import Passage, WriteError
 
+from .. import internals
 from ..backends import filler, ids, passage, uid, vector
 from .test_postgres_search import every_kind
 
@@ -140,7 +140,7 @@ def test_a_failed_replacement_keeps_the_old_row(server, kind):
 
 @every_kind
 async def test_a_search_notices_an_addition_and_an_edit(server, kind, monkeypatch):
-    monkeypatch.setattr("bm25_hybrid.postgres.listing._PAGE", 25)
+    internals.set_limits(monkeypatch, postgres_page=25)
     store = server.backend(kind, filler(60))
     retriever, other = store.hybrid(), store.hybrid()
     assert len(retriever.index) == 60

@@ -8,15 +8,15 @@ import pytest
 
 from benchmarks.durability import BrokenPromiseError, batch, kill_writer, last_batch
 from bm25_hybrid import Analyzer, Index, IndexFileError, Passage
-from bm25_hybrid.keyword import index as index_module
 
+from .. import internals
 from .helpers import answers, corpus, ids, in_child, make
 
 
 @pytest.fixture
 def small_chunks(monkeypatch):
     """So that a generator is still being read inside the transaction."""
-    monkeypatch.setattr(index_module, "MOST_SEGMENT_ROWS", 4)
+    internals.set_limits(monkeypatch, write_rows=4)
 
 
 def test_a_killed_writer_loses_nothing_that_it_acknowledged(path):

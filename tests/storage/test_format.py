@@ -10,10 +10,9 @@ from zlib import crc32
 import pytest
 
 from bm25_hybrid import Analyzer, Index, IndexFileError, Passage
-from bm25_hybrid.storage import file
-from bm25_hybrid.storage.schema import FORMAT_VERSION
 
-from .data.make_format import PASSAGES, fill
+from .. import internals
+from .data.make_format import PASSAGES, current_format, fill
 from .helpers import answers, corpus, ids, make, run_sql
 
 DATA = Path(__file__).with_name("data")
@@ -28,15 +27,15 @@ def assert_refused(path, message):
 
 
 @pytest.mark.parametrize("read_only", [False, True])
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", range(1, current_format() + 1))
 def test_the_sample_of_each_format_opens_whole(path, version, read_only):
     shutil.copy(DATA / f"format-{version}.db", path)
     index, fresh = Index(path, read_only=read_only), fill(None)
     index.verify()
     assert list(index) == PASSAGES
     assert index.is_pinned
-    assert index.settings.same_as(fresh.settings)
-    assert index.digests() == fresh.digests()
+    assert internals.have_same_settings(index, fresh)
+    assert internals.digests(index) == internals.digests(fresh)
     assert ids(index.search("AI")) == ["c"]
     assert index.get(["d", "gone", "a"]) == fresh.get(["d", "a"])
     assert index.search("退货 refunds") == fresh.search("退货 refunds")
@@ -49,7 +48,7 @@ def test_the_sample_of_each_format_opens_whole(path, version, read_only):
 
 def test_a_newer_file(path):
     make(path, corpus(3))
-    run_sql(path, f"PRAGMA user_version={FORMAT_VERSION + 1}")
+    run_sql(path, f"PRAGMA user_version={current_format() + 1}")
     assert_refused(path, "newer bm25-hybrid.*Upgrade")
 
 
@@ -76,7 +75,7 @@ def test_a_database_of_another_program(path, sql):
 @pytest.fixture(params=["checked when opened", "checked as it is read"])
 def checking(request, monkeypatch):
     if request.param == "checked as it is read":
-        monkeypatch.setattr(file, "_SMALL_FILE_BYTES", 0)
+        internals.set_limits(monkeypatch, small_file_bytes=0)
 
 
 @pytest.mark.usefixtures("checking")
@@ -92,7 +91,7 @@ def test_a_truncated_file(path):
 def test_a_changed_byte_gives_an_error_or_the_right_answer(path):
     def read():
         with Index(path) as index:
-            return answers(index, 3), list(index), index.digests()
+            return answers(index, 3), list(index), internals.digests(index)
 
     make(path, corpus(30))
     whole, right, rng = path.read_bytes(), read(), random.Random(0)
@@ -122,7 +121,7 @@ def test_a_changed_byte_gives_an_error_or_the_right_answer(path):
     ids=["delete", "get", "in", "upsert"],
 )
 def test_a_changed_byte_in_an_id_never_hides_its_passage(path, monkeypatch, call):
-    monkeypatch.setattr(file, "_SMALL_FILE_BYTES", 0)
+    internals.set_limits(monkeypatch, small_file_bytes=0)
     make(path, [Passage(f"doc-{number}", f"code{number}") for number in range(30)])
     whole = path.read_bytes()
     copies = list(re.finditer(b"doc-17", whole))
@@ -175,7 +174,7 @@ def test_a_lost_row_is_not_taken_for_a_deleted_one(path):
     index = Index(path)
     index.upsert(corpus(10))
     run_sql(path, "DELETE FROM passages WHERE num = 2")
-    for read in (index.digests, lambda: index.where({"group": 1})):
+    for read in (lambda: internals.digests(index), lambda: index.where({"group": 1})):
         with pytest.raises(IndexFileError, match="a passage is missing"):
             read()
 

@@ -1,6 +1,6 @@
 import pytest
 
-from bm25_hybrid import Index, Passage, limits
+from bm25_hybrid import Index, Passage
 
 from .helpers import ids, make
 
@@ -23,14 +23,14 @@ def test_a_ten_megabyte_passage_and_a_pasted_stack_trace_work(path):
 
 def test_deep_filters_work(index):
     index.upsert([Passage("a", "text", {"group": 1}), Passage("b", "text")])
-    assert ids(index.search("text", filter=nested(limits.FILTER_DEPTH - 1))) == ["a"]
+    assert ids(index.search("text", filter=nested(63))) == ["a"]
 
 
 def test_beyond_a_limit_input_is_refused_by_name(index):
     with pytest.raises(ValueError, match="query has 200,001 characters; the limit is 200,000"):
-        index.search("a" * (limits.QUERY_CHARACTERS + 1))
+        index.search("a" * 200_001)
     with pytest.raises(ValueError, match=r"'huge' has 20,000,001 .* limit is 20,000,000"):
-        Passage("huge", "a" * (limits.PASSAGE_CHARACTERS + 1))
-    for depth in (limits.FILTER_DEPTH + 1, 5000):
+        Passage("huge", "a" * 20_000_001)
+    for depth in (65, 5000):
         with pytest.raises(ValueError, match="filter nests more than 64"):
             index.search("text", filter=nested(depth))

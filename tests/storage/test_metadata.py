@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from bm25_hybrid import Index, Passage
-from bm25_hybrid.keyword import index as index_module
 
+from .. import internals
 from .helpers import ids, make
 
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -84,7 +84,7 @@ def test_filters_see_the_stored_types(path):
 @pytest.mark.parametrize("name", REFUSED)
 @pytest.mark.parametrize("before", [0, 5], ids=["first chunk", "later chunk"])
 def test_what_cannot_be_stored_is_refused_by_key(path, monkeypatch, name, before):
-    monkeypatch.setattr(index_module, "MOST_SEGMENT_ROWS", 2)
+    internals.set_limits(monkeypatch, write_rows=2)
     index = Index(path)
     index.upsert([old := Passage("0", "old")])
     good = [Passage(str(at), "new") for at in range(before)]

@@ -6,10 +6,8 @@ import random
 import pytest
 
 from bm25_hybrid import Analyzer, Index, Passage
-from bm25_hybrid.keyword import index as index_module
-from bm25_hybrid.keyword import merging
-from bm25_hybrid.storage import blocks
 
+from .. import internals
 from .helpers import answers, corpus
 
 VOCABULARY = [f"w{at}" for at in range(40)]
@@ -24,10 +22,14 @@ FILTERS = [
 @pytest.fixture(params=["large segments", "small segments"], autouse=True)
 def segment_limits(request, monkeypatch):
     if request.param == "small segments":
-        monkeypatch.setattr(blocks, "_BLOCK_BYTES", 60)
-        for module in (index_module, merging):
-            monkeypatch.setattr(module, "MOST_SEGMENT_ROWS", 7)
-            monkeypatch.setattr(module, "MOST_SEGMENT_UNITS", 300)
+        internals.set_limits(
+            monkeypatch,
+            block_bytes=60,
+            write_rows=7,
+            merge_rows=7,
+            write_units=300,
+            merge_units=300,
+        )
 
 
 def naive_scores(passages, counted, query, k1, b=0.75):
@@ -126,4 +128,4 @@ def test_a_file_answers_exactly_as_memory_does(path, idf):
         assert answers(file) == answers(memory)
     file.close()
     assert answers(Index(path)) == answers(memory)
-    assert file.digests() == memory.digests()
+    assert internals.digests(file) == internals.digests(memory)

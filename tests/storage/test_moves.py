@@ -11,8 +11,8 @@ from contextlib import closing
 import pytest
 
 from bm25_hybrid import Index, IndexFileError, Passage
-from bm25_hybrid.keyword import index as index_module
 
+from .. import internals
 from .helpers import corpus, ids, in_child, make, run_sql
 
 OLD, NEW = corpus(20, prefix="old"), corpus(400, seed=1, prefix="new")
@@ -68,7 +68,7 @@ def test_another_process_opens_the_new_file_first(path, rebuilt):
 def test_a_killed_workers_log_goes_with_its_own_file(path, change):
     def die():
         index = Index(path)
-        with index.reading():  # It keeps the write in the log.
+        with internals.reading(index):  # It keeps the write in the log.
             index.upsert([LATE])
             os._exit(0)
 
@@ -86,7 +86,7 @@ def test_a_killed_workers_log_goes_with_its_own_file(path, change):
 
 
 def test_a_write_under_way_raises_and_harms_neither_file(path, rebuilt, monkeypatch):
-    monkeypatch.setattr(index_module, "MOST_SEGMENT_ROWS", 4)
+    internals.set_limits(monkeypatch, write_rows=4)
     worker, aside = Index(path), path.with_name("aside.db")
 
     def passages():

@@ -6,15 +6,9 @@ from pathlib import Path
 import pytest
 
 from bm25_hybrid import Index, IndexFileError, Passage
-from bm25_hybrid.filters import parse_filter
 
+from .. import internals
 from .helpers import corpus, ids, run_sql
-
-
-def count_pinned(index, filter):
-    with index.reading() as reader:
-        pinned = reader.snapshot.but(parts=reader.snapshot.pinned, pinned=None)
-        return int((pinned.mask(parse_filter(filter)) & pinned.live()).sum())
 
 
 def test_a_filter_sees_pinned_passages_as_they_were_and_nothing_else_does(index, path):
@@ -28,8 +22,12 @@ def test_a_filter_sees_pinned_passages_as_they_were_and_nothing_else_does(index,
     index.switch("v1")
     index.verify()
     for worker in [index, index.open_version("v1"), *([Index(path)] if path.exists() else [])]:
-        assert [count_pinned(worker, {"group": group}) for group in (0, 1, 7)] == [10, 10, 0]
-        assert sorted(worker.digests()) == sorted(ids(worker)) == ids(corpus(10))
+        assert [internals.count_pinned(worker, {"group": group}) for group in (0, 1, 7)] == [
+            10,
+            10,
+            0,
+        ]
+        assert sorted(internals.digests(worker)) == sorted(ids(worker)) == ids(corpus(10))
         assert not any([worker.get(["p20"]), worker.where({"group": 1}), worker.search("发票")])
 
 
@@ -60,5 +58,5 @@ def test_verify_reads_removed_pinned_passages(path):
 def test_no_filter_admits_a_pinned_passage_that_the_first_release_removed(path, read_only):
     shutil.copy(Path(__file__).with_name("data") / "format-1.db", path)
     index = Index(path, read_only=read_only)
-    assert count_pinned(index, {"group": {"$ne": 5}}) == 3
-    assert count_pinned(index, {"group": 1}) == 1
+    assert internals.count_pinned(index, {"group": {"$ne": 5}}) == 3
+    assert internals.count_pinned(index, {"group": 1}) == 1

@@ -6,8 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from bm25_hybrid import Index, progress
+from bm25_hybrid import Index
 
+from .. import internals
 from .helpers import corpus
 
 
@@ -34,7 +35,7 @@ def on_terminal(monkeypatch):
 
 @pytest.fixture
 def _slow(monkeypatch):
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", -1)
+    internals.set_limits(monkeypatch, quiet_seconds=-1)
 
 
 @pytest.mark.usefixtures("_slow")
@@ -44,7 +45,7 @@ def test_long_work_shows_a_bar_on_a_terminal(monkeypatch):
 
 
 def test_short_work_shows_none(monkeypatch):
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", 3600)
+    internals.set_limits(monkeypatch, quiet_seconds=3600)
     assert on_terminal(monkeypatch) == ""
 
 

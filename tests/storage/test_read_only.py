@@ -6,6 +6,7 @@ import pytest
 
 from bm25_hybrid import Index, IndexFileError, Passage
 
+from .. import internals
 from .helpers import answers, corpus, in_child, make
 
 NOBODY = 65534
@@ -65,9 +66,9 @@ def test_a_read_only_index_keeps_its_state_while_a_writer_comes_and_goes(path):
         index.backup("v1")
     reader = Index(path, read_only=True)
     assert_refuses_writes(reader)
-    with reader.reading() as state:
+    with internals.reading(reader) as passages:
         make(path, new := corpus(50, seed=1))
-        assert state.snapshot.passages(state.snapshot.live_rows()) == old
+        assert passages() == old
     assert list(reader) == new
 
 
@@ -76,6 +77,6 @@ def test_a_reader_that_cannot_lock_notices_a_write_under_it(path, monkeypatch):
     with monkeypatch.context() as unprivileged:
         unprivileged.setattr(os, "access", lambda *_: False)
         reader = Index(path)
-    with pytest.raises(IndexFileError, match="written during this read"), reader.reading():
+    with pytest.raises(IndexFileError, match="written during this read"), internals.reading(reader):
         make(path, new := corpus(500, seed=1))
     assert list(reader) == new

@@ -5,6 +5,7 @@ import pytest
 
 from bm25_hybrid import Analyzer, Index, IndexFileError, Passage
 
+from .. import internals
 from .helpers import answers, corpus, ids, make
 
 PASSAGES = [Passage("a", "running 人工智能", {"author": "张三"}), Passage("b", "other|thing")]
@@ -41,7 +42,7 @@ def test_a_file_remembers_every_setting(path, tmp_path):
     assert path.read_bytes() == before
     words.unlink()
     assert answers(Index(path)) == answers(memory)
-    assert Index(path).settings.same_as(memory.settings)
+    assert internals.have_same_settings(Index(path), memory)
     assert answers(pickle.loads(pickle.dumps(Index(path)))) == answers(memory)
 
 
@@ -49,7 +50,7 @@ def test_query_settings_change_for_everyone_and_keep_the_rest(path):
     make(path, PASSAGES, analyzer=Analyzer(synonyms=[["AI", "人工智能"]]))
     worker = Index(path)
     Index(path, analyzer=Analyzer(words=["工智"]), k1=1.1)
-    assert (worker.settings.scoring.k1, ids(worker.search("AI"))) == (1.1, ["a"])
+    assert (internals.k1(worker), ids(worker.search("AI"))) == (1.1, ["a"])
     Index(path).configure(analyzer=Analyzer(synonyms=[]))
     assert not worker.search("AI")
 

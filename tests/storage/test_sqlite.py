@@ -9,8 +9,8 @@ from pathlib import PureWindowsPath
 import pytest
 
 from bm25_hybrid import Index, Passage
-from bm25_hybrid.storage.connections import uri
 
+from .. import internals
 from .helpers import ids
 
 
@@ -61,5 +61,7 @@ def test_every_connection_asks_macos_for_a_full_sync(path, trace):
 )
 def test_sqlite_is_given_a_windows_path_as_it_is(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
-    with closing(sqlite3.connect(f"{uri(PureWindowsPath(name))}?mode=rwc", uri=True)):
+    with closing(
+        sqlite3.connect(f"{internals.sqlite_uri(PureWindowsPath(name))}?mode=rwc", uri=True)
+    ):
         assert os.listdir() == [name]

@@ -15,9 +15,8 @@ import pytest
 import Stemmer
 
 from bm25_hybrid import Analyzer, Index, Passage
-from bm25_hybrid.analysis import stamp
-from bm25_hybrid.storage import file_settings
 
+from .. import internals
 from .helpers import answers, corpus, ids, make
 
 
@@ -35,7 +34,7 @@ def other_stemmer():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Stemmer, "Stemmer", Other)
-        patch.setattr(stamp, "STEMMER", "PyStemmer 0")
+        internals.pretend_version(patch, "stemmer", "PyStemmer 0")
         yield
 
 
@@ -128,21 +127,21 @@ def test_workers_on_different_versions_share_a_file(path):
 
 
 @pytest.mark.parametrize(
-    ("module", "name", "shapes"),
+    ("part", "shapes"),
     [
-        (stamp, "STEMMER", [True, False, False]),
-        (stamp, "OPENCC", [True, True, False]),
-        (stamp, "UNICODE", [True, True, True]),
-        (file_settings, "ANALYSIS_VERSION", [True, True, True]),
+        ("stemmer", [True, False, False]),
+        ("opencc", [True, True, False]),
+        ("unicode", [True, True, True]),
+        ("analysis", [True, True, True]),
     ],
 )
-def test_only_what_shapes_the_terms_causes_a_reindex(tmp_path, module, name, shapes):
+def test_only_what_shapes_the_terms_causes_a_reindex(tmp_path, part, shapes):
     reindexed = []
     for number, settings in enumerate([{}, {"language": None}, {"tokenizer": str.split}]):
         make(path := tmp_path / f"{number}.db", corpus(2), analyzer=Analyzer(**settings))
         before = path.read_bytes()
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(module, name, "other")
+            internals.pretend_version(patch, part, "other")
             Index(path, analyzer=Analyzer(**settings)).close()
         reindexed.append(path.read_bytes() != before)
     assert reindexed == shapes

@@ -8,7 +8,6 @@ from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
 from llama_index.core.vector_stores import MetadataFilter, MetadataFilters
 
 from bm25_hybrid import ConfirmationError
-from bm25_hybrid.limits import QUERY_CHARACTERS
 
 from ..backends import DELETING, backend, document, passage, uid
 from .helpers import CORPUS, STEPS, cite, client, step, texts
@@ -212,7 +211,7 @@ def test_a_models_mistake_gets_a_remedy(store):
         ("search", {}, "query is required"),
         ("search", {"query": " "}, "query is required"),
         ("search", {"query": ["a", "b"]}, "one string"),
-        ("search", {"query": "x" * (QUERY_CHARACTERS + 1)}, "Shorten"),
+        ("search", {"query": "x" * 200_001}, "Shorten"),
         ("search", {"input": "E42"}, "takes only: query, offset"),
         ("search", {"query": "E42", "config": {}}, "takes only"),
         *[("list", {"offset": each}, "whole number") for each in (-1, 1.5, "next", True, 10**30)],

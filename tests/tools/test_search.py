@@ -5,8 +5,7 @@ import sys
 
 import pytest
 
-from bm25_hybrid.tools.labels import Labeller
-
+from .. import internals
 from ..backends import IN_MEMORY, backend, filler, passage, uid
 from .helpers import CORPUS, client, step, texts
 
@@ -39,14 +38,19 @@ def test_the_query_arrives_verbatim_and_page_one_is_the_retrievers(name, monkeyp
 
 
 def test_an_id_is_the_same_in_another_process(tmp_path):
-    code = (
-        "from bm25_hybrid import Passage; from bm25_hybrid.tools.labels import Labeller;"
-        f"print(Labeller().label({step(2)!a}).id)"
-    )
+    code = f"""
+from langchain_core.documents import Document
+from langchain_core.embeddings import DeterministicFakeEmbedding
+from langchain_bm25_hybrid import HybridRetriever
+
+document = Document({step(2).text!a}, id={step(2).id!a}, metadata={dict(step(2).metadata)!a})
+retriever = HybridRetriever.from_documents([document], DeterministicFakeEmbedding(size=4))
+print(ascii(retriever.as_tools()[0].invoke(dict(query="any"))))
+"""
     other = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     for name, index in zip(IN_MEMORY, [None, tmp_path / "kb.db"], strict=True):
         hit = client(backend(name, CORPUS).hybrid(index=index)).best("水泵堵塞")
-        assert hit["id"] == other.stdout.strip()
+        assert f'"{hit["id"]}"' in other.stdout
 
 
 @pytest.mark.parametrize("kind", ["hybrid", "reranking"])
@@ -98,7 +102,7 @@ def test_a_reranker_orders_the_first_results_and_reads_no_more(kind):
 
 
 def test_the_depth_is_limited_and_says_so(monkeypatch):
-    monkeypatch.setattr("bm25_hybrid.tools.tiers.DEEPEST", 100)
+    internals.set_limits(monkeypatch, tool_depth=100)
     tools = client(backend("langchain/memory", MANY).hybrid(), k=50)
     *_, last = tools.pages("search", query="valve")
     assert "no deeper" in last["note"]
@@ -132,9 +136,8 @@ def test_without_an_index_there_is_search_alone(store):
 
 
 def test_counts_follow_writes_and_read_each_passage_once(name, index, monkeypatch):
-    store, read = backend(name, CORPUS + filler(300, source="notes")), []
-    retriever, source = store.hybrid(index=index), Labeller.source
-    monkeypatch.setattr(Labeller, "source", lambda *given: read.append(1) or source(*given))
+    store = backend(name, CORPUS + filler(300, source="notes"))
+    retriever, read = store.hybrid(index=index), internals.count_source_reads(monkeypatch)
 
     def counts():
         coverage = client(retriever)("search", query="E42")["coverage"]

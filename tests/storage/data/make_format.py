@@ -3,12 +3,14 @@
 Once a format is released, its file stays as it is.
 """
 
+import sqlite3
+from contextlib import closing
 from datetime import date
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from uuid import UUID
 
 from bm25_hybrid import Analyzer, Index, Passage
-from bm25_hybrid.storage.schema import FORMAT_VERSION
 
 PASSAGES = [
     Passage(
@@ -30,7 +32,15 @@ def fill(path: Path | None) -> Index:
     return index
 
 
+def current_format() -> int:
+    """The format that a new file is written in."""
+    with TemporaryDirectory() as folder:
+        Index(path := Path(folder, "new.db")).close()
+        with closing(sqlite3.connect(path)) as db:
+            return db.execute("PRAGMA user_version").fetchone()[0]
+
+
 if __name__ == "__main__":
-    target = Path(__file__).with_name(f"format-{FORMAT_VERSION}.db")
+    target = Path(__file__).with_name(f"format-{current_format()}.db")
     target.unlink(missing_ok=True)
     fill(target).close()
