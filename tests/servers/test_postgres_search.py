@@ -282,6 +282,6 @@ def test_the_adapters_import_no_database_package():
         "import sys\n"
         "sys.modules.update(dict.fromkeys(['langchain_postgres', 'pgvector', 'psycopg']))\n"
         "import langchain_bm25_hybrid, llamaindex_bm25_hybrid\n"
-        "assert not [name for name in sys.modules if 'bm25_hybrid.postgres' in name]"
+        "assert not [name for name in sys.modules if name.startswith('bm25_hybrid') and 'postgres' in name]"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
