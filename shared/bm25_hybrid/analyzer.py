@@ -10,11 +10,11 @@ from .analysis.custom import CustomLexer, Tokenizer
 from .analysis.lexer import Lexer
 from .analysis.stemming import snowball_name
 from .analysis.terms import Occurrences
-from .query import stopwords
 from .query.custom import CustomParser
 from .query.model import Query
 from .query.parser import Parser
 from .query.segmentation import Segmenter, SegmenterChoice
+from .query.stopwords import ENGLISH
 from .query.vocabulary import Vocabulary
 from .query.wordlists import Synonyms, Words, read_synonyms, read_words
 
@@ -60,9 +60,7 @@ class Analyzer:
         self._parser: Parser | CustomParser
         if tokenizer is None:
             self._lexer = Lexer(language)
-            stop_words = (
-                stopwords.ENGLISH if language in ("english", "porter", None) else frozenset()
-            )
+            stop_words = ENGLISH if language in ("english", "porter", None) else frozenset()
             self._parser = Parser(self._lexer, self.segmenter, stop_words)
         elif not callable(tokenizer):
             raise TypeError(f"tokenizer must be a function from text to tokens, not {tokenizer!r}.")

@@ -68,6 +68,13 @@ def digest(passage: Passage, ignoring: Collection[str] = ()) -> bytes:
     ).digest()
 
 
+def locator(passage_id: str) -> int:
+    """A 40-bit hash of an id. It is the first half of a citation id, and outlives edits."""
+    from hashlib import sha256
+
+    return int.from_bytes(sha256(passage_id.encode("utf-8", "surrogatepass")).digest()[:5])
+
+
 def _canonical(value: Any) -> Any:
     if type(value) is str:
         return value

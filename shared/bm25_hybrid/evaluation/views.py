@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from ..explain.wording import printable
-
 
 class Table(NamedTuple):
     """The first column holds words, and the others figures."""
@@ -33,7 +31,7 @@ class Shown(ABC):
 
     def _repr_html_(self) -> str:
         body = "".join(
-            f"<p>{_escaped(each)}</p>" if isinstance(each, str) else _html(each)
+            f"<p>{escaped(each)}</p>" if isinstance(each, str) else _html(each)
             for each in self._blocks()
         )
         # The classes stop notebooks from reading "$5 to $9" as mathematics.
@@ -46,6 +44,13 @@ def optional(module: str) -> Any:
     except ImportError:
         package = module.partition(".")[0]
         raise ImportError(f"This needs the reports extra: pip install {package}") from None
+
+
+def printable(text: str) -> str:
+    """One line, with nothing that a terminal would obey or an encoder reject."""
+    return "".join(
+        char if char.isprintable() else " " if char.isspace() else "\ufffd" for char in text
+    )
 
 
 def shortened(text: str, most: int = 60) -> str:
@@ -76,7 +81,7 @@ def _html(table: Table) -> str:
         sides = ["left"] + ["right"] * len(cells)
         return "<tr>{}</tr>".format(
             "".join(
-                f'<{tag} style="text-align:{side}">{_escaped(cell)}</{tag}>'
+                f'<{tag} style="text-align:{side}">{escaped(cell)}</{tag}>'
                 for side, cell in zip(sides, cells, strict=False)
             )
         )
@@ -86,5 +91,5 @@ def _html(table: Table) -> str:
     return f'<table style="{style}"><thead>{head}</thead><tbody>{body}</tbody></table>'
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     return html.escape(printable(text))

@@ -1,8 +1,8 @@
 """An explanation for a notebook. Every piece of the users' text is escaped."""
 
-import html
 from typing import TYPE_CHECKING
 
+from ..evaluation.views import escaped
 from . import wording
 from .spans import excerpt
 
@@ -12,21 +12,17 @@ if TYPE_CHECKING:
 _CELL = 'style="text-align:left;padding:1px 14px 1px 0"'
 
 
-def _escaped(text: str) -> str:
-    return html.escape(wording.printable(text))
-
-
 def _paragraph(lines: list[str]) -> str:
-    return f"<p>{'<br>'.join(map(_escaped, lines))}</p>" if lines else ""
+    return f"<p>{'<br>'.join(map(escaped, lines))}</p>" if lines else ""
 
 
 def _row(tag: str, *cells: str) -> str:
-    return f"<tr>{''.join(f'<{tag} {_CELL}>{_escaped(cell)}</{tag}>' for cell in cells)}</tr>"
+    return f"<tr>{''.join(f'<{tag} {_CELL}>{escaped(cell)}</{tag}>' for cell in cells)}</tr>"
 
 
 def _hit(hit: "HitExplanation", report: "Explanation") -> str:
     text = "".join(
-        f"<mark>{_escaped(piece)}</mark>" if is_match else _escaped(piece)
+        f"<mark>{escaped(piece)}</mark>" if is_match else escaped(piece)
         for piece, is_match in excerpt(hit.text, wording.highlights(hit), 400)
     )
     rows = [
@@ -42,16 +38,16 @@ def _hit(hit: "HitExplanation", report: "Explanation") -> str:
     header = _row("th", "Word", "BM25", "Found", "idf")
     table = f'<table style="margin-left:0">{header}{"".join(rows)}</table>' if rows else ""
     return (
-        f'<li style="margin-bottom:1em"><b>{_escaped(hit.id)}</b> '
-        f"{_escaped(wording.sides(hit, report))}<p>{text}</p>{table}</li>"
+        f'<li style="margin-bottom:1em"><b>{escaped(hit.id)}</b> '
+        f"{escaped(wording.sides(hit, report))}<p>{text}</p>{table}</li>"
     )
 
 
-def render(report: "Explanation") -> str:
+def as_html(report: "Explanation") -> str:
     hits = "".join(_hit(hit, report) for hit in report.hits)
     # The classes stop notebooks from reading "$5 to $9" as mathematics.
     return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{_escaped(report.query)}</b></p>'
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escaped(report.query)}</b></p>'
         f"{_paragraph(wording.summary(report))}<ol>{hits}</ol>"
         f"{_paragraph(wording.verdict(report))}</div>"
     )

@@ -98,10 +98,10 @@ class Explanation:
         return dict(_as_json(asdict(self)))
 
     def __repr__(self) -> str:
-        return terminal.render(self)
+        return terminal.as_text(self)
 
     def _repr_html_(self) -> str:
-        return html.render(self)
+        return html.as_html(self)
 
 
 def _as_json(value: Any) -> Any:

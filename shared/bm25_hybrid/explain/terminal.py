@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from ..evaluation.views import printable
 from . import wording
 from .spans import excerpt
 
@@ -9,7 +10,7 @@ if TYPE_CHECKING:
     from .report import Explanation
 
 
-def render(report: "Explanation") -> str:
+def as_text(report: "Explanation") -> str:
     lines = [f"Query: {report.query}", *wording.summary(report)]
     for rank, hit in enumerate(report.hits, start=1):
         pieces = excerpt(hit.text, wording.highlights(hit), 120)
@@ -26,4 +27,4 @@ def render(report: "Explanation") -> str:
         ]
     if report.expected:
         lines += ["", *wording.verdict(report)]
-    return "\n".join(map(wording.printable, lines))
+    return "\n".join(map(printable, lines))

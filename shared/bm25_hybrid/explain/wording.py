@@ -8,13 +8,6 @@ if TYPE_CHECKING:
     from .report import Explanation, HitExplanation, WordScore
 
 
-def printable(text: str) -> str:
-    """One line, with nothing that a terminal would obey or an encoder reject."""
-    return "".join(
-        char if char.isprintable() else " " if char.isspace() else "\ufffd" for char in text
-    )
-
-
 def summary(report: "Explanation") -> list[str]:
     status = report.status
     lines = [

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .bm25 import Scoring
 from .holders import Freqs, Holders, Layout, RowNumbers, folded
 from .postings import AnyPostings
+from .settings import Scoring
 from .snapshot import Snapshot
 
 # A longer list is joined by itself, so that the arrays of one step stay in the processor's cache.

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..query.model import Forms
-from .bm25 import Scoring
 from .postings import Mask
+from .settings import Scoring
 
 RowNumbers = NDArray[Any]
 Freqs = NDArray[Any]

@@ -8,11 +8,10 @@ import numpy as np
 from ..passage import Passage
 from ..query.model import LIGHT
 from ..storage.memory import MemorySnapshot
-from .bm25 import Scoring
 from .layer import Layer
 from .reader import Reader
 from .segment import Segment, field_texts
-from .settings import Settings
+from .settings import Scoring, Settings
 from .snapshot import Part
 from .weighting import Plan
 

@@ -1,13 +1,64 @@
 """Everything that an index remembers besides its passages."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Any, Literal
+
+import numpy as np
 
 from .. import checks
 from ..analyzer import Analyzer
+from ..filters import Filter, FilterSpec, parse_filter
 from ..filters.dialect import to_spec
-from .bm25 import DEFAULT_FIELDS, Scoring, parse_boosts, parse_fields
+
+DEFAULT_FIELDS = (("title", 2.0), ("heading", 2.0), ("tags", 2.0))
+
+
+@dataclass(frozen=True, slots=True)
+class Scoring:
+    k1: float = 1.5
+    b: float = 0.75
+    idf: Literal["lucene", "okapi"] = "lucene"
+    epsilon: float = 0.25
+    fields: tuple[tuple[str, float], ...] = DEFAULT_FIELDS
+    metadata_boosts: tuple[tuple[Filter, float], ...] = ()
+
+    def __post_init__(self) -> None:
+        for name, most in (("k1", math.inf), ("b", 1), ("epsilon", math.inf)):
+            # As Python's floats, since NumPy's would set the precision of what they multiply.
+            object.__setattr__(self, name, checks.number(name, getattr(self, name), most))
+        checks.choice("idf", self.idf, ("lucene", "okapi"))
+
+    @property
+    def score_type(self) -> type[np.floating[Any]]:
+        """Single precision halves the memory that a search reads. rank-bm25's needs double."""
+        return np.float64 if self.idf == "okapi" else np.float32
+
+
+def parse_fields(fields: Mapping[str, float]) -> tuple[tuple[str, float], ...]:
+    if not isinstance(fields, Mapping) or not all(isinstance(name, str) for name in fields):
+        raise TypeError(
+            f'fields must map metadata keys to weights, {{"title": 2}}, not {fields!r}.'
+        )
+    return tuple((name, checks.number(f"fields[{name!r}]", each)) for name, each in fields.items())
+
+
+def parse_boosts(boosts: Iterable[tuple[FilterSpec, float]]) -> tuple[tuple[Filter, float], ...]:
+    parsed = []
+    for pair in boosts:
+        if (
+            not isinstance(pair, tuple | list)
+            or len(pair) != 2
+            or not (filter := parse_filter(pair[0]))
+        ):
+            raise ValueError(
+                'metadata_boosts must be pairs of a filter and a factor, [({"type": "faq"}, 1.3)], '
+                f"not {pair!r}."
+            )
+        parsed.append((filter, checks.positive("A factor in metadata_boosts", pair[1])))
+    return tuple(parsed)
+
 
 INDEX_OPTIONS = ("analyzer", *(each.name for each in fields(Scoring)))
 

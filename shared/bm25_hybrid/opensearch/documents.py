@@ -11,10 +11,9 @@ import numpy as np
 from ..analysis.terms import Keys
 from ..keyword.segment import checksum, field_occurrences
 from ..keyword.settings import Settings
-from ..passage import Passage, digest
+from ..passage import Passage, digest, locator
 from ..storage import codec
 from ..storage.tables import encoded
-from ..tools.labels import locator
 from .connection import Json
 from .facts import facts_of
 

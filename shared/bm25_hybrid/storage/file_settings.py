@@ -9,8 +9,7 @@ from ..analysis.stamp import PROBE, fingerprint
 from ..analyzer import Analyzer
 from ..errors import IndexFileError
 from ..filters.dialect import to_spec
-from ..keyword.bm25 import Scoring, parse_boosts
-from ..keyword.settings import Settings
+from ..keyword.settings import Scoring, Settings, parse_boosts
 from ..query.wordlists import Rule
 
 # Raise this with any change to the terms that a text gives. Files then re-index when opened.

@@ -17,8 +17,8 @@ from ..keyword.index import Index
 from ..keyword.postings import Mask
 from ..keyword.snapshot import Part, Snapshot
 from ..locks import ProcessLocks
-from ..passage import Passage
-from .labels import NO_SOURCE, Labeller, locator
+from ..passage import Passage, locator
+from .labels import NO_SOURCE, Labeller
 
 if TYPE_CHECKING:
     from ..opensearch.catalog import ClusterCatalog

@@ -6,7 +6,7 @@ from functools import lru_cache
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from ..passage import Passage
+from ..passage import Passage, locator
 from .marks import defused
 
 NO_SOURCE = "(no source)"
@@ -62,11 +62,6 @@ class Labeller:
         if secret or (extras.document and "ref_doc_id" in extras.hidden):
             return f"document-{_hash(str(secret or extras.document))[:10]}"
         return _name(extras.document) if extras.document else NO_SOURCE
-
-
-def locator(passage_id: str) -> int:
-    """The first half of a citation id, which outlives edits of the passage."""
-    return int(_hash(passage_id)[:_LOCATOR_DIGITS], 16)
 
 
 def locator_in(citation_id: str) -> int:

@@ -34,7 +34,7 @@ def _matching(call: ToolCall, query: str, counts: Mapping[str, int]) -> Steps[li
     """Those whose name holds the query, then the others by their best passage."""
     wanted = query.strip().casefold()
     named = sorted(name for name in counts if wanted in name.casefold())
-    result = yield from tiers.search(call, query, _SEARCHED)
+    result = yield from tiers.wide_search(call, query, _SEARCHED)
     found = (call.view.labeller.source(hit.passage) for hit in result)
     return list(dict.fromkeys([*named, *(name for name in found if name in counts)]))
 

@@ -73,7 +73,7 @@ def _still_held(
         return (yield from call.view.current(passages))
     # Without a look-up by id, only a search can tell. It is wider, as new hits push old ones down.
     width = 2 * max(width, call.view.pipeline.options.width)
-    return {hit.id: hit.passage for hit in (yield from tiers.search(call, query, width))}
+    return {hit.id: hit.passage for hit in (yield from tiers.wide_search(call, query, width))}
 
 
 def _entry(call: ToolCall, query: str, passage: Passage) -> Entry:

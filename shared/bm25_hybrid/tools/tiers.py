@@ -8,8 +8,8 @@ only what is new. The tiers do not depend on the offset, so even calls that shar
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..ranking import steps
 from ..ranking.driver import Steps
+from ..ranking.steps import search as hybrid_search
 from ..results import Hit, SearchResult
 from .call import ToolCall
 
@@ -39,22 +39,22 @@ def first_tier(call: ToolCall, query: str) -> Steps[Ranking]:
         # It reads no more than in any other search. The rest follow in the fused order.
         result = yield from _search(call, query, k=options.finalists)
         return Ranking(tuple(result), 0, result)
-    result = yield from search(call, query, options.width)
+    result = yield from wide_search(call, query, options.width)
     return Ranking(tuple(result), options.width, result)
 
 
 def next_tier(call: ToolCall, query: str, ranking: Ranking) -> Steps[Ranking]:
     width = min(_GROWTH * ranking.width, DEEPEST) or call.view.pipeline.options.width
-    result = yield from search(call, query, width)
+    result = yield from wide_search(call, query, width)
     known = {hit.id for hit in ranking.hits}
     return Ranking((*ranking.hits, *(hit for hit in result if hit.id not in known)), width, result)
 
 
-def search(call: ToolCall, query: str, width: int) -> Steps[SearchResult]:
+def wide_search(call: ToolCall, query: str, width: int) -> Steps[SearchResult]:
     return _search(call, query, k=width, fetch_k=width, reranker=None)
 
 
 def _search(call: ToolCall, query: str, **options: object) -> Steps[SearchResult]:
     pipeline = call.view.pipeline
     widened = replace(pipeline, options=pipeline.options.updated(**options))
-    return (yield from steps.search(widened, call.question(query)))
+    return (yield from hybrid_search(widened, call.question(query)))
