@@ -12,7 +12,7 @@ import numpy as np
 
 from bm25_hybrid import has_identifier
 from bm25_hybrid.evaluation import sweep
-from bm25_hybrid.ranking.candidates import Candidates
+from bm25_hybrid.hybrid.candidates import Candidates
 
 from .tables import markdown_table
 from .tuning import recorded, sets_with_vectors

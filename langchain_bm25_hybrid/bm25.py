@@ -8,7 +8,7 @@ from langchain_core.documents import Document
 
 from bm25_hybrid import Analyzer, KeywordIndex, checks
 from bm25_hybrid.analysis.custom import Tokenizer
-from bm25_hybrid.ranking.pipeline import Pipeline
+from bm25_hybrid.hybrid.pipeline import Pipeline
 
 from .base import PipelineRetriever, split_fields
 from .convert import from_texts, to_document, to_passage

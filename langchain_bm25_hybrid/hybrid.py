@@ -10,8 +10,8 @@ from langchain_core.tools import BaseTool
 from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
 from pydantic import SkipValidation
 
-from bm25_hybrid.mirror.writes import with_ids
-from bm25_hybrid.ranking.pipeline import Pipeline
+from bm25_hybrid.hybrid.pipeline import Pipeline
+from bm25_hybrid.stores.writes import with_ids
 from bm25_hybrid.tools import Tools
 from bm25_hybrid.tools.toolkit import Toolkit, split_tool_options
 

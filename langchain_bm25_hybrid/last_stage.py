@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from langchain_core.documents import BaseDocumentCompressor
 
 from bm25_hybrid import Passage
-from bm25_hybrid.ranking.reranking import Ranked, Reranker, Scores, returning_all, scores_from_order
+from bm25_hybrid.hybrid.rerank import Ranked, Reranker, Scores, returning_all, scores_from_order
 
 from .convert import to_document
 

@@ -6,9 +6,9 @@ from typing import Any
 from langchain_core.callbacks import Callbacks
 from langchain_core.documents import BaseDocumentCompressor, Document
 
-from bm25_hybrid.ranking.options import renamed
-from bm25_hybrid.ranking.pipeline import Pipeline
-from bm25_hybrid.vector.source import GivenHits, VectorHit
+from bm25_hybrid.hybrid.options import renamed
+from bm25_hybrid.hybrid.pipeline import Pipeline
+from bm25_hybrid.stores.source import GivenHits, VectorHit
 
 from .configured import Fused
 from .convert import to_documents, to_passage

@@ -13,8 +13,8 @@ from llama_index.core.storage.docstore import BaseDocumentStore
 from bm25_hybrid import Analyzer, KeywordIndex
 from bm25_hybrid.analysis.custom import Tokenizer
 from bm25_hybrid.analysis.stemming import language_of
-from bm25_hybrid.mirror.store import PassageStore
-from bm25_hybrid.ranking.pipeline import Pipeline
+from bm25_hybrid.hybrid.pipeline import Pipeline
+from bm25_hybrid.stores.protocol import PassageStore
 
 from .base import PipelineRetriever, split_arguments
 from .convert import core_options, to_passages

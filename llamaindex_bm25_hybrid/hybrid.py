@@ -10,10 +10,10 @@ from llama_index.core.retrievers import VectorIndexRetriever
 from llama_index.core.schema import BaseNode
 from llama_index.core.tools import FunctionTool
 
-from bm25_hybrid.ranking.pipeline import Pipeline
+from bm25_hybrid.hybrid.pipeline import Pipeline
+from bm25_hybrid.stores.source import WRAPPED, VectorSource, restricted_by
 from bm25_hybrid.tools import Tools
 from bm25_hybrid.tools.toolkit import Toolkit, split_tool_options
-from bm25_hybrid.vector.source import WRAPPED, VectorSource, restricted_by
 
 from .base import Option, PipelineRetriever, _question, split_arguments
 from .convert import core_options, to_passages

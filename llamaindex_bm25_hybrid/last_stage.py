@@ -6,7 +6,7 @@ from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.schema import NodeWithScore, QueryBundle
 
 from bm25_hybrid import Passage
-from bm25_hybrid.ranking.reranking import Ranked, Reranker, Scores, returning_all, scores_from_order
+from bm25_hybrid.hybrid.rerank import Ranked, Reranker, Scores, returning_all, scores_from_order
 
 from .convert import to_node
 

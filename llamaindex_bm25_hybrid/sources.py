@@ -10,8 +10,8 @@ from llama_index.core.retrievers import VectorIndexRetriever
 from llama_index.core.schema import NodeWithScore, QueryBundle
 
 from bm25_hybrid.filters import Condition, Filter
-from bm25_hybrid.vector.probing import awaits
-from bm25_hybrid.vector.source import WRAPPED, Page, VectorQuery, VectorSource
+from bm25_hybrid.stores.probing import awaits
+from bm25_hybrid.stores.source import WRAPPED, Page, VectorQuery, VectorSource
 
 from .convert import to_hits
 from .stores import store_reader

@@ -12,25 +12,25 @@ import numpy as np
 
 LIMITS = {
     # A real segment is too large to fill many times over.
-    "write_rows": "keyword.index.MOST_SEGMENT_ROWS",
-    "write_units": "keyword.index.MOST_SEGMENT_UNITS",
-    "merge_rows": "keyword.merging.MOST_SEGMENT_ROWS",
-    "merge_units": "keyword.merging.MOST_SEGMENT_UNITS",
-    "block_bytes": "storage.blocks._BLOCK_BYTES",
+    "write_rows": "index.embedded.MOST_SEGMENT_ROWS",
+    "write_units": "index.embedded.MOST_SEGMENT_UNITS",
+    "merge_rows": "segments.merging.MOST_SEGMENT_ROWS",
+    "merge_units": "segments.merging.MOST_SEGMENT_UNITS",
+    "block_bytes": "segments.sqlite.blocks._BLOCK_BYTES",
     # Only a large file is checked as it is read, and tests damage a file hundreds of times.
-    "small_file_bytes": "storage.file._SMALL_FILE_BYTES",
+    "small_file_bytes": "segments.sqlite.file._SMALL_FILE_BYTES",
     # Tests would sit out these waits.
-    "fork_wait_seconds": "storage.forks._WAIT_SECONDS",
-    "probe_seconds": "vector.deadline._PROBE_SECONDS",
+    "fork_wait_seconds": "segments.sqlite.forks._WAIT_SECONDS",
+    "probe_seconds": "concurrency.threads._PROBE_SECONDS",
     "quiet_seconds": "progress._QUIET_SECONDS",
     # The real bounds take hundreds of hung threads.
-    "overdue_calls": "vector.deadline._MOST_OVERDUE",
-    "overdue_calls_in_process": "vector.deadline._MOST_OVERDUE_IN_PROCESS",
+    "overdue_calls": "concurrency.threads._MOST_OVERDUE",
+    "overdue_calls_in_process": "concurrency.threads._MOST_OVERDUE_IN_PROCESS",
     # The real bounds take a corpus that is slow to build.
     "remembered_chunks": "analysis.lexer._MOST_CHUNKS",
     "cluster_aggregated": "opensearch.reader._MOST_AGGREGATED",
     "cluster_copied_passages": "opensearch.memory_copy.MOST_PASSAGES",
-    "postgres_page": "postgres.listing._PAGE",
+    "postgres_page": "stores.listing._PAGE",
     "tool_depth": "tools.tiers.DEEPEST",
     # A false-positive rate takes hundreds of tunings.
     "resamples": "evaluation.statistics._RESAMPLES",
@@ -45,12 +45,14 @@ def set_limits(monkeypatch, **limits):
 
 def age_vector_calls(monkeypatch, seconds):
     """Move the deadlines' clock on, since a cancelled call takes a minute to become overdue."""
-    monkeypatch.setattr("bm25_hybrid.vector.deadline.monotonic", lambda: time.monotonic() + seconds)
+    monkeypatch.setattr(
+        "bm25_hybrid.concurrency.threads.monotonic", lambda: time.monotonic() + seconds
+    )
 
 
 def tick_cluster_clock(monkeypatch, clock):
     """Replace the clock of a cluster search, whose deadline is too long to sit out."""
-    for module in ("matches", "reader"):
+    for module in ("searcher", "reader"):
         monkeypatch.setattr(f"bm25_hybrid.opensearch.{module}.monotonic", clock)
 
 
@@ -60,7 +62,7 @@ _VERSIONS = {
     "stemmer": "analysis.stamp.STEMMER",
     "opencc": "analysis.stamp.OPENCC",
     "unicode": "analysis.stamp.UNICODE",
-    "analysis": "storage.file_settings.ANALYSIS_VERSION",
+    "analysis": "segments.stored_settings.ANALYSIS_VERSION",
 }
 
 
@@ -71,7 +73,7 @@ def pretend_version(monkeypatch, part, version):
 
 def pretend_next_analysis(monkeypatch):
     """Make this process stand for a later release, which a cluster tells from an earlier one."""
-    from bm25_hybrid.storage.file_settings import ANALYSIS_VERSION
+    from bm25_hybrid.segments.stored_settings import ANALYSIS_VERSION
 
     pretend_version(monkeypatch, "analysis", ANALYSIS_VERSION + 1)
 
@@ -193,7 +195,7 @@ def admits(filter):
 
 def sqlite_uri(path):
     """The URI that opens a path, as an Index takes a Windows path only on Windows."""
-    from bm25_hybrid.storage.connections import uri
+    from bm25_hybrid.segments.sqlite.connections import uri
 
     return uri(path)
 
@@ -221,7 +223,7 @@ def located_terms(analyzer, text):
 
 def text_length(lexer, text):
     """By the general route, the length that BM25 gives a text."""
-    from bm25_hybrid.analysis.folding import fold
+    from bm25_hybrid.analysis.normalize import fold
 
     return len(list(lexer.units(fold(text))))
 
@@ -231,22 +233,23 @@ def remembers_more_than(lexer, chunks):
 
 
 def tokens(text):
-    from bm25_hybrid.analysis.folding import fold
-    from bm25_hybrid.analysis.tokens import TOKEN
+    from bm25_hybrid.analysis.normalize import fold
+    from bm25_hybrid.analysis.tokenizer import TOKEN
 
     return TOKEN.findall(fold(text))
 
 
 def folded_lengths(text):
     """The length of the folded text, by the route that keeps offsets and by the other."""
-    from bm25_hybrid.analysis.folding import fold, origins
+    from bm25_hybrid.analysis.normalize import fold, origins
 
     return len(origins(text)[0]), len(fold(text))
 
 
 def without_repeats(words):
     """The words as restored once repeats are dropped, and how many were kept."""
-    from bm25_hybrid.analysis import folding, repeats
+    from bm25_hybrid.analysis import normalize as folding
+    from bm25_hybrid.analysis import repeats
 
     sizes = np.array(list(map(len, words)))
     ends = sizes.cumsum()
@@ -269,7 +272,7 @@ def stems_both_ways(language, words):
 
 def plain_words_both_ways(monkeypatch, candidates):
     """The terms of those that are plain words: as such, and taken apart like any other token."""
-    from bm25_hybrid.analysis import tokens
+    from bm25_hybrid.analysis import tokenizer as tokens
     from bm25_hybrid.analysis.stemming import Stemming
 
     stemming, words = Stemming("english"), list(filter(tokens.is_word, candidates))
@@ -280,7 +283,7 @@ def plain_words_both_ways(monkeypatch, candidates):
 
 def parts_both_ways(candidates):
     """The parts of each token without an apostrophe: piece by piece, and from the whole."""
-    from bm25_hybrid.analysis import outline
+    from bm25_hybrid.analysis import word_delimiter as outline
 
     texts = [text for text in map(outline.tidy, candidates) if "'" not in text]
     whole = [outline._parts_of_atoms(outline._ATOM.findall(text)) or [text] for text in texts]

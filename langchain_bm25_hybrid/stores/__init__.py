@@ -4,7 +4,7 @@ from typing import Any
 
 from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
 
-from bm25_hybrid.vector.probing import is_a
+from bm25_hybrid.stores.probing import is_a
 
 from .base import StoreSource
 from .chroma import ChromaSource

@@ -8,8 +8,8 @@ from langchain_core.documents import Document
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
-from bm25_hybrid.mirror.store import StoreState, check_each, in_pages
-from bm25_hybrid.vector.known import chroma_state, chroma_where
+from bm25_hybrid.stores.backends import chroma_state, chroma_where
+from bm25_hybrid.stores.protocol import StoreState, check_each, in_pages
 
 from .base import StoreSource
 

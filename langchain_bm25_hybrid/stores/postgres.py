@@ -10,12 +10,12 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
-from bm25_hybrid.mirror.store import StoreState
-from bm25_hybrid.postgres.clauses import EXTRAS, Clause, where
-from bm25_hybrid.postgres.database import Database
-from bm25_hybrid.postgres.listing import pages, state_of
-from bm25_hybrid.postgres.nearest import nearest
-from bm25_hybrid.vector.source import VectorQuery
+from bm25_hybrid.stores.clauses import EXTRAS, Clause, where
+from bm25_hybrid.stores.listing import pages, state_of
+from bm25_hybrid.stores.nearest import nearest
+from bm25_hybrid.stores.postgres import Database
+from bm25_hybrid.stores.protocol import StoreState
+from bm25_hybrid.stores.source import VectorQuery
 
 from .base import Scored, StoreSource, embed_query
 

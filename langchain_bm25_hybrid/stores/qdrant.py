@@ -9,14 +9,14 @@ from pydantic_core import to_jsonable_python
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
-from bm25_hybrid.mirror.store import StoreState, check_each
-from bm25_hybrid.vector.known import (
+from bm25_hybrid.stores.backends import (
     GuardedQdrant,
     qdrant_guard,
     qdrant_id,
     qdrant_points,
     qdrant_state,
 )
+from bm25_hybrid.stores.protocol import StoreState, check_each
 
 from ..convert import to_passage
 from .base import StoreSource

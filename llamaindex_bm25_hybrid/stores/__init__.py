@@ -3,7 +3,7 @@
 from llama_index.core import VectorStoreIndex
 from llama_index.core.vector_stores import SimpleVectorStore
 
-from bm25_hybrid.vector.probing import is_a
+from bm25_hybrid.stores.probing import is_a
 
 from .base import StoreReader
 from .chroma import ChromaReader

@@ -13,12 +13,12 @@ from llama_index.core.vector_stores.types import BasePydanticVectorStore
 from llama_index.core.vector_stores.utils import node_to_metadata_dict
 
 from bm25_hybrid import Passage
+from bm25_hybrid.concurrency.guard import Guard, guard_of
 from bm25_hybrid.filters import Condition, Filter
-from bm25_hybrid.mirror.staging import NEAREST, StagedStore
-from bm25_hybrid.mirror.store import StoreState, check_each, in_pages
-from bm25_hybrid.vector.guard import Guard, guard_of
-from bm25_hybrid.vector.probing import awaits, overrides
-from bm25_hybrid.vector.source import VectorHit, VectorSource
+from bm25_hybrid.stores.probing import awaits, overrides
+from bm25_hybrid.stores.protocol import StoreState, check_each, in_pages
+from bm25_hybrid.stores.source import VectorHit, VectorSource
+from bm25_hybrid.stores.staging import NEAREST, StagedStore
 
 from ..convert import to_node, to_passage
 from ..filters import to_metadata_filters

@@ -12,7 +12,7 @@ from llama_index.core.storage.docstore.keyval_docstore import KVDocumentStore
 from llama_index.core.storage.docstore.utils import json_to_doc
 
 from bm25_hybrid import Passage
-from bm25_hybrid.mirror.store import PassageStore, StoreState
+from bm25_hybrid.stores.protocol import PassageStore, StoreState
 
 from ..convert import to_passage
 from ..tracing import muted

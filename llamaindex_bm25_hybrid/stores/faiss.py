@@ -10,7 +10,7 @@ from llama_index.core.retrievers import VectorIndexRetriever
 from llama_index.core.schema import BaseNode
 
 from bm25_hybrid.filters import Filter
-from bm25_hybrid.vector.known import faiss_is_distance
+from bm25_hybrid.stores.backends import faiss_is_distance
 
 from .base import StoreReader
 

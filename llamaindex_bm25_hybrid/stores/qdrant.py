@@ -7,10 +7,10 @@ from llama_index.core import VectorStoreIndex
 from llama_index.core.schema import BaseNode
 
 from bm25_hybrid import Passage
+from bm25_hybrid.concurrency.guard import Guard
 from bm25_hybrid.filters import Condition, Filter, pushdown
-from bm25_hybrid.mirror.store import StoreState
-from bm25_hybrid.vector.guard import Guard
-from bm25_hybrid.vector.known import qdrant_guard, qdrant_id, qdrant_points, qdrant_state
+from bm25_hybrid.stores.backends import qdrant_guard, qdrant_id, qdrant_points, qdrant_state
+from bm25_hybrid.stores.protocol import StoreState
 
 from ..filters import by_source, portable, to_metadata_filters
 from .base import StoreReader

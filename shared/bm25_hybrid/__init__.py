@@ -13,12 +13,12 @@ from .errors import (
     SyncError,
     WriteError,
 )
-from .keyword.base import KeywordIndex
-from .keyword.index import Index
-from .mirror.changes import Changes
+from .hybrid.routing import ByIdentifier, has_identifier
+from .index.base import KeywordIndex
+from .index.embedded import Index
 from .passage import Passage
-from .ranking.routing import ByIdentifier, has_identifier
 from .results import Hit, SearchResult, Status
+from .stores.changes import Changes
 
 if TYPE_CHECKING:
     from .evaluation.comparison import Comparison, compare

@@ -13,7 +13,7 @@ from .analysis.terms import Occurrences
 from .query.custom import CustomParser
 from .query.model import Query
 from .query.parser import Parser
-from .query.segmentation import Segmenter, SegmenterChoice
+from .query.segmenter import Segmenter, SegmenterChoice
 from .query.stopwords import ENGLISH
 from .query.vocabulary import Vocabulary
 from .query.wordlists import Synonyms, Words, read_synonyms, read_words

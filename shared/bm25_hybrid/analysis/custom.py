@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from .memo import Memo
+from ..memo import Memo
 from .terms import Occurrences, word_key
 
 Tokenizer = Callable[[str], Iterable[str]]

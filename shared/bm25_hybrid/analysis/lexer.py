@@ -9,15 +9,15 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ..memo import Memo
 from . import batch
 from .chunk_table import ChunkTable
-from .folding import fold, origins
-from .memo import Memo
+from .normalize import fold, origins
 from .numbers import find_numbers
 from .scripts import UNSPACED
 from .stemming import Stemming
 from .terms import Occurrences, pair_key, word_key
-from .tokens import TOKEN, Token, analyse_token
+from .tokenizer import TOKEN, Token, analyse_token
 
 _UNIT = re.compile(f"[{UNSPACED}]|{TOKEN.pattern}")
 BLANK = "".join(map(chr, range(ord(" ") + 1)))

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..memo import Memo
 from .arrays import Places, sizes_of
-from .memo import Memo
 from .terms import Keys, word_key
 
 _SPELLINGS = "0零〇 1一壹 2二贰两 3三叁 4四肆 5五伍 6六陆 7七柒 8八捌 9九玖"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .arrays import Places
-from .folding import Codes
+from .normalize import Codes
 
 _WIDTH = 8
 _MASKS = np.array([(1 << 8 * size) - 1 for size in range(_WIDTH + 1)], dtype=np.uint64)

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import checks
+from ..display import Block, Shown, Table, shortened
 from .metrics import METRICS, title
 from .report import Evaluation, QuestionResult
 from .saving import FilePath
 from .statistics import interval
 from .tuning import Tuning
-from .views import Block, Shown, Table, shortened
 
 _MOST_SHOWN = 5
 

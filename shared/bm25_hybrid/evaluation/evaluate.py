@@ -4,10 +4,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ..hybrid.pipeline import Pipeline
+from ..hybrid.routing import has_identifier
 from ..passage import Passage
 from ..progress import progress
-from ..ranking.pipeline import Pipeline
-from ..ranking.routing import has_identifier
 from .labels import labels_met
 from .metrics import measure
 from .reading import read_questions

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from ..hybrid import driver, search
+from ..hybrid.pipeline import Pipeline
 from ..passage import Passage
-from ..ranking import driver, steps
-from ..ranking.pipeline import Pipeline
 
 Keys = Sequence[str | None]
 """The metadata keys that labels refer to, the most specific first. None is the passage's id."""
@@ -67,7 +67,7 @@ def _held(
     ids = [each.id for each in indexed if can_confirm(each)]
     for start in range(0, len(ids), _LOOK_UP_AT_ONCE):
         batch = ids[start : start + _LOOK_UP_AT_ONCE]
-        held += (driver.run(steps.recall(pipeline, batch, looked_up)) or {}).values()
+        held += (driver.run(search.recall(pipeline, batch, looked_up)) or {}).values()
     return {
         name: each.id
         for each in held

@@ -4,8 +4,8 @@ import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..display import optional
 from .settings import described
-from .views import optional
 
 Row = Mapping[str, Any]
 _SEARCH = ("fetch_k", "k1", "b", "fields")

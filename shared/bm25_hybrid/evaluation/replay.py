@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ..hybrid import driver, search
+from ..hybrid.candidates import Candidates
+from ..hybrid.pipeline import Pipeline
+from ..hybrid.recording import Recording
+from ..hybrid.search import Question
 from ..passage import Passage
 from ..progress import progress
-from ..ranking import driver, steps
-from ..ranking.candidates import Candidates
-from ..ranking.pipeline import Pipeline
-from ..ranking.recording import Recording
-from ..ranking.steps import Question
 from .labels import DEFAULT_KEYS, Keys, known_labels, names_of
 from .questions import LabelledQuestion
 
@@ -31,7 +31,7 @@ class Case(NamedTuple):
     """The labels that count."""
 
     def searched(self, pipeline: Pipeline, confirm_all: bool = False) -> Candidates:
-        return driver.run(steps.gather(pipeline, self.question, confirm_all))
+        return driver.run(search.gather(pipeline, self.question, confirm_all))
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +83,7 @@ def record(
         for text in texts:
             question = ask(text)
             try:
-                fetched = driver.run(steps.record(pipeline, question))
+                fetched = driver.run(search.record(pipeline, question))
             except Exception as error:
                 error.add_note(
                     f"The vector side failed on question {len(asked) + 1} of {len(texts)}. "

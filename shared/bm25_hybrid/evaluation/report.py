@@ -6,11 +6,11 @@ from statistics import fmean
 from typing import Any, Self
 
 from .. import checks
+from ..display import Block, Shown, Table, optional, shortened
 from ..explain.report import Explanation
 from . import saving
 from .metrics import METRICS, title
 from .replay import label_note
-from .views import Block, Shown, Table, optional, shortened
 
 _COLUMNS = (*METRICS, "found")
 _MOST_SHOWN = 5

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..ranking.pipeline import Pipeline
-from ..ranking.routing import ByIdentifier
+from ..hybrid.pipeline import Pipeline
+from ..hybrid.routing import ByIdentifier
 
 _SEARCH = ("vector_weight", "fusion", "rrf_k", "fetch_k", "candidates", "min_strength")
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from .. import checks
+from ..hybrid.fusion import fused_orders
+from ..hybrid.pipeline import Pipeline
+from ..hybrid.routing import ByIdentifier
 from ..progress import progress
-from ..ranking.fusion import fused_orders
-from ..ranking.pipeline import Pipeline
-from ..ranking.routing import ByIdentifier
 from .labels import labels_met
 from .metrics import Floats, measure
 from .replay import Run

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import checks
-from ..ranking.pipeline import Pipeline
+from ..hybrid.pipeline import Pipeline
 from . import statistics, sweep
 from .evaluate import scored
 from .metrics import METRICS, Floats

@@ -3,12 +3,12 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from ..display import Block, Shown, Table, optional
 from . import plots, saving
 from .metrics import METRICS, title
 from .report import Evaluation, Figures
 from .settings import described
 from .threshold import Threshold
-from .views import Block, Shown, Table, optional
 
 
 @dataclass(frozen=True, slots=True, repr=False)

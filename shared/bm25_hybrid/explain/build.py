@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..filters import Filter
-from ..keyword.matches import Matches
+from ..keyword.searcher import Matches
 from ..passage import Passage
 from ..results import Hit, SearchResult
 from .report import Expected, Explanation, HitExplanation, Reason, WordScore

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from ..evaluation.views import escaped
-from . import wording
+from ..display import escaped
+from . import render
 from .spans import excerpt
 
 if TYPE_CHECKING:
@@ -23,14 +23,14 @@ def _row(tag: str, *cells: str) -> str:
 def _hit(hit: "HitExplanation", report: "Explanation") -> str:
     text = "".join(
         f"<mark>{escaped(piece)}</mark>" if is_match else escaped(piece)
-        for piece, is_match in excerpt(hit.text, wording.highlights(hit), 400)
+        for piece, is_match in excerpt(hit.text, render.highlights(hit), 400)
     )
     rows = [
         _row(
             "td",
-            wording.label(word),
+            render.label(word),
             f"{word.score:.3f}",
-            wording.frequency(word),
+            render.frequency(word),
             f"{word.idf:.2f}",
         )
         for word in hit.words
@@ -39,7 +39,7 @@ def _hit(hit: "HitExplanation", report: "Explanation") -> str:
     table = f'<table style="margin-left:0">{header}{"".join(rows)}</table>' if rows else ""
     return (
         f'<li style="margin-bottom:1em"><b>{escaped(hit.id)}</b> '
-        f"{escaped(wording.sides(hit, report))}<p>{text}</p>{table}</li>"
+        f"{escaped(render.sides(hit, report))}<p>{text}</p>{table}</li>"
     )
 
 
@@ -48,6 +48,6 @@ def as_html(report: "Explanation") -> str:
     # The classes stop notebooks from reading "$5 to $9" as mathematics.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escaped(report.query)}</b></p>'
-        f"{_paragraph(wording.summary(report))}<ol>{hits}</ol>"
-        f"{_paragraph(wording.verdict(report))}</div>"
+        f"{_paragraph(render.summary(report))}<ol>{hits}</ol>"
+        f"{_paragraph(render.verdict(report))}</div>"
     )

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from ..evaluation.views import printable
-from . import wording
+from ..display import printable
+from . import render
 from .spans import excerpt
 
 if TYPE_CHECKING:
@@ -11,20 +11,20 @@ if TYPE_CHECKING:
 
 
 def as_text(report: "Explanation") -> str:
-    lines = [f"Query: {report.query}", *wording.summary(report)]
+    lines = [f"Query: {report.query}", *render.summary(report)]
     for rank, hit in enumerate(report.hits, start=1):
-        pieces = excerpt(hit.text, wording.highlights(hit), 120)
+        pieces = excerpt(hit.text, render.highlights(hit), 120)
         lines += [
             "",
-            f"{rank}. {hit.id}  {wording.sides(hit, report)}",
+            f"{rank}. {hit.id}  {render.sides(hit, report)}",
             "   " + "".join(f"«{piece}»" if is_match else piece for piece, is_match in pieces),
         ]
         # The word comes last, so that wide characters cannot break the columns.
         lines += [
-            f"   {word.score:7.3f}  {wording.frequency(word):>4}  idf {word.idf:5.2f}  "
-            + wording.label(word)
+            f"   {word.score:7.3f}  {render.frequency(word):>4}  idf {word.idf:5.2f}  "
+            + render.label(word)
             for word in hit.words
         ]
     if report.expected:
-        lines += ["", *wording.verdict(report)]
+        lines += ["", *render.verdict(report)]
     return "\n".join(map(printable, lines))

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..analysis.terms import pair_key
-from ..keyword.layer import Layer
-from ..keyword.matches import Matches
-from ..keyword.segment import field_texts
-from ..keyword.weighting import Member
+from ..keyword.scorer import Layer
+from ..keyword.searcher import Matches
+from ..keyword.weight import Member
 from ..query.model import Term, Word
+from ..segments.segment import field_texts
 from .report import WordScore
 from .spans import Span, merged
 

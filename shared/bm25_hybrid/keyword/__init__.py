@@ -1,1 +1,1 @@
-"""The keyword side: postings, BM25, and the index that holds them."""
+"""BM25 over a snapshot: posting lists, term weights, scoring and the top k."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .settings import Scoring
+from ..segments.settings import Scoring
 
 Scores = NDArray[np.floating[Any]]
 

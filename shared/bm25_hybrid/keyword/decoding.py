@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .holders import Freqs, Holders, Layout, RowNumbers, folded
-from .postings import AnyPostings
-from .settings import Scoring
-from .snapshot import Snapshot
+from ..segments.postings import AnyPostings
+from ..segments.settings import Scoring
+from ..segments.snapshot import Snapshot
+from .posting_list import Freqs, Holders, Layout, RowNumbers, folded
 
 # A longer list is joined by itself, so that the arrays of one step stay in the processor's cache.
 _LONG_LIST = 4096

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..cache import Cache
 from ..filters import Filter
 from ..query.model import Evidence, Term
-from .cache import Cache
-from .holders import Holders, Layout
-from .postings import Mask
+from ..segments.postings import Mask
+from .posting_list import Holders, Layout
 from .reader import Reader
 
 # Room for a few queries' terms, however small the filter's share of the index is.

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..cache import Cache
 from ..passage import Passage
 from ..query.model import Term
+from ..segments.postings import Mask
+from ..segments.settings import Settings
+from ..segments.snapshot import Snapshot
 from . import bm25
 from .bm25 import Scores
-from .cache import Cache
 from .decoding import Decoder
-from .holders import Holders, Layout, any_of
-from .postings import Mask
-from .scorer import Scorer
-from .settings import Settings
-from .snapshot import Snapshot
+from .posting_list import Holders, Layout, any_of
 from .spelling import spelt_in
+from .term_scorer import Scorer
 
 # What Python spends on an entry, beyond its arrays.
 _ENTRY_BYTES = 300

@@ -5,7 +5,7 @@ from itertools import repeat
 
 from .. import checks
 from ..results import Hit, SearchResult, Status
-from .matches import Matches
+from .searcher import Matches
 
 
 def keyword_hits(matches: Matches, count: int, remember: bool = True) -> list[Hit]:

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..analysis.folding import fold_all, to_text
+from ..analysis.normalize import fold_all, to_text
 from ..passage import Passage
-from ..query.segmentation import Segmenter
-from .postings import Mask
-from .segment import field_texts
+from ..query.segmenter import Segmenter
+from ..segments.postings import Mask
+from ..segments.segment import field_texts
 
 # A longer text is given the benefit of the doubt.
 _LONGEST_READ = 10_000

@@ -8,12 +8,12 @@ from operator import itemgetter
 import numpy as np
 
 from ..query.model import Term
+from ..segments.postings import Mask
 from .bm25 import Scores
-from .holders import Holders, RowNumbers
-from .postings import Mask
+from .posting_list import Holders, RowNumbers
 from .reader import Reader
-from .scorer import Weighted
-from .weighting import Member, Plan
+from .term_scorer import Weighted
+from .weight import Member, Plan
 
 # Late terms may carry this share of a query's gains. With more, too many rows contend.
 _LATE_SHARE = 0.06

@@ -9,13 +9,13 @@ from hashlib import sha256
 import numpy as np
 
 from ..analysis.terms import Keys
-from ..keyword.segment import checksum, field_occurrences
-from ..keyword.settings import Settings
 from ..passage import Passage, digest, locator
-from ..storage import codec
-from ..storage.tables import encoded
+from ..segments import codec
+from ..segments.segment import checksum, field_occurrences
+from ..segments.settings import Settings
+from ..segments.sqlite.tables import encoded
 from .connection import Json
-from .facts import facts_of
+from .filter_tokens import facts_of
 
 FORMAT = 1
 SHELVES = 1024

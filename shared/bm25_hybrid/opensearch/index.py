@@ -13,24 +13,24 @@ from typing import Any, Self
 from opensearchpy import OpenSearch
 
 from .. import checks
+from ..concurrency.threads import Threads
 from ..errors import ClusterError, ClusterUnavailableError, IndexReplacedError
 from ..filters import Filter, FilterSpec, parse_scope
-from ..keyword.base import KeywordIndex, copies, restarting
-from ..keyword.index import Index
-from ..keyword.matches import Matches
-from ..keyword.segment import checksum
-from ..keyword.settings import Settings
-from ..keyword.versions import Versioned
+from ..index.base import KeywordIndex, copies, restarting
+from ..index.embedded import Index
+from ..index.versions import Versioned
+from ..keyword.searcher import Matches
 from ..passage import Passage
-from ..storage.tables import encoded
-from ..vector.deadline import Threads
-from .catalog import Listing
+from ..segments.segment import checksum
+from ..segments.settings import Settings
+from ..segments.sqlite.tables import encoded
+from ..tools.cluster_catalog import Listing
 from .connection import Connection, Json
 from .documents import id_in
-from .facts import EVERYTHING
-from .matches import ClusterMatches
+from .filter_tokens import EVERYTHING
 from .memory_copy import MemoryCopy, TooLargeError
 from .reader import ClusterReader, by_id, passages, totals
+from .searcher import ClusterMatches
 from .storage import ClusterStorage, State
 from .writing import BATCH_PASSAGES, writing
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from ..concurrency.locks import ProcessLocks
 from ..errors import ClusterUnavailableError
-from ..keyword.index import Index
-from ..locks import ProcessLocks
+from ..index.embedded import Index
 from ..passage import Passage
-from ..storage.memory import MemoryStorage
-from . import shelves
+from ..segments.memory import MemoryStorage
+from . import buckets
 from .connection import Connection
 from .reader import totals
 from .storage import State
@@ -42,11 +42,11 @@ class MemoryCopy:
                 "index from an up-to-date worker, without read_only=True. For a saved version, "
                 "switch to it, or copy it with OpenSearchIndex.from_index."
             )
-        if not shelves.changed(connection, name, None, self._stamps):
+        if not buckets.changed(connection, name, None, self._stamps):
             return
         with self._locks.own():
             # Again, as the thread that held the lock may have done the work.
-            if changed := shelves.changed(connection, name, None, self._stamps):
+            if changed := buckets.changed(connection, name, None, self._stamps):
                 self._read(changed)
 
     def _read(self, changed: set[int]) -> None:
@@ -54,7 +54,7 @@ class MemoryCopy:
         ids: dict[int, list[str]] = {shelf: [] for shelf in changed}
 
         def passages() -> Iterator[Passage]:
-            found = shelves.read(self._connection, self.state.index, None, changed, stamps)
+            found = buckets.read(self._connection, self.state.index, None, changed, stamps)
             for shelf, _, passage in found:
                 ids[shelf].append(passage.id)
                 yield passage

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from ..keyword.settings import Settings
-from ..keyword.weighting import Corpus, Member, Plan
+from ..keyword.weight import Corpus, Member, Plan
 from ..query.model import Term
+from ..segments.settings import Settings
 from .connection import Json
 from .documents import tokens
-from .facts import MOST_CLAUSES, push
+from .filter_tokens import MOST_CLAUSES, push
 
 # indices.query.bool.max_clause_count is 1,024. The filter and the boosts each have a share.
 _MOST_SCORED = 1000 - 2 * MOST_CLAUSES

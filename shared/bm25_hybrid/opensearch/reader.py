@@ -5,18 +5,18 @@ from time import monotonic
 
 import numpy as np
 
+from ..cache import Cache
 from ..errors import ClusterUnavailableError
 from ..filters import Filter
 from ..keyword.bm25 import lucene_idf
-from ..keyword.cache import Cache
-from ..keyword.holders import Holders, Layout
-from ..keyword.matches import reader_of
-from ..keyword.settings import Settings
+from ..keyword.posting_list import Holders, Layout
+from ..keyword.searcher import reader_of
 from ..passage import Passage
 from ..query.model import Term
+from ..segments.settings import Settings
 from .connection import Connection, Json
 from .documents import RECORD, key_of, passage_in
-from .facts import EVERYTHING, certain, push
+from .filter_tokens import EVERYTHING, certain, push
 from .queries import all_of, holding
 
 # One aggregation is the cheaper way to count until its pass over every passage outweighs a

@@ -18,14 +18,14 @@ from pathlib import Path
 from time import monotonic, sleep
 
 from ..errors import ClusterError, ClusterUnavailableError, IndexFileError
-from ..keyword.settings import Settings
 from ..passage import Passage
-from ..storage import codec
-from ..storage.base import PREVIOUS, displaced_name
-from ..storage.file_settings import Functions, analysis_stamp, from_json, to_json
+from ..segments import codec
+from ..segments.settings import Settings
+from ..segments.storage import PREVIOUS, displaced_name
+from ..segments.stored_settings import Functions, analysis_stamp, from_json, to_json
 from .connection import NOT_FOUND, Connection, Json, RefusedError
 from .documents import FORMAT, definition, key_of, pack
-from .facts import EVERYTHING
+from .filter_tokens import EVERYTHING
 from .reader import passages, totals
 from .writing import writing
 

@@ -6,9 +6,9 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from ..errors import ClusterError, PartialWriteError
-from ..keyword.segment import batches
 from ..passage import Passage
 from ..progress import progress
+from ..segments.segment import batches
 from .connection import NOT_FOUND, TOO_LARGE, Connection, Json, RefusedError, attempts
 from .documents import documents, key_of
 

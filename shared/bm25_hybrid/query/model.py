@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
-from ..analysis.folding import origins
-from ..analysis.tokens import Shape
+from ..analysis.normalize import origins
+from ..analysis.tokenizer import Shape
 
 
 class Evidence(IntEnum):

@@ -4,13 +4,13 @@ from bisect import bisect_left
 from dataclasses import replace
 from functools import cache
 
-from ..analysis.folding import fold
 from ..analysis.lexer import BLANK, Lexer, Unit
+from ..analysis.normalize import fold
 from ..analysis.numbers import Kind, Number, may_hold_numbers
-from . import weights
+from . import term_weights
 from .model import LIGHT, NAME, Query, Word
 from .phrases import Signature
-from .segmentation import Segmenter
+from .segmenter import Segmenter
 from .spans import Span, disjoint, meant, number_spans, overlapped
 from .vocabulary import Entry, Vocabulary, as_synonym, tuned
 from .words import Places, Words
@@ -104,7 +104,7 @@ class Parser:
             can_link = word.units and at not in query.synonyms
             is_next = left and can_link and (start == end or not folded[end:start].strip(BLANK))
             if left and is_next:
-                terms[at - 1] += (weights.bridge(left, word),)
+                terms[at - 1] += (term_weights.bridge(left, word),)
             if only_function or word.use <= LIGHT:
                 content += len(word.units) or next_end - start
                 if not (is_next and size):
@@ -122,11 +122,11 @@ class Parser:
             if all(word.tokens for word in words[first:stop]):  # third party, third-party
                 joined = _as_one([folded[start:end] for start, end in places[first:stop]])
                 other_forms.append((next(self._lexer.units(joined)).key,))
-            terms[first] += (weights.stretch(words[first:stop], other_forms, size / content),)
+            terms[first] += (term_weights.stretch(words[first:stop], other_forms, size / content),)
 
     def _overlay(self, query: Query, places: Places, starts: list[int], number: Number) -> None:
         """Another reading of text that other words stand for already, so only a bonus."""
-        word = weights.number(number, self._lexer.keys)
+        word = term_weights.number(number, self._lexer.keys)
         if number.kind is Kind.GUESS:
             for at in overlapped(starts, number.start, number.end):
                 query.covered[at] = len(query.words)
@@ -152,7 +152,7 @@ def _reward_whole(query: Query) -> None:
     content = {
         word.form if word.form not in same else None for word in query.words if word.use <= NAME
     }
-    query.is_short = len(content) < weights.LONG_QUERY
+    query.is_short = len(content) < term_weights.LONG_QUERY
     if query.is_short:
         for at, word in enumerate(query.words):
             if (
@@ -161,7 +161,7 @@ def _reward_whole(query: Query) -> None:
                 and not word.tokens
                 and at not in query.synonyms
             ):
-                query.terms[at] = weights.in_short_query(word, len(content))
+                query.terms[at] = term_weights.in_short_query(word, len(content))
 
 
 def _tune(query: Query, places: Places, held: list[Span]) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from itertools import pairwise
 
 from ..analysis.terms import pair_key
-from ..analysis.tokens import SHORT_HASH, Role, Shape, Token, is_hash
+from ..analysis.tokenizer import SHORT_HASH, Role, Shape, Token, is_hash
 from .model import CONTENT, FUNCTION, Evidence, Lead, Term, Word, any_form
-from .weights import STOP_WORD, WORD
+from .term_weights import STOP_WORD, WORD
 
 _NONE, _WEAK, _STRONG = Evidence
 _PROSE = Shape.PROSE

@@ -4,14 +4,14 @@ import re
 from dataclasses import replace
 from functools import partial
 
-from ..analysis.folding import fold
 from ..analysis.lexer import Lexer
-from ..analysis.memo import Memo
+from ..analysis.normalize import fold
 from ..analysis.scripts import KANA, UNSPACED
-from ..analysis.tokens import TOKEN
-from . import token_weights, weights
+from ..analysis.tokenizer import TOKEN
+from ..memo import Memo
+from . import term_weights, token_weights
 from .model import CONTENT, Term, Use, Word
-from .segmentation import Segmenter
+from .segmenter import Segmenter
 from .spans import Span, number_spans
 
 _PIECE = re.compile(f"[{UNSPACED}]+|{TOKEN.pattern}")
@@ -31,7 +31,9 @@ class Words:
         self._segmenter = segmenter
         self._stop_words = stop_words
         self._tokens = Memo(self._token, _MOST_TOKENS)
-        self._characters = [Memo(partial(weights.characters, use=use), _MOST_KEPT) for use in Use]
+        self._characters = [
+            Memo(partial(term_weights.characters, use=use), _MOST_KEPT) for use in Use
+        ]
 
     def cut(self, folded: str, forced: list[Span]) -> tuple[list[Word], Places]:
         """Each of the `forced` spans is one word."""
@@ -60,19 +62,19 @@ class Words:
 
     def whole(self, folded: str, span: Span) -> Word:
         if span.number:
-            return weights.number(span.number, self._lexer.keys)
+            return term_weights.number(span.number, self._lexer.keys)
         units = list(self._lexer.units(folded))
         if not any(unit.token for unit in units):
-            word = weights.characters("".join(unit.text for unit in units), CONTENT)
+            word = term_weights.characters("".join(unit.text for unit in units), CONTENT)
         elif len(units) == 1:
             word = self._tokens[units[0].text]
             word = self._content(units[0].text) if word.use else word
         else:
-            word = weights.phrase(
+            word = term_weights.phrase(
                 [
                     self._tokens[each.text]
                     if each.token
-                    else weights.characters(each.text, CONTENT)
+                    else term_weights.characters(each.text, CONTENT)
                     for each in units
                 ]
             )

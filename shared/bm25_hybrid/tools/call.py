@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from ..hybrid.search import Question
 from ..passage import Passage
-from ..ranking.steps import Question
 from .memory import Memory, Shown
 from .output import Budget, Entry
 from .view import View

@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..concurrency.locks import ProcessLocks
 from ..filters import Filter
-from ..keyword.base import KeywordIndex
-from ..keyword.index import Index
-from ..keyword.postings import Mask
-from ..keyword.snapshot import Part, Snapshot
-from ..locks import ProcessLocks
+from ..index.base import KeywordIndex
+from ..index.embedded import Index
 from ..passage import Passage, locator
+from ..segments.postings import Mask
+from ..segments.snapshot import Part, Snapshot
 from .labels import NO_SOURCE, Labeller
 
 if TYPE_CHECKING:
-    from ..opensearch.catalog import ClusterCatalog
+    from .cluster_catalog import ClusterCatalog
 
 _BATCH = 2000
 
@@ -133,7 +133,7 @@ def catalog_of(
         return Catalog(index, filter, labeller)
     # Only here, as they need the opensearch extra.
     from ..opensearch import OpenSearchIndex
-    from ..opensearch.catalog import ClusterCatalog
+    from .cluster_catalog import ClusterCatalog
 
     assert isinstance(index, OpenSearchIndex)
     return ClusterCatalog(index, filter, labeller)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ..hybrid.driver import Steps
 from ..passage import Passage
-from ..ranking.driver import Steps
 from .labels import line
 from .marks import marks
 from .memory import Memory

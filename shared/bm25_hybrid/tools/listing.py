@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..ranking.driver import Steps
+from ..hybrid.driver import Steps
 from . import tiers
 from .call import ToolCall
 from .output import Entry

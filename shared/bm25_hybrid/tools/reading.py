@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
+from ..hybrid.driver import Steps
 from ..passage import Passage
-from ..ranking.driver import Steps
 from .call import ToolCall
 from .labels import NO_SOURCE, line, locator_in
 from .marks import bare

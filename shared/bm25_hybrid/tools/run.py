@@ -4,8 +4,8 @@ from contextvars import ContextVar
 from typing import Self
 
 from ..filters import both
-from ..ranking import driver
-from ..ranking.pipeline import Pipeline
+from ..hybrid import driver
+from ..hybrid.pipeline import Pipeline
 from .citations import Citations, check
 from .labels import Labeller
 from .memory import Memory

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ..hybrid.driver import Steps
 from ..passage import Passage
-from ..ranking.driver import Steps
 from . import tiers
 from .call import BEHIND, ToolCall
 from .labels import line

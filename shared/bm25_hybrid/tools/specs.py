@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .. import limits
-from ..ranking.driver import Steps
+from ..hybrid.driver import Steps
 from .labels import line
 from .listing import list_sources
 from .output import Mistake

@@ -8,8 +8,8 @@ only what is new. The tiers do not depend on the offset, so even calls that shar
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..ranking.driver import Steps
-from ..ranking.steps import search as hybrid_search
+from ..hybrid.driver import Steps
+from ..hybrid.search import search as hybrid_search
 from ..results import Hit, SearchResult
 from .call import ToolCall
 

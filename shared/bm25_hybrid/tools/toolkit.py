@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from .. import checks
 from ..filters import FilterSpec
-from ..keyword.settings import INDEX_OPTIONS
+from ..hybrid import driver, search
+from ..hybrid.driver import Steps
+from ..hybrid.options import SEARCH_OPTIONS
+from ..hybrid.pipeline import Pipeline
+from ..hybrid.search import Question
 from ..passage import Passage
-from ..ranking import driver, steps
-from ..ranking.driver import Steps
-from ..ranking.options import SEARCH_OPTIONS
-from ..ranking.pipeline import Pipeline
-from ..ranking.steps import Question
+from ..segments.settings import INDEX_OPTIONS
 from .call import BEHIND, ToolCall
 from .labels import SOURCE_KEYS, Extras, Labeller, no_extras
 from .output import LEAST_CHARACTERS, Budget, Mistake, dumps
@@ -124,8 +124,8 @@ class Toolkit:
         behind: list[str] = []
         # A search does this itself. The other tools show what exists, so they always check.
         if spec.steps is not SEARCH.steps and (refresher := run.pipeline.active_refresher):
-            yield from steps.keep_up(run.pipeline)
-            yield from steps.catch_up(run.pipeline)
+            yield from search.keep_up(run.pipeline)
+            yield from search.catch_up(run.pipeline)
             behind = [BEHIND] * refresher.is_behind
             call.notes.extend(behind)
         try:

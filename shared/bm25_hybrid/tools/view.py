@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from ..hybrid.driver import Steps
+from ..hybrid.pipeline import Pipeline
+from ..hybrid.search import look_up
 from ..passage import Passage
-from ..ranking.driver import Steps
-from ..ranking.pipeline import Pipeline
-from ..ranking.steps import look_up
 from .catalog import catalog_of
 from .labels import Labeller
 

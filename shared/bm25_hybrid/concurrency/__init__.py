@@ -1,0 +1,1 @@
+"""Locks, threads and deadlines, all of which stay safe across a fork."""

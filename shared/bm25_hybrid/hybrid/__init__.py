@@ -1,0 +1,1 @@
+"""One hybrid search: fetch, join, confirm, fuse and rerank."""

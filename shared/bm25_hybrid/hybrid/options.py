@@ -1,0 +1,168 @@
+"""The settings of a search."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, cast
+
+from .. import checks
+from ..observing import Observer
+from .rerank import as_reranker
+from .routing import ByIdentifier, Complement, Weight
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    k: int = 5
+    fetch_k: int = 50
+    vector_weight: Weight = 0.3
+    bm25_weight: Weight = 0.7
+    candidates: Literal["union", "vector"] = "union"
+    fusion: Literal["strength", "minmax", "rrf"] = "strength"
+    rrf_k: float = 60
+    min_strength: float = 0.0
+    allow_unconfirmed: bool = False
+    vector_timeout: float | None = 8.0
+    on_vector_error: Literal["fallback", "raise"] = "fallback"
+    on_index_error: Literal["fallback", "raise"] = "fallback"
+    observer: Observer | None = None
+    reranker: Any = None
+    """As the user gave it; see `as_reranker`."""
+    rerank_k: int = 10
+    require_filter: tuple[str, ...] = ()
+    """The keys that every search's filter must confine to named values."""
+    refresh: bool = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "k", checks.count("k", self.k))
+        object.__setattr__(self, "fetch_k", checks.count("fetch_k", self.fetch_k))
+        object.__setattr__(self, "rerank_k", checks.count("rerank_k", self.rerank_k))
+        if self.reranker is not None:
+            as_reranker(self.reranker)
+        checks.choice("candidates", self.candidates, ("union", "vector"))
+        checks.choice("fusion", self.fusion, ("strength", "minmax", "rrf"))
+        checks.number("rrf_k", self.rrf_k)
+        checks.number("min_strength", self.min_strength)
+        checks.choice("allow_unconfirmed", self.allow_unconfirmed, (True, False))
+        checks.choice("refresh", self.refresh, (True, False))
+        checks.choice("on_vector_error", self.on_vector_error, ("fallback", "raise"))
+        checks.choice("on_index_error", self.on_index_error, ("fallback", "raise"))
+        if self.observer is not None and not callable(self.observer):
+            raise TypeError(f"observer must be a function of a SearchEvent, not {self.observer!r}.")
+        if self.vector_timeout is not None:
+            checks.positive("vector_timeout", self.vector_timeout)
+
+    @property
+    def width(self) -> int:
+        """How many candidates each side puts forward."""
+        return max(self.finalists, self.fetch_k)
+
+    @property
+    def finalists(self) -> int:
+        """How many of the fused candidates may be shown, to the caller or to the reranker."""
+        return self.k if self.reranker is None else max(self.k, self.rerank_k)
+
+    @property
+    def weights(self) -> tuple[float, float]:
+        """The vector side's and BM25's, once `for_query` has turned any rule into numbers."""
+        return cast("tuple[float, float]", (self.vector_weight, self.bm25_weight))
+
+    def for_query(self, query: str) -> "Options":
+        if not callable(self.vector_weight):
+            return self
+        name = "bm25_weight" if isinstance(self.vector_weight, Complement) else "vector_weight"
+        weight = getattr(self, name)(query)
+        return self.updated(**{name: checks.number(f"What {name} returns", weight, most=1)})
+
+    def updated(self, **changes: Any) -> "Options":
+        vector, bm25 = changes.pop("vector_weight", None), changes.pop("bm25_weight", None)
+        if vector is not None or bm25 is not None:
+            changes["vector_weight"], changes["bm25_weight"] = _weights(vector, bm25)
+        if "require_filter" in changes:
+            # Like a filter, it can be added to and never lifted.
+            keys = (*self.require_filter, *_keys(changes["require_filter"]))
+            changes["require_filter"] = tuple(dict.fromkeys(keys))
+        return replace(self, **changes) if changes else self
+
+
+SEARCH_OPTIONS = tuple(each.name for each in fields(Options))
+KEYWORD_OPTIONS = (
+    "k",
+    "min_strength",
+    "observer",
+    "allow_unconfirmed",
+    "vector_timeout",
+    "reranker",
+    "rerank_k",
+    "refresh",
+    "require_filter",
+)
+RERANK_OPTIONS = (
+    "k",
+    "min_strength",
+    "observer",
+    "vector_weight",
+    "bm25_weight",
+    "fusion",
+    "rrf_k",
+    "require_filter",
+)
+
+
+def renamed(options: Mapping[str, Any], **aliases: str) -> dict[str, Any]:
+    """Turn a framework's names for options into the core's."""
+    result = dict(options)
+    for theirs, ours in aliases.items():
+        if theirs in result:
+            if ours in result:
+                given = [name for name in options if aliases.get(name, name) == ours]
+                raise TypeError(f"{' and '.join(given)} are the same option. Give one of them.")
+            value = result.pop(theirs)
+            result[ours] = checks.count(theirs, value) if ours == "k" else value
+    return result
+
+
+def _keys(given: Any) -> list[str]:
+    if given is None:
+        return []
+    keys = list(given) if isinstance(given, list | tuple | set | frozenset) else [given]
+    if not all(isinstance(key, str) and key for key in keys):
+        raise TypeError(
+            f'require_filter takes a metadata key such as "tenant", or a list of keys, not '
+            f"{given!r}. The values go in each search's filter."
+        )
+    return keys
+
+
+def _rules(vector: Any, bm25: Any) -> tuple[Weight, Weight]:
+    if isinstance(bm25, ByIdentifier):
+        raise ValueError("ByIdentifier gives the vector side's weight. Pass it as vector_weight.")
+    if bm25 is None or bm25 == Complement(vector):
+        return vector, vector.rule if isinstance(vector, Complement) else Complement(vector)
+    if vector is None or vector == Complement(bm25):
+        return bm25.rule if isinstance(bm25, Complement) else Complement(bm25), bm25
+    raise ValueError(
+        "A weight that is a function of the query sets both. Give only vector_weight or only "
+        "bm25_weight."
+    )
+
+
+def _weights(vector: object, bm25: object) -> tuple[Weight, Weight]:
+    """One weight makes the other its complement; two are scaled to add up to 1."""
+    if callable(vector) or callable(bm25):
+        return _rules(vector, bm25)
+    if bm25 is None:
+        given = checks.number("vector_weight", vector, most=1)
+        return given, round(1 - given, 15)
+    if vector is None:
+        given = checks.number("bm25_weight", bm25, most=1)
+        return round(1 - given, 15), given
+    first, second = checks.number("vector_weight", vector), checks.number("bm25_weight", bm25)
+    total = first + second
+    if not total:
+        raise ValueError("vector_weight and bm25_weight are both 0. Make one of them positive.")
+    return (
+        (first, second)
+        if math.isclose(total, 1, rel_tol=1e-15)
+        else (first / total, second / total)
+    )

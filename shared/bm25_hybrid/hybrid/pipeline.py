@@ -1,0 +1,234 @@
+"""A configured retriever without a framework. The adapters wrap one of these."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from .. import checks
+from ..concurrency.threads import Threads
+from ..explain.report import Explanation
+from ..filters import Filter, FilterSpec, both, confining, parse_filter, parse_scope
+from ..index.base import KeywordIndex
+from ..index.embedded import Index
+from ..passage import Passage
+from ..results import SearchResult
+from ..segments.settings import INDEX_OPTIONS
+from ..stores import writes
+from ..stores.attach import attach
+from ..stores.changes import Changes
+from ..stores.mirror import Mirror
+from ..stores.protocol import PassageStore
+from ..stores.refresh import Refresher
+from ..stores.seed import seed
+from ..stores.source import GivenHits, VectorHit, VectorSource
+from ..stores.sync import sync
+from . import driver, search
+from .options import KEYWORD_OPTIONS, RERANK_OPTIONS, SEARCH_OPTIONS, Options
+from .search import Question
+
+
+@dataclass(frozen=True, slots=True, repr=False, eq=False)
+class Pipeline:
+    source: VectorSource | None
+    """None for BM25 alone."""
+    mirror: Mirror
+    index: KeywordIndex
+    """What searches read: the mirror's index, or a view or version of it.
+
+    It stays empty for a restricted source, and then only carries the settings.
+    """
+    options: Options = field(default_factory=Options)
+    filter: Filter | None = None
+    scope: Filter | None = None
+    """The part of `filter` beyond which nothing may be shown, not even that it exists."""
+    # Apart, so that a hung embedding service does not stop the fallback's look-ups.
+    searches: Threads = field(default_factory=Threads)
+    lookups: Threads = field(default_factory=Threads)
+    refresher: Refresher | None = None
+    """None without a store that can be asked about its passages."""
+
+    @classmethod
+    def build(
+        cls,
+        source: VectorSource | None,
+        store: PassageStore | None = None,
+        passages: Iterable[Passage] | None = None,
+        /,
+        index: KeywordIndex | str | os.PathLike[str] | None = None,
+        reconcile: bool = True,
+        **options: Any,
+    ) -> "Pipeline":
+        """Check the options, then index the store's passages, or the given ones."""
+        settings = {name: options.pop(name) for name in INDEX_OPTIONS if name in options}
+        version = options.pop("version", None)
+        if source is not None and source.own_k > Options().fetch_k:
+            options.setdefault("fetch_k", source.own_k)
+        # Before a file is made, or any passage read.
+        blank = Index(**settings)
+        pipeline = cls(source, Mirror(blank), blank).with_options(**options)
+        if not pipeline.has_index:
+            if index is not None or passages is not None or version is not None:
+                raise ValueError(
+                    f"There can be no index here: {source and source.restriction}. "
+                    "Leave out index= and documents=."
+                )
+            return pipeline
+
+        if isinstance(index, KeywordIndex):
+            index = index.with_options(**settings) if settings else index
+        else:
+            index = blank if index is None else Index(index, **settings)
+        is_filled = store is not None or passages is not None
+        mirror = Mirror(
+            index, store, pipeline.filter if is_filled else None, is_chosen=passages is not None
+        )
+        if store is not None:
+            refresher = Refresher(mirror, is_shared=index is not blank)
+            synced = refresher.before_sync()
+            if attach(mirror, passages, reconcile, pipeline.options.allow_unconfirmed):
+                synced()
+            pipeline = replace(pipeline, refresher=refresher if store.can_look_up else None)
+        elif passages is not None:
+            seed(mirror, passages, reconcile)
+        return replace(pipeline, mirror=mirror, index=index).with_options(
+            **{"version": version} if version else {}
+        )
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Pipeline":
+        # Copies of a retriever share its store and index.
+        return self
+
+    @property
+    def has_index(self) -> bool:
+        return self.source is None or not self.source.restriction
+
+    @property
+    def active_refresher(self) -> Refresher | None:
+        """The refresher, unless it is turned off or searches read a saved version."""
+        is_version = self.index.is_read_only and not self.mirror.index.is_read_only
+        return self.refresher if self.options.refresh and not is_version else None
+
+    def with_options(self, **options: Any) -> "Pipeline":
+        """A filter is ANDed with the one in force, so no copy ever sees more than its original."""
+        if not options:
+            return self
+        own = KEYWORD_OPTIONS if self.source is None else SEARCH_OPTIONS
+        own = RERANK_OPTIONS if isinstance(self.source, GivenHits) else own
+        checks.known(options, ("filter", "version", *own, *INDEX_OPTIONS))
+        filter = both(self.filter, parse_filter(options.pop("filter", None)))
+        settings = {name: options.pop(name) for name in INDEX_OPTIONS if name in options}
+        index = self.index
+        if "version" in options:
+            name = options.pop("version")
+            index = self.mirror.index if name is None else self.mirror.index.open_version(name)
+        if settings:
+            index = index.with_options(**settings) if self.has_index else index.emptied(**settings)
+        return replace(self, index=index, options=self.options.updated(**options), filter=filter)
+
+    def scoped(self, filter: FilterSpec) -> "Pipeline":
+        narrowed = both(self.filter, parse_scope(filter))
+        return replace(self, filter=narrowed, scope=narrowed)
+
+    def confined(self) -> "Pipeline":
+        """The pipeline for a call that shows passages, once its filter meets `require_filter`.
+
+        What confines the required keys becomes a scope, so explanations and traces obey it too.
+        """
+        scope = self.scope
+        for key in self.options.require_filter:
+            if (part := confining(self.filter, key)) is None:
+                raise ValueError(
+                    f"require_filter is set, and no filter confines {key!r} to named values. Pass "
+                    f"filter={{{key!r}: ...}}, or use scoped({{{key!r}: ...}}), which a wrapper or "
+                    "a forgotten config cannot drop. Tools take it from tools.run(filter=...)."
+                )
+            scope = both(scope, part)
+        return self if scope is self.scope else replace(self, scope=scope)
+
+    def search(self, question: Question) -> SearchResult:
+        return driver.run(search.search(self.confined(), _checked(question)))
+
+    async def asearch(self, question: Question) -> SearchResult:
+        return await driver.arun(search.search(self.confined(), _checked(question)))
+
+    def explain(self, question: Question, expected: str | None) -> Explanation:
+        return driver.run(search.explain(self.confined(), _checked(question, expected), expected))
+
+    async def aexplain(self, question: Question, expected: str | None) -> Explanation:
+        checked = _checked(question, expected)
+        return await driver.arun(search.explain(self.confined(), checked, expected))
+
+    def rerank(self, query: str, hits: Sequence[VectorHit]) -> SearchResult:
+        """For a source of `GivenHits`. All of them count, however many they are."""
+        widened = replace(self, options=self.options.updated(fetch_k=max(len(hits), 1)))
+        return widened.search(Question(query, hits, has_vector=True))
+
+    def own_index(self) -> KeywordIndex:
+        if self.scope:
+            raise AttributeError("A scoped retriever is read-only and does not show its index.")
+        return self.mirror.index
+
+    def passages(self) -> list[Passage]:
+        """The indexed passages that the filter admits."""
+        filter = self.confined().filter
+        return list(self.index) if filter is None else self.index.where(filter)
+
+    def get(self, ids: Iterable[str]) -> list[Passage]:
+        return writes.get(self._indexed(), checks.ids(ids), self.confined().filter)
+
+    def upsert(self, passages: Iterable[Passage], source_key: str | None = None) -> Changes:
+        owner_keys = self.options.require_filter
+        return writes.upsert(self._writable(), passages, self.filter, source_key, owner_keys)
+
+    def delete(self, ids: Iterable[str] | None, **sources: Any) -> Changes:
+        """`sources` maps a metadata key to one value or a list; None stands for not given."""
+        mirror = self._writable()
+        wanted = {
+            key: {"$in": value if isinstance(value, list | tuple | set) else [value]}
+            for key, value in sources.items()
+            if value is not None
+        }
+        if ids is None and not wanted:
+            raise ValueError(
+                f"Say what to delete: ids, or {' or '.join(f'{key}=' for key in sources)}."
+            )
+        filter = both(self.filter, parse_filter(wanted))
+        for key in self.options.require_filter:
+            if confining(filter, key) is None:
+                raise ValueError(
+                    "require_filter is set, so say whose passages to delete: "
+                    f"with_options(filter={{{key!r}: ...}}).delete(...). Nothing was deleted."
+                )
+        return writes.delete(mirror, None if ids is None else checks.ids(ids), filter)
+
+    def sync(self, force: bool = False) -> Changes:
+        mirror = self._writable()
+        synced = self.refresher and self.refresher.before_sync()
+        changes = sync(mirror, force)
+        if synced:
+            synced()
+        return changes
+
+    def _writable(self) -> Mirror:
+        if self.scope:
+            raise PermissionError(
+                "A scoped retriever is read-only. To write within a filter, call "
+                "with_options(filter=...) on the retriever that it came from, and write to that."
+            )
+        return self._indexed()
+
+    def _indexed(self) -> Mirror:
+        if not self.has_index:
+            raise TypeError(
+                f"This retriever has no index: {self.source and self.source.restriction}. "
+                "Use the store itself."
+            )
+        return self.mirror
+
+
+def _checked(question: Question, expected: str | None = None) -> Question:
+    checks.query(question.text)
+    if expected is not None and not (isinstance(expected, str) and expected):
+        raise TypeError(f"expected must be a passage's id, not {expected!r}.")
+    return question

@@ -1,0 +1,1 @@
+"""The public keyword indexes: their common interface, and the embedded one."""

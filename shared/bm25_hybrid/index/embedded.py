@@ -1,0 +1,228 @@
+"""The keyword index, in memory or in a file."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain
+from typing import Any, Literal
+from weakref import WeakSet
+
+import numpy as np
+
+from .. import checks
+from ..analyzer import Analyzer
+from ..filters import Filter, FilterSpec, parse_scope
+from ..keyword.filtered import Readers
+from ..keyword.reader import Reader
+from ..keyword.searcher import Matches
+from ..passage import Passage
+from ..progress import progress
+from ..segments.memory import MemoryStorage
+from ..segments.segment import MOST_SEGMENT_ROWS, MOST_SEGMENT_UNITS, Segment, batches, checksum
+from ..segments.settings import Settings
+from ..segments.sqlite.opening import open_file
+from ..segments.storage import Storage
+from .base import KeywordIndex, Stoppable, copies
+
+_LEAST_CACHE_BYTES, _MOST_CACHE_BYTES = 3 << 20, 384 << 20
+
+
+class Index(KeywordIndex):
+    """A BM25 index. A write is all or nothing, and a search sees one state.
+
+    Args:
+        path: a file to open or create; None keeps the index in memory. A file remembers the
+            settings below, so it reopens without them.
+        analyzer: how text becomes terms.
+        k1: how quickly repeating a term stops raising the score. 1.5 by default.
+        b: how much a long passage is marked down, from 0 to 1. 0.75 by default.
+        idf: "lucene" by default, or "okapi" for the scores of rank-bm25's BM25Okapi.
+        epsilon: with "okapi", a negative idf becomes this share of the mean idf. 0.25 by default.
+        fields: the metadata keys that are searched, with their weights against the text. By
+            default title, heading and tags, each 2.
+        metadata_boosts: pairs of a filter and a factor for the passages it admits.
+        reindex: analyse a file's passages again with these settings, where they conflict with it.
+        read_only: never write to the file.
+        cache_mb: the memory for decoded postings. By default 4 KB a passage, from 3 to 384 MB,
+            and less for a file of under 100,000 passages.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        analyzer: Analyzer | None = None,
+        k1: float | None = None,
+        b: float | None = None,
+        idf: Literal["lucene", "okapi"] | None = None,
+        epsilon: float | None = None,
+        fields: Mapping[str, float] | None = None,
+        metadata_boosts: Iterable[tuple[FilterSpec, float]] | None = None,
+        reindex: bool = False,
+        read_only: bool = False,
+        cache_mb: float | None = None,
+    ) -> None:
+        options = {
+            "analyzer": analyzer,
+            "k1": k1,
+            "b": b,
+            "idf": idf,
+            "epsilon": epsilon,
+            "fields": fields,
+            "metadata_boosts": None if metadata_boosts is None else list(metadata_boosts),
+        }
+        self._cache_mb = None if cache_mb is None else checks.number("cache_mb", cache_mb)
+        self._storage: Storage
+        if path is None:
+            if read_only:
+                raise ValueError("read_only=True needs the path of a file.")
+            self._storage = MemoryStorage.empty(Settings().updated(options).for_new_terms())
+        else:
+            self._storage = open_file(path, options, reindex, read_only)
+        self._overrides: dict[str, Any] = {}
+        self._readers: Readers | None = None
+        self._tasks: WeakSet[Stoppable] = WeakSet()
+
+    @property
+    def settings(self) -> Settings:
+        with self.reading() as reader:
+            return reader.settings
+
+    def __len__(self) -> int:
+        with self._storage.reading() as snapshot:
+            return snapshot.size
+
+    def __contains__(self, id: object) -> bool:
+        with self._storage.reading() as snapshot:
+            return isinstance(id, str) and snapshot.rows([id]) != [None]
+
+    def __iter__(self) -> Iterator[Passage]:
+        with self._storage.reading() as snapshot:
+            return map(Passage.copy, snapshot.passages(snapshot.live_rows()))
+
+    def __repr__(self) -> str:
+        return f"<Index of {len(self)} passages>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_readers": None, "_tasks": WeakSet()}
+
+    def close(self) -> None:
+        """Let go of the file. Nothing is lost without this, and a later call opens it again."""
+        for task in list(self._tasks):
+            task.stop()
+        self._storage.close()
+
+    def stop_on_close(self, task: Stoppable) -> None:
+        self._tasks.add(task)
+
+    def verify(self) -> None:
+        """Read the whole file, and raise IndexFileError if any of it is damaged."""
+        self._storage.verify()
+
+    def edit(self, passages: Iterable[Passage], removed: Iterable[str] = ()) -> int:
+        """Delete and upsert in one write, and return how many were deleted."""
+        ids = set(checks.ids(removed))
+        total = len(passages) if isinstance(passages, Sized) else None
+        with progress("Indexing", total) as advance:
+            chunks = map(
+                self.checked, batches(copies(passages), MOST_SEGMENT_ROWS, MOST_SEGMENT_UNITS)
+            )
+            first = next(chunks, None)
+            if first is None and not ids:
+                return 0
+            # Most writes are one chunk, which is analysed before other writers are made to wait.
+            with self._storage.reading() as snapshot:
+                settings = snapshot.settings
+            ready = first and Segment.build(first, settings, advance)
+            with self._storage.writing() as editor:
+                count = editor.remove(ids)
+                for chunk in chain([first] if first else [], chunks):
+                    if not ready or editor.snapshot.settings is not settings:
+                        ready = Segment.build(chunk, editor.snapshot.settings, advance)
+                    editor.add(chunk, ready)
+                    ready = None
+                return count
+
+    def checked(self, passages: list[Passage]) -> list[Passage]:
+        """The last of each id, or the error that writing them would raise."""
+        self._storage.check(passages)
+        return list({passage.id: passage for passage in passages}.values())
+
+    def get(self, ids: Iterable[str]) -> list[Passage]:
+        """Copies of passages, in the order asked for. Unknown ids are skipped."""
+        wanted = checks.ids(ids)
+        with self._storage.reading() as snapshot:
+            rows = [row for row in snapshot.rows(wanted) if row is not None]
+            return [passage.copy() for passage in snapshot.passages(rows)]
+
+    def with_texts(self, texts: Iterable[str]) -> list[Passage]:
+        """Copies of the passages whose text is one of these."""
+        wanted = set(texts)
+        with self.reading() as reader:
+            alike = np.isin(reader.checksums, list(map(checksum, wanted))) & reader.snapshot.live()
+            found = reader.snapshot.passages(np.flatnonzero(alike).tolist())
+        return [passage.copy() for passage in found if passage.text in wanted]
+
+    def where(self, filter: FilterSpec) -> list[Passage]:
+        """Copies of the passages that a filter admits."""
+        parsed = parse_scope(filter)
+        with self._storage.reading() as snapshot:
+            rows = np.flatnonzero(snapshot.mask(parsed) & snapshot.live())
+            return [passage.copy() for passage in snapshot.passages(rows.tolist())]
+
+    def digests(self) -> dict[str, bytes]:
+        """The SHA-256 of every passage, by id."""
+        with self._storage.reading() as snapshot:
+            return snapshot.digests()
+
+    @contextmanager
+    def matching(self, query: str, filter: Filter | None, count: int) -> Iterator[Matches]:
+        with self.reading(filter) as reader:
+            yield Matches(query, reader)
+
+    @contextmanager
+    def reading(self, filter: Filter | None = None) -> Iterator[Reader]:
+        """The latest state of the passages that `filter` admits, readable until the block ends."""
+        with self._storage.reading() as snapshot:
+            readers = self._readers
+            if readers is None or readers.whole.snapshot is not snapshot:
+                last = readers.whole if readers else None
+                is_same = last is not None and last.snapshot.settings is snapshot.settings
+                own = last.settings if last and is_same else self._viewed(snapshot.settings)
+                usual = self._storage.usual_cache_bytes(snapshot.size)
+                usual = min(max(usual, _LEAST_CACHE_BYTES), _MOST_CACHE_BYTES)
+                room = usual if self._cache_mb is None else self._cache_mb * 2**20
+                readers = self._readers = Readers(Reader(snapshot, own, cache_bytes=room), room)
+            yield readers.within(filter)
+
+    def configure(self, **options: Any) -> None:
+        """Change settings that need no re-index, for everyone who uses this index or its file."""
+        with self._storage.writing() as editor:
+            stored = editor.snapshot.settings
+            editor.configure(stored.updated(options, keep_vocabulary=True).require_terms_of(stored))
+
+    def reindex(self, **options: Any) -> None:
+        """Analyse the stored passages again, with any settings. Searches go on meanwhile."""
+        with self._storage.writing() as editor:
+            editor.reindex(editor.snapshot.settings.updated(options, keep_vocabulary=True))
+
+    def follow(self, update: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+        """Update the record of which collection, and which part of it, this index mirrors."""
+        with self._storage.writing() as editor:
+            settings = editor.snapshot.settings
+            editor.configure(replace(settings, mirror=update(settings.mirror or {})))
+
+    @property
+    def is_pinned(self) -> bool:
+        with self._storage.reading() as snapshot:
+            return snapshot.pinned is not None
+
+    def pin_statistics(self) -> None:
+        """Keep today's idf and average length, whatever is written, until they are released."""
+        with self._storage.writing() as editor:
+            editor.pin(True)
+
+    def release_statistics(self) -> None:
+        with self._storage.writing() as editor:
+            editor.pin(False)

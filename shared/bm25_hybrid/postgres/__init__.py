@@ -1,1 +1,0 @@
-"""PostgreSQL with pgvector under either framework. It needs SQLAlchemy, as their stores do."""

@@ -1,0 +1,149 @@
+"""Find the words in a run of unspaced characters. Only queries are segmented."""
+
+import re
+import warnings
+from importlib.util import find_spec
+from itertools import accumulate
+from typing import Any, Literal
+
+import rjieba
+
+from ..analysis.custom import Tokenizer, call_tokenizer
+from ..analysis.scripts import HAN
+from ..concurrency.locks import ProcessLocks
+from ..memo import Memo
+from . import stopwords
+from .model import CONTENT, FUNCTION, GRAMMAR, LIGHT, NAME, Use
+
+SegmenterChoice = Literal["rjieba", "jieba"] | Tokenizer
+
+_SCRIPT_RUN = re.compile(f"([{HAN}]+)|([ぁ-ゟ]+)|[ァ-ヿ]+|[^{HAN}ぁ-ヿ]+")
+# Dictionaries leave these apart from the noun they complete: 退货/率.
+_SUFFIXES = frozenset("率量额费价单表部区员器机性度法权期制证书品者化型式类号码店厂")
+_HAN_WORD = re.compile(f"[{HAN}]+")
+_CONTEXT = 6
+# jieba's search for new words is quadratic in the length of a run.
+_LONGEST_RUN = 500
+
+
+_CHINESE_USES = dict.fromkeys(stopwords.CHINESE_LIGHT, LIGHT) | dict.fromkeys(
+    stopwords.CHINESE, FUNCTION
+)
+
+
+class Segmenter:
+    def __init__(self, choice: SegmenterChoice) -> None:
+        if not callable(choice) and choice not in ("rjieba", "jieba"):
+            raise ValueError(
+                f'segmenter={choice!r} is unknown. Use "rjieba", "jieba" or a function.'
+            )
+        if choice == "jieba" and find_spec("jieba") is None:
+            raise ImportError('segmenter="jieba" needs the jieba extra: pip install jieba')
+        self._choice = choice
+        self._jieba: Any = None
+        self._loading = ProcessLocks()
+        self._known = Memo(self.knows, 2000)
+        self._uses = Memo(self._use, 2000)
+
+    def words(self, run: str, japanese: bool = False) -> list[tuple[str, Use]]:
+        """Pieces that add up to `run`."""
+        if not japanese and len(run) <= _LONGEST_RUN and _HAN_WORD.fullmatch(run):
+            return self._chinese_words(run)
+        words: list[tuple[str, Use]] = []
+        for match in _SCRIPT_RUN.finditer(run):
+            text = match[0]
+            if match[1] and not japanese:
+                for start in range(0, len(text), _LONGEST_RUN):
+                    words += self._chinese_words(text[start : start + _LONGEST_RUN])
+            elif text in stopwords.JAPANESE or stopwords.KOREAN.fullmatch(text):
+                words.append((text, FUNCTION))
+            else:
+                # Beside kanji or katakana, hiragana mostly spells endings and particles.
+                words.append((text, GRAMMAR if match[2] and text != run else CONTENT))
+        return words
+
+    def _chinese_words(self, run: str) -> list[tuple[str, Use]]:
+        words: list[tuple[str, Use]] = []
+        last, last_use = "", FUNCTION
+        for word in self._cut(run):
+            use = self._uses[word]
+            if len(last) > 1 and last_use is not FUNCTION:
+                # A guess at a new word may steal the suffix: 退货/率高.
+                if word[0] in _SUFFIXES and (len(word) == 1 or not self._known[word]):
+                    words[-1], word = (last := last + word[0], last_use), word[1:]
+                    if not word:
+                        continue
+                    use = self._uses[word]
+                # jieba often leaves off the last character of a name.
+                elif len(word) == 1 and len(last) == 2 and use is CONTENT and not self._known[last]:
+                    words[-1] = last, last_use = last + word, NAME
+                    continue
+            if use is None:
+                words += [(word[0], FUNCTION), (word[1], FUNCTION)]
+            else:
+                words.append((word, use))
+            last, last_use = words[-1]
+        return words
+
+    def _use(self, word: str) -> Use | None:
+        """None for two function words that were guessed to be one: 我要, 也有."""
+        if word in _CHINESE_USES:
+            return _CHINESE_USES[word]
+        if len(word) == 2 and stopwords.CHINESE.issuperset(word) and not self._known[word]:
+            return None
+        return NAME if len(word) > 2 and not self._known[word] else CONTENT
+
+    def reads(self, word: str, text: str) -> bool:
+        """Whether folded text holds `word` as a word, or inside one: not 和服 in 产品和服务."""
+        # Korean is written with spaces, so there they do end a word.
+        text = text if "가" <= word[0] <= "힣" else "".join(text.split())
+        start = text.find(word)
+        if not _HAN_WORD.fullmatch(word):
+            return start >= 0
+        while start >= 0:
+            before = text[max(start - _CONTEXT, 0) : start]
+            window = before + text[start : start + len(word) + _CONTEXT]
+            if not self._crosses(window, len(before), len(before) + len(word)):
+                return True
+            start = text.find(word, start + 1)
+        return False
+
+    def _crosses(self, text: str, start: int, stop: int) -> bool:
+        edges = [0, *accumulate(map(len, self._cut(text, guess=False)))]
+        return any(start < edge < stop for edge in edges) and not {start, stop}.issubset(edges)
+
+    def knows(self, word: str) -> bool:
+        """Whether a word comes from the dictionary, not from a guess at a new one."""
+        if self._choice == "rjieba":
+            return len(word) == 1 or rjieba.has_word(word)
+        return len(self._cut(word, guess=False)) == 1
+
+    def _cut(self, run: str, guess: bool = True) -> list[str]:
+        if callable(self._choice):
+            return _aligned(call_tokenizer(self._choice, run), run)
+        if self._choice == "jieba":
+            return list(self._own_jieba().cut(run, HMM=guess))
+        return rjieba.cut(run, guess)
+
+    def _own_jieba(self) -> Any:
+        with self._loading.own():
+            if self._jieba is None:
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore")
+                    import jieba
+                # Loaded by hand: `initialize` logs, and trusts a file in the shared temp folder.
+                tokenizer = jieba.Tokenizer()
+                tokenizer.FREQ, tokenizer.total = tokenizer.gen_pfdict(tokenizer.get_dict_file())
+                tokenizer.initialized = True
+                self._jieba = tokenizer
+            return self._jieba
+
+
+def _aligned(words: list[str], run: str) -> list[str]:
+    """Make a segmenter's words add up to `run`, where it drops some or overlaps them."""
+    pieces, done = [], 0
+    for word in filter(None, words):
+        if (start := run.find(word, done)) >= 0:
+            pieces += [run[done:start], word]
+            done = start + len(word)
+    return list(filter(None, [*pieces, run[done:]]))

@@ -1,1 +1,0 @@
-"""Where the sides meet: join, filter, confirm, fuse."""

@@ -1,0 +1,123 @@
+"""An index in memory. Snapshots are immutable, so a search needs no lock and a version no copy."""
+
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
+from itertools import chain, compress
+from typing import Any
+
+from ..concurrency.locks import ProcessLocks, giving_way
+from ..passage import Passage, digest
+from .settings import Settings
+from .snapshot import Snapshot
+from .sqlite.forks import nested_write
+from .storage import PREVIOUS, Editor, Storage, displaced_name
+from .stored_settings import analysis_versions
+
+
+class MemorySnapshot(Snapshot):
+    def rows(self, ids: Sequence[str]) -> list[int | None]:
+        found: dict[str, int] = {}
+        for part, base in zip(self.parts, self.bases, strict=True):
+            own, live = part.segment.rows_by_id, part.live.data  # type: ignore[attr-defined]
+            rows = zip(ids, map(own.get, ids), strict=True)
+            found |= {id: base + row for id, row in rows if row is not None and live[row]}
+        return list(map(found.get, ids))
+
+    def passages(self, rows: Sequence[int]) -> list[Passage]:
+        return self.items(rows)
+
+    def digests(self) -> dict[str, bytes]:
+        passages = chain.from_iterable(
+            compress(part.segment.items, part.live) for part in self.parts
+        )
+        return {passage.id: digest(passage) for passage in giving_way(passages)}
+
+
+class MemoryStorage(Storage):
+    _switched_to: str | None = None
+
+    def __init__(self, snapshot: Snapshot, read_only: bool = False) -> None:
+        self._snapshot = snapshot
+        self.read_only = read_only
+        self._versions: dict[str, Snapshot] = {}
+        self._locks = ProcessLocks()
+        self._writers: set[tuple[int, int]] = set()
+
+    @classmethod
+    def empty(cls, settings: Settings) -> "MemoryStorage":
+        return cls(MemorySnapshot((), settings))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {
+            "_locks": ProcessLocks(),
+            "_writers": set(),
+            "made_by": self._made_by(),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Unpickle, and analyse the passages again if other code made their terms."""
+        vars(self).update(state)
+        if "made_by" not in state:
+            raise ValueError(
+                "This index was pickled by bm25-hybrid 0.1.0. With that release, copy it to a "
+                'file, which every later one opens: Index("kb.db").upsert(index).'
+            )
+        if vars(self).pop("made_by") == self._made_by():
+            return
+        editors = {old: Editor(old) for old in (self._snapshot, *self._versions.values())}
+        for editor in editors.values():
+            editor.refresh()
+        self._snapshot = editors[self._snapshot].snapshot
+        self._versions = {name: editors[old].snapshot for name, old in self._versions.items()}
+
+    def _made_by(self) -> set[str]:
+        snapshots = self._snapshot, *self._versions.values()
+        return {analysis_versions(snapshot.settings.analyzer) for snapshot in snapshots}
+
+    def reading(self) -> AbstractContextManager[Snapshot]:
+        return nullcontext(self._snapshot)
+
+    @contextmanager
+    def writing(self) -> Iterator[Editor]:
+        self.check([])
+        if (writer := (os.getpid(), threading.get_ident())) in self._writers:
+            raise nested_write()
+        try:
+            self._writers.add(writer)
+            with self._locks.own():
+                editor = Editor(self._snapshot)
+                yield editor
+                self._snapshot = editor.snapshot
+        finally:
+            self._writers.discard(writer)
+
+    def check(self, passages: list[Passage]) -> None:
+        if self.read_only:
+            raise PermissionError("A saved version is read-only. Write to the live index.")
+
+    def versions(self) -> list[str]:
+        return sorted(self._versions)
+
+    def backup(self, name: str) -> None:
+        self.check([])
+        snapshot = self._snapshot
+        self._versions[name] = snapshot.but(settings=replace(snapshot.settings, version=name))
+
+    def version(self, name: str) -> Storage:
+        return MemoryStorage(self._versions[name], read_only=True)
+
+    def switch(self, name: str) -> None:
+        with self.writing() as editor:
+            live, saved = editor.snapshot, self._versions[name]
+            if saved is live:
+                return
+            switched_to = self._switched_to, live.settings.version
+            if displaced := displaced_name(name, switched_to, self._versions):
+                self._versions[displaced] = self._versions[PREVIOUS]
+            editor.snapshot, self._versions[PREVIOUS], self._switched_to = saved, live, name
+
+    def delete_version(self, name: str) -> None:
+        del self._versions[name]

@@ -1,0 +1,1 @@
+"""The index file: one SQLite database that threads and processes share."""

@@ -1,0 +1,352 @@
+"""An index in one SQLite file, shared by any number of threads and processes."""
+
+import os
+import sqlite3
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ...concurrency.locks import ProcessLocks
+from ...errors import IndexFileError
+from ...passage import Passage
+from ..settings import Settings
+from ..storage import PREVIOUS, Storage, displaced_name
+from ..stored_settings import Functions, analysis_versions, from_json, to_json
+from . import schema
+from .connections import Connections, damaged, foreign
+from .snapshot import (
+    FileEditor,
+    FileSnapshot,
+    Switch,
+    is_current,
+    last_switch,
+    read_state,
+    write_state,
+)
+from .tables import Tables, encoded
+
+# Up to this size a file is checked whole when opened; a larger one, as its parts are read.
+_SMALL_FILE_BYTES = 4 << 20
+_MIXED = "mixed"
+
+
+class FileStorage(Storage):
+    def __init__(
+        self, path: Path, functions: Functions, read_only: bool = False, is_frozen: bool = False
+    ) -> None:
+        self.path = path
+        self.functions = functions
+        self.read_only = read_only
+        self._is_frozen = is_frozen
+        self._connections = Connections(path, read_only, is_frozen)
+        self._tables = Tables(self._connections)
+        self._known: FileSnapshot | None = None
+        self._loading = ProcessLocks()
+        self._outdated_versions: dict[Path, FileStorage] = {}
+        """Those whose terms were made again in memory, which is too slow to do for each search."""
+
+    def usual_cache_bytes(self, size: int) -> int:
+        # Small machines serve small files, whose short lists are also the quickest to read again.
+        return int(super().usual_cache_bytes(size) * min(size / 100_000, 1))
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str], new: Settings, read_only: bool) -> "FileStorage":
+        """Open a file, or create it with the settings `new`."""
+        path = Path(path).expanduser().resolve()
+        if read_only and not path.exists():
+            raise FileNotFoundError(f"{path} does not exist, and read_only=True cannot create it.")
+        if path.is_dir():
+            raise IsADirectoryError(
+                f"{path} is a folder. Give a file's path, such as {path / 'kb.db'}."
+            )
+        if not path.parent.is_dir():
+            raise FileNotFoundError(f"The folder {path.parent} does not exist. Create it first.")
+        is_locked = path.exists() and not (
+            os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
+        )
+        storage = cls(path, Functions(), read_only or is_locked, is_frozen=is_locked)
+        storage.functions.learn(new.analyzer)
+        try:
+            storage._create(new)
+            storage._check()
+            storage._settle()
+        except BaseException:
+            storage.close()
+            raise
+        return storage
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FileStorage, (self.path, self.functions, self.read_only, self._is_frozen)
+
+    def _create(self, settings: Settings) -> None:
+        with self._connections.lend(create=True) as db:
+            if not schema.is_blank(db):
+                return
+            # SQLite takes a file of one byte for an empty one.
+            if self.read_only or 0 < self.path.stat().st_size < 512:
+                raise foreign(self.path)
+            schema.prepare(db)
+        self.close()  # That connection began before the file had a log to claim.
+        with self._connections.writing() as db:
+            if schema.is_blank(db):  # Unless another process was quicker.
+                schema.create(db)
+                snapshot = FileSnapshot((), settings)
+                snapshot.tables = self._tables
+                write_state(snapshot, to_json(settings))
+
+    def _check(self) -> None:
+        with self._connections.lend("BEGIN") as db:
+            schema.check(db, self.path)
+        if self.path.stat().st_size <= _SMALL_FILE_BYTES:
+            self.verify()
+
+    def _read(self, known: FileSnapshot | None = None, lenient: bool = False) -> FileSnapshot:
+        # Each time, since another file may have been moved into this one's place.
+        schema.check_format(self._connections.current, self.path)
+        return read_state(
+            self._tables, known, lambda data: from_json(data, self.functions, self.path, lenient)
+        )
+
+    def _state(self, as_stored: bool = False, lenient: bool = False) -> FileSnapshot:
+        if as_stored:
+            snapshot = self._read(lenient=lenient)
+            if not lenient and not snapshot.is_outdated:
+                self._known = snapshot
+            return snapshot
+        if (known := self._known) and is_current(known):
+            return known
+        with self._loading.own():  # So that only one thread makes any terms again.
+            if not (known := self._known) or not is_current(known):
+                snapshot = self._read(known)
+                if snapshot.is_outdated and not (known and known.is_outdated):
+                    import logging  # Only here, to keep a process that only searches small.
+
+                    logging.getLogger("bm25_hybrid").warning(
+                        "%s has terms from other versions than these (%s), so this process makes "
+                        "its own in memory. To save that work, open that very file once with write "
+                        "access and these versions.",
+                        self.path,
+                        analysis_versions(snapshot.settings.analyzer),
+                    )
+                known = self._known = snapshot.reanalysed()
+            return known
+
+    @contextmanager
+    def reading(self, as_stored: bool = False, lenient: bool = False) -> Iterator[FileSnapshot]:
+        """The latest state, readable until the block ends.
+
+        A caller that will not search or edit passages can take the terms `as_stored`, whatever
+        made them. Then it can also be `lenient`, and do without the user's own functions.
+        """
+        with self._connections.lend("BEGIN"):
+            yield self._state(as_stored, lenient)
+
+    @contextmanager
+    def writing(self, as_stored: bool = False, lenient: bool = False) -> Iterator[FileEditor]:
+        with self._connections.writing():
+            before = self._state(as_stored, lenient)
+            editor = FileEditor(before)
+            yield editor
+            if editor.snapshot is before:
+                return
+            after = self._save(before, editor)
+        self._known = None if as_stored else after
+
+    def load(self) -> None:
+        """Do now what the first search would otherwise wait for."""
+        with self.reading():
+            pass
+
+    def refresh(self) -> None:
+        """Replace the terms that other code made, in the file."""
+        with self._connections.writing():
+            if (before := self._read()).is_outdated:  # Unless another worker was quicker.
+                editor = FileEditor(before)
+                editor.refresh()
+                self._save(before, editor, before.origin)
+
+    def _save(
+        self, before: FileSnapshot, editor: FileEditor, origin: int | None = None
+    ) -> FileSnapshot:
+        editor.drop_unused()
+        after = editor.snapshot
+        if after.settings.analysis not in (None, _MIXED) and after.next_num > before.next_num:
+            # For release 0.1.0, which goes by this stamp and not by each segment's.
+            after = after.but(settings=replace(after.settings, analysis=_MIXED))
+        if after.settings is before.settings:
+            write_state(after, None, origin)
+        else:
+            self.functions.learn(after.settings.analyzer)
+            write_state(after, to_json(after.settings), origin)
+        return after
+
+    def check(self, passages: list[Passage]) -> None:
+        self._connections.check_writable()
+        for passage in passages:
+            encoded(passage)
+
+    def close(self) -> None:
+        self._connections.close()
+
+    def verify(self) -> None:
+        with self._connections.lend("BEGIN") as db:
+            # From the disk, not from what SQLite or this object remembers of it.
+            db.execute("PRAGMA shrink_memory")
+            schema.check(db, self.path)
+            if (found := self._tables.execute("PRAGMA integrity_check(1)")[0][0]) != "ok":
+                raise damaged(self.path, str(found).splitlines()[-1])
+            snapshot = self._read(lenient=True)
+            for segment in snapshot.segments().values():
+                segment.verify()
+            for part in (*snapshot.parts, *(snapshot.pinned or ())):
+                nums = part.segment.items[part.live].tolist()
+                read = self._tables.held if part.is_pinned else self._tables.passages
+                for start in range(0, len(nums), 10_000):
+                    read(nums[start : start + 10_000])
+
+    @property
+    def _folder(self) -> Path:
+        return self.path.with_name(f"{self.path.name}.versions")
+
+    def _version_path(self, name: str) -> Path:
+        return self._folder / f"{name}.db"
+
+    def _version_paths(self) -> dict[str, Path]:
+        """Each version's file, counting the renames that a killed switch left undone."""
+        paths = {path.stem: path for path in self._folder.glob("*.db")}
+        if switch := self._unfinished_switch():
+            if switch.displaced and PREVIOUS in paths:
+                paths[switch.displaced] = paths[PREVIOUS]
+            paths[PREVIOUS] = self._folder / switch.draft
+        return paths
+
+    def versions(self) -> list[str]:
+        return sorted(self._version_paths())
+
+    def version(self, name: str) -> "FileStorage":
+        self._settle()
+        storage = self._saved(name)
+        storage._check()
+        storage = self._outdated_versions.get(storage.path, storage)
+        with storage.reading() as snapshot:
+            if snapshot.is_outdated:
+                self._outdated_versions[storage.path] = storage
+        return storage
+
+    def _saved(self, name: str) -> "FileStorage":
+        path = self._version_paths().get(name, self._version_path(name))
+        return FileStorage(path, self.functions, read_only=True, is_frozen=True)
+
+    def delete_version(self, name: str) -> None:
+        self._connections.check_writable()
+        self._settle()
+        self._version_path(name).unlink()
+        self._outdated_versions.pop(self._version_path(name), None)
+
+    def backup(self, name: str) -> None:
+        self._connections.check_writable()
+        self._settle()
+        with self._draft() as draft:
+            self._copy_to(draft)
+            with closing(FileStorage(draft, self.functions)) as copy:
+                copy.verify()  # A damaged copy must not replace a sound one.
+                with copy.writing(as_stored=True) as editor:
+                    editor.configure(replace(editor.snapshot.settings, version=name))
+                # Closing hides a failure to empty the log, which does not move with the file.
+                with copy._connections.lend() as db:
+                    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            draft.replace(self._version_path(name))
+            _sync_folder(self._folder)
+
+    def switch(self, name: str) -> None:
+        # In one transaction, so that every search sees the old state or the new, and no write
+        # falls between the saving of the one and its replacement by the other.
+        with self._draft() as draft, self._connections.writing(then=self._finish_switch) as db:
+            self._finish_switch()
+            with closing(self._saved(name)) as source:
+                source.verify()
+                with source.reading(as_stored=True) as saved:
+                    switched_to: tuple[str | None, ...] = (name,)
+                    with suppress(IndexFileError):  # A switch also repairs a damaged index.
+                        live = self._read(lenient=True)
+                        switched_to = live.switch.to if live.switch else None, live.settings.version
+                        if live.origin == saved.origin:
+                            self.verify()
+                            return
+                    self._copy_to(draft)
+                    for table in schema.TABLES:
+                        rows = source._connections.current.execute(f"SELECT * FROM {table}")
+                        db.execute(f"DELETE FROM {table}")
+                        self._tables.insert(table, rows, len(rows.description))
+            restored = self._read()
+            restored.switch = Switch(
+                name, draft.name, displaced_name(name, switched_to, self.versions())
+            )
+            editor = FileEditor(restored)
+            if restored.is_outdated:
+                editor.refresh()
+            self._save(restored, editor, restored.origin)
+
+    def _unfinished_switch(self) -> Switch | None:
+        """The last switch, if it has taken effect and its draft is not yet named "previous"."""
+        if drafts := [draft.name for draft in self._folder.glob("*.draft")]:
+            with suppress(IndexFileError), self._connections.lend("BEGIN"):
+                switch = last_switch(self._tables)
+                return switch if switch and switch.draft in drafts else None
+        return None
+
+    def _finish_switch(self) -> None:
+        """Rename the files of the last switch, under the write lock. It can stop at any step."""
+        if switch := self._unfinished_switch():
+            previous = self._version_path(PREVIOUS)
+            if switch.displaced and previous.exists():
+                previous.replace(self._version_path(switch.displaced))
+            (self._folder / switch.draft).replace(previous)
+            _sync_folder(self._folder)
+
+    def _settle(self) -> None:
+        """Finish a switch whose process was killed."""
+        if not self.read_only and self._unfinished_switch():
+            with self._connections.writing():
+                self._finish_switch()
+
+    @contextmanager
+    def _draft(self) -> Iterator[Path]:
+        """A path for a new version. What is left there is removed, unless a switch needs it."""
+        draft = self._folder / f"{os.urandom(8).hex()}.draft"
+        try:
+            yield draft
+        finally:
+            switch = self._unfinished_switch()
+            if not switch or switch.draft != draft.name:
+                for leftover in self._folder.glob(f"{draft.name}*"):
+                    leftover.unlink()
+
+    def _copy_to(self, draft: Path) -> None:
+        """Copy the last committed state, durably."""
+        self._folder.mkdir(exist_ok=True)
+        with self._connections.lend() as db, closing(sqlite3.connect(draft)) as target:
+            draft.chmod(stat.S_IMODE(self.path.stat().st_mode) | stat.S_IWUSR)
+            target.execute("PRAGMA fullfsync=ON")
+            db.backup(target)
+        _sync_folder(self._folder)
+
+
+def _sync_folder(path: Path) -> None:
+    """Make the names in a folder durable. Windows cannot open a folder for that."""
+    if os.name != "posix":
+        return
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+        if sys.platform == "darwin":  # There, fsync stops at the drive's cache.
+            import fcntl
+
+            with suppress(OSError):
+                fcntl.fcntl(folder, fcntl.F_FULLFSYNC)
+    finally:
+        os.close(folder)

@@ -1,0 +1,166 @@
+"""A segment in the file. Its lengths are held in memory; its postings are read on demand."""
+
+import copy
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from itertools import chain
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...passage import Passage
+from .. import codec
+from ..columns import Columns
+from ..postings import AnyPostings, Mask
+from ..segment import Segment
+from ..settings import Settings
+from ..stored_settings import analysis_stamp
+from . import blocks
+from .schema import checked, random_id, sealed
+from .tables import Tables
+
+_BLANK = Passage("blank", "")
+
+
+def hash_ids(ids: Iterable[str]) -> NDArray[np.uint32]:
+    return np.fromiter(map(crc32, map(codec.to_bytes, ids)), np.uint32)
+
+
+def file_items(nums: Iterable[int], passages: Iterable[Passage]) -> list[int]:
+    """What a `Segment` on its way to the file holds for each passage: its number and id's hash."""
+    return _packed(nums, hash_ids(passage.id for passage in passages))
+
+
+def _packed(nums: Iterable[int], hashes: NDArray[np.uint32]) -> list[int]:
+    return [num << 32 | hashed for num, hashed in zip(nums, hashes.tolist(), strict=True)]
+
+
+class FileSegment:
+    stored: "FileSegment | None" = None
+    """The segment as the file has it, if this one's terms were made again in memory."""
+    unread: Mask
+    """Then, the rows that had left the file, and so have no terms."""
+
+    def __init__(self, id: int, tables: Tables) -> None:
+        self.id = id
+        self._tables = tables
+        rows = tables.execute("SELECT header FROM segments WHERE id = ?", id)
+        data = checked(rows[0][0] if rows else None, tables.path)
+        at = data.index(b"\n") + 1
+        header = json.loads(data[:at])
+
+        def array(dtype: str, count: int) -> Any:
+            nonlocal at
+            # A copy is aligned, and lets go of the header.
+            values = np.frombuffer(data, dtype, count, at).copy()
+            at += values.nbytes
+            return values
+
+        self.items = array("<i8", header["rows"])
+        """The passages' numbers, which rise through a segment and from one to the next."""
+        self.checksums = array("<u4", header["rows"])
+        self.lengths = {}
+        self._in_file = {}
+        for name, first_block, count, freq_bytes in header["fields"]:
+            self.lengths[name] = array("<u4", header["rows"])
+            if count:
+                self._in_file[name] = blocks.BlockPostings(
+                    array("<u8", count), first_block, freq_bytes, tables.blocks
+                )
+        self.postings: Mapping[str | None, AnyPostings] = self._in_file
+        self.analysis: str | None = header.get("analysis")
+        """The stamp of its terms. Release 0.1.0 wrote neither that nor the hashes of the ids."""
+        self._id_hashes = array("<u4", len(self)) if self.analysis else np.zeros(len(self), "<u4")
+        self.columns = Columns(_Metadata(self.items, tables))
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @cached_property
+    def _by_hash(self) -> tuple[NDArray[np.uint32], NDArray[np.uint16]]:
+        rows = self._id_hashes.argsort()
+        return self._id_hashes[rows], rows.astype(np.uint16)
+
+    def rows_with(self, hashes: NDArray[np.uint32]) -> list[int]:
+        """The rows whose ids have one of these hashes."""
+        ordered, rows = self._by_hash
+        starts, stops = ordered.searchsorted(hashes), ordered.searchsorted(hashes, side="right")
+        found = starts < stops
+        spans = zip(starts[found].tolist(), stops[found].tolist(), strict=True)
+        return [row for start, stop in spans for row in rows[start:stop].tolist()]
+
+    def reanalysed(self, settings: Settings) -> "FileSegment":
+        """The same rows with the running code's terms, which stay in memory."""
+        nums, stored = self.items.tolist(), self.stored or self
+        held = self._tables.held(nums)
+        passages = [held.get(num, _BLANK) for num in nums]
+        built = Segment.build(passages, settings)
+        segment = copy.copy(stored)
+        vars(segment).pop("_by_hash", None)
+        segment.stored, segment.unread = stored, np.array([num not in held for num in nums])
+        segment.postings, segment.lengths = built.postings, built.lengths
+        segment.analysis = analysis_stamp(settings.analyzer)
+        segment._id_hashes = hash_ids(passage.id for passage in passages)
+        return segment
+
+    @classmethod
+    def write(cls, segment: Segment, analysis: str, tables: Tables) -> "FileSegment":
+        nums = np.array([item >> 32 for item in segment.items], "<i8")
+        arrays = [nums, segment.checksums.astype("<u4")]
+        fields = []
+        for name, lengths in segment.lengths.items():
+            arrays.append(lengths.astype("<u4"))
+            if (postings := segment.postings.get(name)) is None:
+                fields.append([name, 0, 0, 0])
+                continue
+            firsts, data = blocks.split(postings)
+            first_block = tables.execute("SELECT coalesce(max(id), 0) + 1 FROM blocks")[0][0]
+            tables.insert("blocks", enumerate(data, first_block), 2)
+            arrays.append(firsts.astype("<u8"))
+            fields.append([name, first_block, len(firsts), postings.freq_bytes])
+        arrays.append(np.array([item & 0xFFFFFFFF for item in segment.items], "<u4"))
+        described = {"rows": len(segment), "fields": fields, "analysis": analysis}
+        header = json.dumps(described).encode() + b"\n"
+        # Random, so that an id names the same content in every process and every version.
+        id = random_id()
+        tables.insert(
+            "segments", [(id, sealed(b"".join([header, *(each.tobytes() for each in arrays)])))], 2
+        )
+        return cls(id, tables)
+
+    def load(self) -> Segment:
+        postings = {name: each.load() for name, each in self.postings.items()}
+        items = _packed(self.items.tolist(), self._id_hashes)
+        return Segment(items, postings, dict(self.lengths), self.checksums)
+
+    def verify(self) -> None:
+        for postings in self._in_file.values():
+            self._tables.blocks(postings.blocks)
+
+    def delete(self) -> None:
+        self._tables.execute("DELETE FROM segments WHERE id = ?", self.id)
+        for postings in self._in_file.values():
+            self._tables.execute(
+                "DELETE FROM blocks WHERE id BETWEEN ? AND ?",
+                postings.blocks[0],
+                postings.blocks[-1],
+            )
+
+
+class _Metadata:
+    """Each row's metadata; None for a row that has left the file."""
+
+    def __init__(self, nums: Any, tables: Tables) -> None:
+        self._nums = nums
+        self._tables = tables
+
+    def __iter__(self) -> Iterator[dict[str, Any] | None]:
+        nums = self._nums.tolist()
+        records = chain(
+            self._tables.records(nums[0], nums[-1]), self._tables.records(-nums[-1], -nums[0])
+        )
+        stored = {abs(num): metadata for num, _, metadata, _ in records}
+        return (codec.decode(stored[num]) if num in stored else None for num in nums)

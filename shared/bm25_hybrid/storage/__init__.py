@@ -1,1 +1,0 @@
-"""Where an index lives: in memory, or in one SQLite file."""

@@ -1,0 +1,88 @@
+"""An index, and the store that it follows."""
+
+import os
+import threading
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..filters import Filter
+from ..filters.dialect import to_spec
+from ..index.base import KeywordIndex
+from ..passage import Passage, has_store_id
+from .protocol import PassageStore
+
+
+@dataclass(slots=True)
+class Mirror:
+    index: KeywordIndex
+    store: PassageStore | None = None
+    """None where the index is all there is."""
+    subset: Filter | None = None
+    """Only the passages that it admits are indexed."""
+    is_chosen: bool = False
+    """The caller said which passages to index, so a sync adds no others."""
+    joins_by_content: bool = False
+    """The store's ids are not known for every indexed passage."""
+    writes: int = 0
+    """How many of this process's writes have reached the store. The index gets each after that."""
+    listing_seconds: float = 0.0
+    """How long the store last took to list."""
+    _locks: dict[int, threading.RLock] = field(default_factory=dict, init=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Mirror, (self.index, self.store, self.subset, self.is_chosen, self.joins_by_content)
+
+    @property
+    def lock(self) -> threading.RLock:
+        """The lock under which one process's writes reach both sides in the same order.
+
+        A forked child has its own, as it would wait for ever for a thread that only its parent has.
+        """
+        return self._locks.setdefault(os.getpid(), threading.RLock())
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What the index records of the passages that it follows."""
+        subset = {"subset": None if self.subset is None else to_spec(self.subset)}
+        if self.store is None:
+            return subset
+        return {"collection": self.store.collection, **subset, "chosen": self.is_chosen}
+
+    def check_identity(self, recorded: dict[str, Any]) -> None:
+        """Raise if the index follows another collection or filter, whose passages would go."""
+        identity = self.identity
+        for key, describe in (("collection", _collection), ("subset", _subset)):
+            if key in recorded and key in identity and recorded[key] != identity[key]:
+                raise other_mirror(describe(recorded[key]), describe(identity[key]))
+
+    def claim(self, **notes: Any) -> None:
+        """Record the identity, unless the index has another. Only one of two that race succeeds."""
+        wanted = self.identity | notes
+
+        def updated(recorded: dict[str, Any]) -> dict[str, Any]:
+            self.check_identity(recorded)
+            return recorded | wanted
+
+        if updated(recorded := self.index.settings.mirror or {}) != recorded:
+            self.index.follow(updated)
+
+    def admits(self, passage: Passage) -> bool:
+        return self.subset is None or self.subset.admits(passage.metadata)
+
+    def can_confirm(self, passage: Passage) -> bool:
+        return self.store is not None and self.store.can_look_up and has_store_id(passage)
+
+
+def other_mirror(theirs: str, ours: str) -> ValueError:
+    return ValueError(
+        f"This index mirrors {theirs}, not {ours}. Give each collection and filter an index of its "
+        "own, or narrow one retriever with scoped()."
+    )
+
+
+def _collection(name: str | None) -> str:
+    return name or "a store without a name"
+
+
+def _subset(spec: dict[str, Any] | None) -> str:
+    return f"the subset {spec}" if spec else "every passage"

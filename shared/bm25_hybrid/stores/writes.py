@@ -1,0 +1,283 @@
+"""Write to both sides: the store first, as it is the truth and a search checks against it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain, count
+from uuid import NAMESPACE_OID, uuid5
+
+from ..errors import WriteError
+from ..filters import All, AnyOf, Condition, Filter, both, parse_scope
+from ..filters.conditions import comparable
+from ..passage import Passage, digest, has_store_id, is_store_id
+from ..progress import progress
+from .changes import Changes
+from .mirror import Mirror
+from .protocol import look_up
+
+_BATCH = 500
+
+
+def upsert(
+    mirror: Mirror,
+    given: Iterable[Passage],
+    filter: Filter | None,
+    source_key: str | None,
+    owner_keys: tuple[str, ...],
+) -> Changes:
+    """Add or replace passages. With a `source_key`, their sources' other passages are removed.
+
+    `owner_keys` are those of `require_filter`: a passage replaces only those of the same owner.
+    """
+    given = [passage.copy() for passage in given]
+    store = mirror.store
+    with mirror.lock:
+        # Everything that can be refused is refused before either side is touched.
+        named = list(_identified(mirror, given))
+        passages = mirror.index.checked(named)
+        existing = _current(mirror, [passage.id for passage in passages])
+        _require_admitted([*passages, *existing.values()], filter)
+        _require_owned(passages, existing, owner_keys)
+        obsolete = {}
+        if source_key and passages:
+            sources = _same_sources(passages, source_key, owner_keys)
+            obsolete = _matching(mirror, both(filter, sources))
+            for passage in passages:
+                obsolete.pop(passage.id, None)
+        is_unchanged = store.is_unchanged if store else _is_as_indexed
+        fresh = [
+            each
+            for each in passages
+            if each.id not in existing or not is_unchanged(each, existing[each.id])
+        ]
+        changed = sum(passage.id in existing for passage in fresh)
+        if store is None:
+            mirror.index.edit(fresh, obsolete)
+        else:
+            store.check_write(fresh, replaces=bool(changed))
+            if obsolete:
+                store.check_removal()
+            _write(mirror, fresh, existing, obsolete)
+            with _failing(mirror, store.name, "every passage is written, some perhaps twice"):
+                store.remove_spares([passage.id for passage in passages])
+            _remove(mirror, list(obsolete))
+    ids, unchanged = [passage.id for passage in named], len(passages) - len(fresh)
+    return Changes(len(fresh) - changed, changed, len(obsolete), unchanged, ids, list(obsolete))
+
+
+def delete(mirror: Mirror, ids: list[str] | None, filter: Filter | None) -> Changes:
+    """The given ids that `filter` admits; with no ids, everything that it admits."""
+    with mirror.lock:
+        mirror.index.checked([])
+        if mirror.store:
+            mirror.store.check_removal()
+        if ids is None:
+            found = list(_matching(mirror, filter))
+        else:
+            ids = _canonical(mirror, ids)
+            held = {each.id: each for each in mirror.index.get(ids)} | _current(mirror, ids)
+            found = [id for id in dict.fromkeys(ids) if id in held and _admits(filter, held[id])]
+        _remove(mirror, found)
+    return Changes(removed=len(found), ids=found, removed_ids=found)
+
+
+def get(mirror: Mirror, ids: list[str], filter: Filter | None) -> list[Passage]:
+    ids = _canonical(mirror, ids)
+    held = _current(mirror, ids)
+    return [held[id].copy() for id in ids if id in held and _admits(filter, held[id])]
+
+
+def _is_as_indexed(given: Passage, indexed: Passage) -> bool:
+    """Also in what the adapter keeps beside it, such as which keys are hidden from the LLM."""
+    return digest(given) == digest(indexed) and _kept(given.origin) == _kept(indexed.origin)
+
+
+def _kept(origin: object) -> object:
+    # A file gives back the dict that `stored` made.
+    return origin if isinstance(origin, dict) else getattr(origin, "stored", lambda: None)()
+
+
+def _admits(filter: Filter | None, passage: Passage) -> bool:
+    return filter is None or filter.admits(passage.metadata)
+
+
+def _require_admitted(passages: list[Passage], filter: Filter | None) -> None:
+    for passage in passages:
+        if not _admits(filter, passage):
+            raise ValueError(
+                f"Passage {passage.id!r}, or the one that it would replace, is outside this "
+                "retriever's filter. Nothing was written; correct its metadata or its id."
+            )
+
+
+def _require_owned(
+    passages: list[Passage], existing: dict[str, Passage], owner_keys: tuple[str, ...]
+) -> None:
+    for passage in passages:
+        held = existing[passage.id].metadata if passage.id in existing else {}
+        for key in owner_keys:
+            owner = _owner(passage, (key,))
+            # One stored before require_filter was set may have no owner, and can be given one.
+            if held.get(key) is not None and not owner.admits(held):
+                raise ValueError(
+                    f"The id {passage.id!r} belongs to another {key}. Nothing was written; use "
+                    "ids that differ between them, or delete that passage first."
+                )
+
+
+def _owner(passage: Passage, keys: tuple[str, ...]) -> Filter:
+    """The filter for passages of the same owner. Two lists of owners need one in common."""
+    parts: list[Filter] = []
+    for key in keys:
+        value = comparable(passage.metadata.get(key))
+        if value is None or value != value or value == ():
+            raise ValueError(
+                f"Passage {passage.id!r} has no {key!r}, so under require_filter no search could "
+                "find it. Nothing was written; add the key to its metadata."
+            )
+        names = value if isinstance(value, tuple) else (value,)
+        is_listed = (Condition(key, "$contains", name) for name in names)
+        parts.append(AnyOf((Condition(key, "$in", frozenset(names)), *is_listed)))
+    return All(tuple(parts))
+
+
+def _canonical(mirror: Mirror, ids: list[str]) -> list[str]:
+    valid = []
+    for id in ids:
+        with suppress(ValueError):  # An id that the store cannot have is simply not there.
+            valid.append(mirror.store.canonical(id) if mirror.store else id)
+    return valid
+
+
+def _identified(mirror: Mirror, passages: list[Passage]) -> Iterator[Passage]:
+    store = mirror.store
+    nameless = [passage.text for passage in passages if not has_store_id(passage)]
+    copies = mirror.index.with_texts(nameless) if nameless else []
+    if store is None:
+        return with_ids(passages, copies)
+    named = [
+        each.copy(store.canonical(each.id)) if has_store_id(each) else each for each in passages
+    ]
+    return with_ids(named, filter(has_store_id, copies), store.added_keys)
+
+
+def with_ids(
+    passages: Iterable[Passage], stored: Iterable[Passage] = (), ignoring: Collection[str] = ()
+) -> Iterator[Passage]:
+    """A passage without an id takes that of its stored copy, or one made from its content."""
+    passages, copies = list(passages), defaultdict(list)
+    for passage in stored:
+        copies[digest(passage, ignoring)].append(passage.id)
+    taken = {passage.id for passage in passages if has_store_id(passage)}
+    free: dict[bytes, Iterator[str]] = {}
+    for passage in passages:
+        if has_store_id(passage):
+            yield passage
+            continue
+        content = digest(passage, ignoring)
+        ids = free.setdefault(content, chain(copies[content], _made_ids(content)))
+        yield passage.copy(next(id for id in ids if id not in taken))
+
+
+def _made_ids(content: bytes) -> Iterator[str]:
+    return (str(uuid5(NAMESPACE_OID, f"{content.hex()}{repeat}")) for repeat in count())
+
+
+def _current(mirror: Mirror, ids: list[str]) -> dict[str, Passage]:
+    if mirror.store is None or not mirror.store.can_look_up:
+        return {passage.id: passage for passage in mirror.index.get(ids)}
+    return look_up(mirror.store, list(filter(is_store_id, dict.fromkeys(ids))))
+
+
+def _same_sources(passages: list[Passage], key: str, owner_keys: tuple[str, ...]) -> Filter:
+    by_owner = defaultdict(list)
+    for passage in passages:
+        if passage.metadata.get(key) is None:
+            raise ValueError(
+                f"replace_sources needs a {key!r} on every passage, and {passage.id!r} has none."
+            )
+        by_owner[_owner(passage, owner_keys)].append(passage.metadata[key])
+    sources = parse_scope({key: {"$in": list(chain.from_iterable(by_owner.values()))}})
+    if not owner_keys:
+        return sources
+    owned = (All((owner, parse_scope({key: {"$in": names}}))) for owner, names in by_owner.items())
+    return All((sources, AnyOf(tuple(owned))))
+
+
+def _matching(mirror: Mirror, filter: Filter | None) -> dict[str, Passage]:
+    """From both sides: the index may lack some, or have some that have since moved or gone."""
+    assert filter is not None
+    found = {passage.id: passage for passage in mirror.index.where(filter)}
+    if mirror.store:
+        found |= _current(mirror, list(found))
+        with suppress(NotImplementedError):
+            found |= {
+                passage.id: passage
+                for passage in mirror.store.find(filter)
+                if _admits(filter, passage)
+            }
+    found = {id: passage for id, passage in found.items() if _admits(filter, passage)}
+    if mirror.store and not all(map(is_store_id, found)):
+        raise ValueError(
+            f"Some of these passages were attached without ids, so they cannot be deleted from "
+            f"{mirror.store.name}. Attach documents= with the store's ids."
+        )
+    return found
+
+
+def _write(
+    mirror: Mirror, fresh: list[Passage], existing: dict[str, Passage], obsolete: dict[str, Passage]
+) -> None:
+    store, index = mirror.store, mirror.index
+    assert store is not None
+    # What an earlier, failed call wrote to the store alone.
+    indexed = {passage.id: passage for passage in index.get(existing)}
+    current = {id for id, each in indexed.items() if _is_as_indexed(existing[id], each)}
+    behind = existing.keys() - current - {passage.id for passage in fresh}
+    with _failing(mirror, "The index", "the store is unchanged"):
+        index.upsert([existing[id] for id in behind])
+    old = existing | obsolete
+    with progress("Embedding", len(fresh)) as advance:
+        for start in range(0, len(fresh), _BATCH):
+            batch = fresh[start : start + _BATCH]
+            with _failing(
+                mirror, store.name, f"{start} of {len(fresh)} passages reached both sides"
+            ):
+                store.write(batch, old)
+            mirror.writes += 1
+            with _failing(
+                mirror,
+                "The index",
+                f"{start + len(batch)} of {len(fresh)} passages reached the store",
+            ):
+                # As the store has them, or the next sync would see a change.
+                stored = _current(mirror, [each.id for each in batch]) if store.can_look_up else {}
+                index.upsert([stored.get(each.id, each) for each in batch])
+            advance(len(batch))
+
+
+def _remove(mirror: Mirror, ids: list[str]) -> None:
+    if (store := mirror.store) and ids:
+        with _failing(mirror, store.name, "the index still has what was to be deleted"):
+            held = list(_current(mirror, ids))
+            for start in range(0, len(held), 10 * _BATCH):
+                store.remove(held[start : start + 10 * _BATCH])
+            store.remove_spares(ids)
+        mirror.writes += 1
+        with _failing(mirror, "The index", "the passages have left the store"):
+            mirror.index.delete(ids)
+    else:
+        mirror.index.delete(ids)
+
+
+@contextmanager
+def _failing(mirror: Mirror, side: str, state: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # A sync adds nothing to the passages that the caller chose.
+        other = "" if mirror.is_chosen else ", or call sync() to match the index to the store"
+        raise WriteError(
+            f"{side} failed midway ({type(error).__name__}: {error}); {state}. Repeat the call to "
+            f"finish it{other}."
+        ) from error

@@ -1,0 +1,86 @@
+"""Which sources and citation ids a cluster holds, for the agent tools.
+
+A source's name depends on the tools' options, so it cannot be indexed. Passages are read once in
+each process instead, and after a write only the shelves that it changed, each 1/1024 of them.
+"""
+
+from collections import Counter, defaultdict
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..filters import Filter
+from ..opensearch import buckets
+from ..opensearch.reader import by_id, passages
+from ..passage import Passage
+from .labels import NO_SOURCE, Labeller
+
+if TYPE_CHECKING:
+    from ..opensearch.index import OpenSearchIndex
+
+_MOST_SCOPES = 64
+
+
+Sources = dict[str, list[tuple[int, str]]]
+"""For each source, the order and id of its passages."""
+
+
+class Listing(NamedTuple):
+    """What has been read of one scope, by shelf."""
+
+    stamps: dict[int, int]
+    sources: dict[int, Sources]
+
+
+class ClusterCatalog:
+    """It answers as `tools.catalog.Catalog` does, for one call of a tool."""
+
+    def __init__(self, index: "OpenSearchIndex", filter: Filter | None, labeller: Labeller) -> None:
+        self._connection, self._alias = index._storage.connection, index._storage.alias
+        self._cache = index._listings
+        self._filter = filter
+        self._labeller = labeller
+        self._listing: Listing | None = None
+
+    def sources(self) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for shelf in self._current():
+            counts.update({name: len(listed) for name, listed in shelf.items()})
+        return counts
+
+    def size(self) -> tuple[int, int]:
+        counts = self.sources()
+        return len(counts.keys() - {NO_SOURCE}), counts.total()
+
+    def of_source(self, name: str, start: int = 0, stop: int | None = None) -> list[Passage]:
+        listed = sorted(entry for shelf in self._current() for entry in shelf.get(name, ()))
+        ids = [id for _, id in listed[start:stop]]
+        found, filter = by_id(self._connection, self._alias, ids), self._filter
+        return [
+            found[id]
+            for id in ids
+            if id in found and (filter is None or filter.admits(found[id].metadata))
+        ]
+
+    def located(self, locator: int) -> list[Passage]:
+        query = {"term": {"locator": locator}}
+        return [each for _, each in passages(self._connection, self._alias, query, self._filter)]
+
+    def _current(self) -> list[Sources]:
+        if self._listing is None:
+            key = self._alias, self._filter, self._labeller
+            self._listing = self._updated(self._cache.get(key, Listing({}, {})))
+            if key not in self._cache and len(self._cache) >= _MOST_SCOPES:
+                self._cache.pop(next(iter(list(self._cache)), key), None)
+            self._cache[key] = self._listing
+        return list(self._listing.sources.values())
+
+    def _updated(self, known: Listing) -> Listing:
+        scope = self._connection, self._alias, self._filter
+        if not (changed := buckets.changed(*scope, known.stamps)):
+            return known
+        stamps = dict(known.stamps)
+        sources: dict[int, Sources] = known.sources | {
+            shelf: defaultdict(list) for shelf in changed
+        }
+        for shelf, order, passage in buckets.read(*scope, changed, stamps):
+            sources[shelf][self._labeller.source(passage)].append((order, passage.id))
+        return Listing(stamps, sources)
