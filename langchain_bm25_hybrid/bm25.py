@@ -7,7 +7,7 @@ from typing import Any, Self
 from langchain_core.documents import Document
 
 from bm25_hybrid import Analyzer, KeywordIndex, checks
-from bm25_hybrid.analysis.custom import Tokenizer
+from bm25_hybrid.analysis.lexer import Tokenizer
 from bm25_hybrid.hybrid.pipeline import Pipeline
 
 from .base import PipelineRetriever, split_fields

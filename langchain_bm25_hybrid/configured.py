@@ -5,9 +5,8 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, InstanceOf, SkipValidation
 
-from bm25_hybrid.hybrid.options import SEARCH_OPTIONS
+from bm25_hybrid.hybrid.options import SEARCH_OPTIONS, Weight
 from bm25_hybrid.hybrid.pipeline import Pipeline
-from bm25_hybrid.hybrid.routing import Weight
 
 _WEIGHTS = ("vector_weight", "bm25_weight")
 

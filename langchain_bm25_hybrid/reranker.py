@@ -8,7 +8,7 @@ from langchain_core.documents import BaseDocumentCompressor, Document
 
 from bm25_hybrid.hybrid.options import renamed
 from bm25_hybrid.hybrid.pipeline import Pipeline
-from bm25_hybrid.stores.source import GivenHits, VectorHit
+from bm25_hybrid.stores.protocol import GivenHits, VectorHit
 
 from .configured import Fused
 from .convert import to_documents, to_passage

@@ -15,7 +15,7 @@ from langchain_core.callbacks import AsyncCallbackManager, CallbackManager
 from langchain_core.documents import Document
 from langsmith.run_helpers import tracing_context
 
-from bm25_hybrid.stores.source import Page, VectorQuery
+from bm25_hybrid.stores.protocol import Page, VectorQuery
 
 from .convert import to_document
 

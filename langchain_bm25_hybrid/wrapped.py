@@ -13,7 +13,7 @@ from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
 
 from bm25_hybrid.filters import Condition, Filter
 from bm25_hybrid.stores.probing import overrides
-from bm25_hybrid.stores.source import WRAPPED, Page, VectorHit, VectorQuery, VectorSource
+from bm25_hybrid.stores.protocol import WRAPPED, Page, VectorHit, VectorQuery, VectorSource
 
 from .convert import to_passage
 from .stores import StoreSource, store_source

@@ -11,7 +11,7 @@ from llama_index.core.schema import BaseNode
 from llama_index.core.storage.docstore import BaseDocumentStore
 
 from bm25_hybrid import Analyzer, KeywordIndex
-from bm25_hybrid.analysis.custom import Tokenizer
+from bm25_hybrid.analysis.lexer import Tokenizer
 from bm25_hybrid.analysis.stemming import language_of
 from bm25_hybrid.hybrid.pipeline import Pipeline
 from bm25_hybrid.stores.protocol import PassageStore

@@ -9,7 +9,7 @@ from llama_index.core.storage.docstore.utils import doc_to_json, json_to_doc
 from bm25_hybrid import Passage, SearchResult
 from bm25_hybrid.hybrid.options import renamed
 from bm25_hybrid.passage import copy_value
-from bm25_hybrid.stores.source import VectorHit
+from bm25_hybrid.stores.protocol import VectorHit
 
 from .filters import SOURCE_KEYS, to_core_filter
 

@@ -11,7 +11,7 @@ from llama_index.core.schema import BaseNode
 from llama_index.core.tools import FunctionTool
 
 from bm25_hybrid.hybrid.pipeline import Pipeline
-from bm25_hybrid.stores.source import WRAPPED, VectorSource, restricted_by
+from bm25_hybrid.stores.protocol import WRAPPED, VectorSource, restricted_by
 from bm25_hybrid.tools import Tools
 from bm25_hybrid.tools.toolkit import Toolkit, split_tool_options
 

@@ -8,7 +8,7 @@ from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.schema import NodeWithScore, QueryBundle
 
 from bm25_hybrid.hybrid.pipeline import Pipeline
-from bm25_hybrid.stores.source import GivenHits
+from bm25_hybrid.stores.protocol import GivenHits
 
 from .convert import core_options, to_hits, to_nodes
 

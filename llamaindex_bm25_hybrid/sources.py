@@ -11,7 +11,7 @@ from llama_index.core.schema import NodeWithScore, QueryBundle
 
 from bm25_hybrid.filters import Condition, Filter
 from bm25_hybrid.stores.probing import awaits
-from bm25_hybrid.stores.source import WRAPPED, Page, VectorQuery, VectorSource
+from bm25_hybrid.stores.protocol import WRAPPED, Page, VectorQuery, VectorSource
 
 from .convert import to_hits
 from .stores import store_reader

@@ -14,9 +14,9 @@ LIMITS = {
     # A real segment is too large to fill many times over.
     "write_rows": "index.embedded.MOST_SEGMENT_ROWS",
     "write_units": "index.embedded.MOST_SEGMENT_UNITS",
-    "merge_rows": "segments.merging.MOST_SEGMENT_ROWS",
-    "merge_units": "segments.merging.MOST_SEGMENT_UNITS",
-    "block_bytes": "segments.sqlite.blocks._BLOCK_BYTES",
+    "merge_rows": "segments.snapshot.MOST_SEGMENT_ROWS",
+    "merge_units": "segments.snapshot.MOST_SEGMENT_UNITS",
+    "block_bytes": "segments.sqlite.segment._BLOCK_BYTES",
     # Only a large file is checked as it is read, and tests damage a file hundreds of times.
     "small_file_bytes": "segments.sqlite.file._SMALL_FILE_BYTES",
     # Tests would sit out these waits.
@@ -29,11 +29,11 @@ LIMITS = {
     # The real bounds take a corpus that is slow to build.
     "remembered_chunks": "analysis.lexer._MOST_CHUNKS",
     "cluster_aggregated": "opensearch.reader._MOST_AGGREGATED",
-    "cluster_copied_passages": "opensearch.memory_copy.MOST_PASSAGES",
-    "postgres_page": "stores.listing._PAGE",
-    "tool_depth": "tools.tiers.DEEPEST",
+    "cluster_copied_passages": "opensearch.index.MOST_PASSAGES",
+    "postgres_page": "stores.postgres._PAGE",
+    "tool_depth": "tools.searching.DEEPEST",
     # A false-positive rate takes hundreds of tunings.
-    "resamples": "evaluation.statistics._RESAMPLES",
+    "resamples": "evaluation.metrics._RESAMPLES",
 }
 
 
@@ -248,8 +248,8 @@ def folded_lengths(text):
 
 def without_repeats(words):
     """The words as restored once repeats are dropped, and how many were kept."""
+    from bm25_hybrid.analysis import batch as repeats
     from bm25_hybrid.analysis import normalize as folding
-    from bm25_hybrid.analysis import repeats
 
     sizes = np.array(list(map(len, words)))
     ends = sizes.cumsum()

@@ -11,7 +11,7 @@ from langchain_core.vectorstores import VectorStore
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter
 from bm25_hybrid.stores.probing import awaits, off_the_loop, overrides
-from bm25_hybrid.stores.source import Page, VectorHit, VectorQuery, VectorSource, restricted_by
+from bm25_hybrid.stores.protocol import Page, VectorHit, VectorQuery, VectorSource, restricted_by
 from bm25_hybrid.stores.staging import NEAREST, StagedStore
 
 from ..convert import to_document, to_passage

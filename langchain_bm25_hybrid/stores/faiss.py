@@ -10,11 +10,10 @@ from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
 
 from bm25_hybrid import Passage
-from bm25_hybrid.concurrency.guard import guard_of
+from bm25_hybrid.concurrency.locks import guard_of
 from bm25_hybrid.stores.backends import faiss_is_distance
 from bm25_hybrid.stores.probing import is_a
-from bm25_hybrid.stores.protocol import StoreState, in_pages, look_up
-from bm25_hybrid.stores.source import VectorQuery
+from bm25_hybrid.stores.protocol import StoreState, VectorQuery, in_pages, look_up
 
 from ..convert import to_passage
 from .base import Scored, StoreSource, embed_query

@@ -9,8 +9,7 @@ from langchain_core.vectorstores import InMemoryVectorStore
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter
 from bm25_hybrid.stores.probing import overrides
-from bm25_hybrid.stores.protocol import StoreState, in_pages
-from bm25_hybrid.stores.source import VectorQuery
+from bm25_hybrid.stores.protocol import StoreState, VectorQuery, in_pages
 
 from .base import Scored, StoreSource, embed_query
 

@@ -10,12 +10,8 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
-from bm25_hybrid.stores.clauses import EXTRAS, Clause, where
-from bm25_hybrid.stores.listing import pages, state_of
-from bm25_hybrid.stores.nearest import nearest
-from bm25_hybrid.stores.postgres import Database
-from bm25_hybrid.stores.protocol import StoreState
-from bm25_hybrid.stores.source import VectorQuery
+from bm25_hybrid.stores.postgres import EXTRAS, Clause, Database, nearest, pages, state_of, where
+from bm25_hybrid.stores.protocol import StoreState, VectorQuery
 
 from .base import Scored, StoreSource, embed_query
 

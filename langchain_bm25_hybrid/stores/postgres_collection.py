@@ -13,9 +13,14 @@ from sqlalchemy.ext.asyncio import AsyncEngine, async_sessionmaker
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition
-from bm25_hybrid.stores.clauses import Clause, in_indexed_jsonb
-from bm25_hybrid.stores.postgres import Database
-from bm25_hybrid.stores.values import check_storable, is_storable, storable_id
+from bm25_hybrid.stores.postgres import (
+    Clause,
+    Database,
+    check_storable,
+    in_indexed_jsonb,
+    is_storable,
+    storable_id,
+)
 
 from .postgres import PostgresSource
 

@@ -17,9 +17,15 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition
-from bm25_hybrid.stores.clauses import Clause, in_column, in_json, in_unchecked_json
-from bm25_hybrid.stores.postgres import Database
-from bm25_hybrid.stores.values import check_storable, storable_id
+from bm25_hybrid.stores.postgres import (
+    Clause,
+    Database,
+    check_storable,
+    in_column,
+    in_json,
+    in_unchecked_json,
+    storable_id,
+)
 
 from .postgres import PostgresSource
 

@@ -13,11 +13,10 @@ from llama_index.core.vector_stores.types import BasePydanticVectorStore
 from llama_index.core.vector_stores.utils import node_to_metadata_dict
 
 from bm25_hybrid import Passage
-from bm25_hybrid.concurrency.guard import Guard, guard_of
+from bm25_hybrid.concurrency.locks import Guard, guard_of
 from bm25_hybrid.filters import Condition, Filter
 from bm25_hybrid.stores.probing import awaits, overrides
-from bm25_hybrid.stores.protocol import StoreState, check_each, in_pages
-from bm25_hybrid.stores.source import VectorHit, VectorSource
+from bm25_hybrid.stores.protocol import StoreState, VectorHit, VectorSource, check_each, in_pages
 from bm25_hybrid.stores.staging import NEAREST, StagedStore
 
 from ..convert import to_node, to_passage

@@ -10,8 +10,7 @@ from llama_index.core.vector_stores.utils import node_to_metadata_dict
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
 from bm25_hybrid.stores.backends import chroma_state, chroma_where
-from bm25_hybrid.stores.protocol import StoreState, in_pages
-from bm25_hybrid.stores.source import VectorHit
+from bm25_hybrid.stores.protocol import StoreState, VectorHit, in_pages
 
 from ..filters import by_source, portable
 from .base import StoreReader

@@ -15,13 +15,22 @@ from sqlalchemy.orm import sessionmaker
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
-from bm25_hybrid.stores.clauses import EXTRAS, Clause, in_json, where
-from bm25_hybrid.stores.listing import pages, state_of
-from bm25_hybrid.stores.nearest import WIDEST_HNSW, nearest
-from bm25_hybrid.stores.postgres import Database
+from bm25_hybrid.stores.postgres import (
+    EXTRAS,
+    WIDEST_HNSW,
+    Clause,
+    Database,
+    check_storable,
+    in_json,
+    is_storable,
+    nearest,
+    pages,
+    state_of,
+    storable_id,
+    where,
+)
 from bm25_hybrid.stores.probing import overrides
 from bm25_hybrid.stores.protocol import StoreState
-from bm25_hybrid.stores.values import check_storable, is_storable, storable_id
 
 from ..filters import by_source, portable
 from .base import StoreReader

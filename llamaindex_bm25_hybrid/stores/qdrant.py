@@ -7,7 +7,7 @@ from llama_index.core import VectorStoreIndex
 from llama_index.core.schema import BaseNode
 
 from bm25_hybrid import Passage
-from bm25_hybrid.concurrency.guard import Guard
+from bm25_hybrid.concurrency.locks import Guard
 from bm25_hybrid.filters import Condition, Filter, pushdown
 from bm25_hybrid.stores.backends import qdrant_guard, qdrant_id, qdrant_points, qdrant_state
 from bm25_hybrid.stores.protocol import StoreState

@@ -13,17 +13,16 @@ from .errors import (
     SyncError,
     WriteError,
 )
-from .hybrid.routing import ByIdentifier, has_identifier
+from .hybrid.options import ByIdentifier, has_identifier
 from .index.base import KeywordIndex
 from .index.embedded import Index
 from .passage import Passage
 from .results import Hit, SearchResult, Status
-from .stores.changes import Changes
+from .stores.mirror import Changes
 
 if TYPE_CHECKING:
     from .evaluation.comparison import Comparison, compare
-    from .evaluation.questions import LabelledQuestion
-    from .evaluation.reading import read_questions
+    from .evaluation.questions import LabelledQuestion, read_questions
     from .evaluation.replay import UnknownIdWarning
     from .evaluation.report import Evaluation
     from .evaluation.tuning import Tuning
@@ -35,7 +34,7 @@ _ON_DEMAND = {
     "Comparison": ".evaluation.comparison",
     "compare": ".evaluation.comparison",
     "LabelledQuestion": ".evaluation.questions",
-    "read_questions": ".evaluation.reading",
+    "read_questions": ".evaluation.questions",
     "UnknownIdWarning": ".evaluation.replay",
     "Evaluation": ".evaluation.report",
     "Tuning": ".evaluation.tuning",

@@ -6,17 +6,13 @@ from typing import Any
 
 from . import checks
 from .analysis import stamp
-from .analysis.custom import CustomLexer, Tokenizer
-from .analysis.lexer import Lexer
+from .analysis.lexer import CustomLexer, Lexer, Tokenizer
 from .analysis.stemming import snowball_name
 from .analysis.terms import Occurrences
-from .query.custom import CustomParser
 from .query.model import Query
-from .query.parser import Parser
-from .query.segmenter import Segmenter, SegmenterChoice
-from .query.stopwords import ENGLISH
-from .query.vocabulary import Vocabulary
-from .query.wordlists import Synonyms, Words, read_synonyms, read_words
+from .query.parser import CustomParser, Parser
+from .query.segmenter import ENGLISH, Segmenter, SegmenterChoice
+from .query.vocabulary import Synonyms, Vocabulary, Words, read_synonyms, read_words
 
 
 class Analyzer:

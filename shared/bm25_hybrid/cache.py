@@ -1,7 +1,7 @@
 """A cache of a bounded size in bytes, whose hits cost no more than a dict's."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 K = TypeVar("K")
@@ -27,3 +27,28 @@ class Cache(dict[K, V]):
             self._room += size
             for key in keys:
                 self.pop(key, None)
+
+
+# A bounded cache that `map` reads at the speed of a dict.
+
+T = TypeVar("T")
+
+LONGEST_KEPT = 100
+
+
+class Memo(dict[str, T]):
+    def __init__(self, compute: Callable[[str], T], size: int = 500_000) -> None:
+        self._compute = compute
+        self._size = size
+
+    def __missing__(self, text: str) -> T:
+        value = self._compute(text)
+        if len(self) >= self._size:
+            self.clear()
+        if len(text) <= LONGEST_KEPT:
+            self[text] = value
+        return value
+
+    def trim(self, most: int) -> None:
+        if len(self) > most:
+            self.clear()

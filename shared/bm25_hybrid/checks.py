@@ -4,7 +4,11 @@ import math
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 
-from . import limits
+# The largest inputs, each far above real use. Beyond them, input is refused before any work.
+
+QUERY_CHARACTERS = 200_000
+PASSAGE_CHARACTERS = 20_000_000
+FILTER_DEPTH = 64
 
 
 def count(name: str, value: object) -> int:
@@ -49,9 +53,9 @@ def known(names: Iterable[str], allowed: Collection[str]) -> None:
 def query(value: object) -> str:
     if not isinstance(value, str):
         raise TypeError(f"The query must be a string, not {type(value).__name__}.")
-    if len(value) > limits.QUERY_CHARACTERS:
+    if len(value) > QUERY_CHARACTERS:
         raise ValueError(
-            f"The query has {len(value):,} characters; the limit is {limits.QUERY_CHARACTERS:,}. "
+            f"The query has {len(value):,} characters; the limit is {QUERY_CHARACTERS:,}. "
             "Shorten it."
         )
     return value

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import limits
+from . import checks
 
 # Marks an id that was made up here, and so must never be sent to a store.
 _FINGERPRINT = "fingerprint:"
@@ -25,10 +25,10 @@ class Passage:
             raise TypeError(f"A passage's id must be a non-empty string, not {self.id!r}.")
         if not isinstance(self.text, str):
             raise TypeError(f"Passage {self.id!r}: text must be a string, not {type(self.text)}.")
-        if len(self.text) > limits.PASSAGE_CHARACTERS:
+        if len(self.text) > checks.PASSAGE_CHARACTERS:
             raise ValueError(
                 f"Passage {self.id!r} has {len(self.text):,} characters; the limit is "
-                f"{limits.PASSAGE_CHARACTERS:,}. Split it into chunks."
+                f"{checks.PASSAGE_CHARACTERS:,}. Split it into chunks."
             )
         if not isinstance(self.metadata, dict):
             raise TypeError(

@@ -14,9 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..memo import Memo
-from .arrays import Places, sizes_of
-from .terms import Keys, word_key
+from ..cache import Memo
+from .terms import Keys, Places, sizes_of, word_key
 
 _SPELLINGS = "0零〇 1一壹 2二贰两 3三叁 4四肆 5五伍 6六陆 7七柒 8八捌 9九玖"
 _DIGITS = {char: int(chars[0]) for chars in _SPELLINGS.split() for char in chars}

@@ -8,7 +8,7 @@ from typing import Any
 
 import Stemmer
 
-from ..memo import Memo
+from ..cache import Memo
 
 LONGEST_WORD = 200
 """Longer words are kept whole and unanalysed, so that time stays linear in the input."""

@@ -12,7 +12,7 @@ import re
 from enum import Enum, IntEnum, auto
 from typing import NamedTuple
 
-from .scripts import UNSPACED
+from .normalize import UNSPACED
 from .stemming import LONGEST_WORD, Stemming
 from .word_delimiter import HASH, exact, names_in, outline, run_together, tidy
 from .word_delimiter import SHORT_HASH as SHORT_HASH

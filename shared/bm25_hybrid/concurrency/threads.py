@@ -4,12 +4,46 @@ import asyncio
 import contextvars
 import math
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, TypeVar
 
-from . import workers
+# Daemon threads that are used again, since starting one costs as much as a keyword search.
+
+_IDLE_SECONDS = 0.5
+
+Inbox = SimpleQueue[Callable[[], object]]
+
+_idle: list[Inbox] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
+
+
+def submit(work: Callable[[], object]) -> None:
+    """Never queues behind other work, which may hang."""
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        inbox = SimpleQueue()
+        threading.Thread(target=_serve, args=[inbox], name="bm25-hybrid", daemon=True).start()
+    inbox.put(work)
+
+
+def _serve(inbox: Inbox) -> None:
+    while True:
+        try:
+            inbox.get(timeout=_IDLE_SECONDS)()
+        except Empty:
+            with suppress(ValueError):  # Unless it was taken just now, and work is on its way.
+                _idle.remove(inbox)
+                return
+        else:
+            _idle.append(inbox)
+
 
 T = TypeVar("T")
 
@@ -93,7 +127,7 @@ class Threads:
                 job.set_result(value)
 
         context = contextvars.copy_context()
-        workers.submit(lambda: context.run(work))
+        submit(lambda: context.run(work))
         _running.add(job)
         job.add_done_callback(_running.discard)
         return job

@@ -8,10 +8,8 @@ import numpy as np
 
 from .. import checks
 from ..display import Block, Shown, Table, shortened
-from .metrics import METRICS, title
-from .report import Evaluation, QuestionResult
-from .saving import FilePath
-from .statistics import interval
+from .metrics import METRICS, interval, title
+from .report import Evaluation, FilePath, QuestionResult
 from .tuning import Tuning
 
 _MOST_SHOWN = 5

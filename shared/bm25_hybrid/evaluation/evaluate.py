@@ -4,16 +4,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ..hybrid.options import has_identifier
 from ..hybrid.pipeline import Pipeline
-from ..hybrid.routing import has_identifier
 from ..passage import Passage
 from ..progress import progress
-from .labels import labels_met
 from .metrics import measure
-from .reading import read_questions
-from .replay import Ask, Case, Run, record, strict
+from .questions import read_questions
+from .replay import Ask, Case, Run, described, labels_met, record, settings_of, strict
 from .report import Evaluation, Outcome, QuestionResult
-from .settings import described, settings_of
 
 
 def evaluate(pipeline: Pipeline, questions: Any, ask: Ask, source_key: str | None) -> Evaluation:

@@ -1,6 +1,8 @@
 """Ranking metrics as trec_eval defines them, with linear gains, for many rankings at once."""
 
+import zlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,3 +39,105 @@ def measure(met: NDArray[np.intp], grades: Sequence[float], k: int) -> dict[str,
         "ndcg": (gains * discounts).sum(-1) / (best * discounts[: len(best)]).sum(),
         "first_hit": is_first[..., 0].astype(float),
     }
+
+
+# Choose among settings without mistaking luck for a gain.
+#
+# A table of gains has a row for each question and a column for each setting, and holds the metric
+# less that of the settings in force, which are column 0.
+
+FOLDS = 5
+_RESAMPLES = 2000
+# One side alone is cheaper to run, so it wins when it comes this close to the best.
+_NEGLIGIBLE = 0.005
+
+
+def choose(gains: Floats, simpler: Sequence[int] = ()) -> int:
+    """The column with the best mean less a standard error; the first of equals."""
+    means = gains.mean(axis=0)
+    errors = gains.std(axis=0, ddof=1) / np.sqrt(len(gains)) if len(gains) > 1 else np.inf
+    bounds = np.round(means - errors, 12)
+    best = int(bounds.argmax())
+    close = [at for at in simpler if bounds[at] > 0 and means[at] >= means[best] - _NEGLIGIBLE]
+    return max(close, key=lambda at: bounds[at], default=best)
+
+
+def by_text(gains: Floats, texts: Sequence[str]) -> Floats:
+    """A row for each text, as a repeat is no new evidence, in an order that says nothing."""
+    rows: dict[str, list[int]] = {}
+    for at, text in enumerate(texts):
+        rows.setdefault(text, []).append(at)
+    order = sorted(rows, key=lambda t: (zlib.crc32(t.encode("utf-8", "replace")), t))
+    return np.array([gains[rows[text]].mean(axis=0) for text in order])
+
+
+def held_out(gains: Floats, simpler: Sequence[int] = ()) -> Floats:
+    """Each question's gain under the setting that was chosen without its fold."""
+    result, folds = np.zeros(len(gains)), np.arange(len(gains)) % FOLDS
+    for fold in np.unique(folds):
+        result[folds == fold] = gains[folds == fold, choose(gains[folds != fold], simpler)]
+    return result
+
+
+def interval(differences: Floats, confidence: float) -> tuple[float, float]:
+    """Of the mean, by Efron's percentile bootstrap. Seeded, so that a report can be reproduced."""
+    random, values = np.random.default_rng(0), np.sort(differences)
+    means = [
+        values[random.integers(len(values), size=len(values))].mean() for _ in range(_RESAMPLES)
+    ]
+    low, high = np.quantile(means, [(1 - confidence) / 2, (1 + confidence) / 2])
+    return float(low), float(high)
+
+
+def held_out_interval(held_out: Floats, confidence: float) -> tuple[float, float]:
+    """Wider than the bootstrap's, which takes the folds to be independent.
+
+    Luck that two folds share counts twice, as each chooses the setting that the other is scored
+    with. That doubles the variance where no setting is really better.
+    """
+    mean = held_out.mean()
+    ends = mean + np.sqrt(2) * (np.array(interval(held_out, confidence)) - mean)
+    low, high = ends.clip(-1, 1).round(12).tolist()
+    return low, high
+
+
+# The `min_strength` that best tells unanswerable questions from answerable ones.
+
+# Strength measures shared words, so a higher threshold would turn away every paraphrase.
+MOST_WRONGLY_REFUSED = 0.1
+
+
+@dataclass(frozen=True, slots=True)
+class Threshold:
+    min_strength: float
+    unanswerable_refused: float
+    """The share, where each fold is judged by a threshold chosen without it."""
+    answerable_refused: float
+
+
+def suggest(answerable: Floats, unanswerable: Floats) -> Threshold | None:
+    """From each group's strengths, in an order that says nothing. None if no threshold helps."""
+    refused = np.zeros(2)
+    for fold in range(FOLDS):
+        groups = (unanswerable, answerable)
+        lacking, having = (np.delete(each, np.s_[fold::FOLDS]) for each in groups)
+        cut = _best(having, lacking)
+        refused += [(each[fold::FOLDS] < cut).sum() / len(each) for each in groups]
+    cut = _best(answerable, unanswerable)
+    if not cut or refused[0] <= refused[1]:
+        return None
+    return Threshold(cut, *refused.round(12).tolist())
+
+
+def _best(answerable: Floats, unanswerable: Floats) -> float:
+    """By Youden's J: the share rightly refused, less the share wrongly refused."""
+    if not (len(answerable) and len(unanswerable)):
+        return 0.0
+    values = np.unique(np.concatenate([answerable, unanswerable]))
+    # Midway between neighbours, and the lowest of equals, as a wrong refusal costs an answer.
+    cuts = np.append(0.0, np.round((values[:-1] + values[1:]) / 2, 4))
+    rightly, wrongly = (
+        np.searchsorted(np.sort(each), cuts) / len(each) for each in (unanswerable, answerable)
+    )
+    merit = np.where(wrongly <= MOST_WRONGLY_REFUSED, np.round(rightly - wrongly, 12), -1)
+    return float(cuts[merit.argmax()])

@@ -1,19 +1,120 @@
 """Ask the vector side each question once, and search with its answers as often as needed."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ..hybrid import driver, search
 from ..hybrid.candidates import Candidates
+from ..hybrid.options import ByIdentifier
 from ..hybrid.pipeline import Pipeline
-from ..hybrid.recording import Recording
-from ..hybrid.search import Question
+from ..hybrid.search import Question, Recording
 from ..passage import Passage
 from ..progress import progress
-from .labels import DEFAULT_KEYS, Keys, known_labels, names_of
 from .questions import LabelledQuestion
+
+# The settings that shape a ranking, under the names that `with_options` takes.
+
+_SEARCH = ("vector_weight", "fusion", "rrf_k", "fetch_k", "candidates", "min_strength")
+
+
+def settings_of(pipeline: Pipeline) -> dict[str, Any]:
+    options, scoring = pipeline.options, pipeline.index.settings.scoring
+    settings = {name: getattr(options, name) for name in _SEARCH}
+    settings |= {"k1": scoring.k1, "b": scoring.b, "fields": dict(scoring.fields)}
+    if options.reranker is not None:
+        settings |= {"reranker": options.reranker, "rerank_k": options.rerank_k}
+    return settings
+
+
+def described(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Only values that JSON can hold."""
+    return {name: _described(value) for name, value in settings.items()}
+
+
+def _described(value: Any) -> Any:
+    if isinstance(value, ByIdentifier):
+        return repr(value)
+    if hasattr(value, "item"):  # A NumPy number.
+        return value.item()
+    if isinstance(value, str | int | float | dict):
+        return value
+    # Only the name: a client's repr may hold its key.
+    return getattr(value, "__name__", type(value).__name__)
+
+
+# What a label names: a passage, or every chunk of a source document.
+
+Keys = Sequence[str | None]
+"""The metadata keys that labels refer to, the most specific first. None is the passage's id."""
+
+DEFAULT_KEYS: Keys = (None, "source", "ref_doc_id")
+_LOOK_UP_AT_ONCE = 200
+
+
+def names_of(passage: Passage, source_keys: Keys) -> Iterator[str]:
+    """The labels that a passage would meet, the most specific first."""
+    for key in source_keys:
+        value = passage.id if key is None else passage.metadata.get(key)
+        # Some stores return every number as a float.
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        if isinstance(value, str | int):
+            yield str(value)
+
+
+def labels_met(
+    passages: Iterable[Passage], labels: Iterable[str], source_keys: Keys
+) -> NDArray[np.intp]:
+    """For each passage, the position of the label that it meets, or -1."""
+    places = {label: at for at, label in enumerate(labels)}
+    met = [
+        next((places[name] for name in names_of(each, source_keys) if name in places), -1)
+        for each in passages
+    ]
+    return np.array(met, dtype=np.intp)
+
+
+def known_labels(
+    pipeline: Pipeline,
+    labels: Collection[str],
+    source_keys: Keys,
+    looked_up: dict[str, Passage | None],
+) -> dict[str, str]:
+    """A passage's id for each that is indexed, admitted by the filter and still in the store."""
+    by_id = pipeline.index.get(labels) if None in source_keys else []
+    known = _held(pipeline, by_id, source_keys, looked_up)
+    if rest := [label for label in labels if label not in known]:
+        values = [*rest, *(int(each) for each in rest if each.isdecimal() and len(each) < 19)]
+        named = [{key: {"$in": values}} for key in source_keys if key]
+        chunks = pipeline.index.where({"$or": named})
+        known = _held(pipeline, chunks, source_keys, looked_up) | known
+    return known
+
+
+def _held(
+    pipeline: Pipeline,
+    indexed: list[Passage],
+    source_keys: Keys,
+    looked_up: dict[str, Passage | None],
+) -> dict[str, str]:
+    can_confirm, filter = pipeline.mirror.can_confirm, pipeline.filter
+    held = [each for each in indexed if not can_confirm(each)]
+    ids = [each.id for each in indexed if can_confirm(each)]
+    for start in range(0, len(ids), _LOOK_UP_AT_ONCE):
+        batch = ids[start : start + _LOOK_UP_AT_ONCE]
+        held += (driver.run(search.recall(pipeline, batch, looked_up)) or {}).values()
+    return {
+        name: each.id
+        for each in held
+        if filter is None or filter.admits(each.metadata)
+        for name in names_of(each, source_keys)
+    }
+
 
 Ask = Callable[[str], Question]
 """How an adapter makes a question of a text."""

@@ -1,16 +1,46 @@
 """What `evaluate` returns."""
 
+import json
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from statistics import fmean
 from typing import Any, Self
 
 from .. import checks
 from ..display import Block, Shown, Table, optional, shortened
 from ..explain.report import Explanation
-from . import saving
 from .metrics import METRICS, title
 from .replay import label_note
+
+# Reports as JSON files.
+
+FORMAT = 1
+FilePath = str | os.PathLike[str]
+
+
+def write(path: FilePath, data: dict[str, Any]) -> None:
+    text = json.dumps({"format": FORMAT} | data, ensure_ascii=False, indent=1)
+    # A lone surrogate becomes the escape that JSON has for it.
+    Path(path).write_text(text + "\n", "utf-8", "backslashreplace")
+
+
+def read(path: FilePath) -> dict[str, Any]:
+    try:
+        data = json.loads(Path(path).read_bytes())
+    except ValueError:
+        data = None
+    if not isinstance(data, dict) or "format" not in data:
+        raise not_a_report(path)
+    if data["format"] != FORMAT:
+        raise ValueError(f"{path} has format {data['format']!r}. Upgrade bm25-hybrid to read it.")
+    return data
+
+
+def not_a_report(path: FilePath) -> ValueError:
+    return ValueError(f"{path} is not a report. Make one with retriever.evaluate(...).save(path).")
+
 
 _COLUMNS = (*METRICS, "found")
 _MOST_SHOWN = 5
@@ -129,13 +159,13 @@ class Evaluation(Shown):
         questions = [each.to_dict() for each in own.pop("questions")]
         return own | {"metrics": self.metrics, "by_kind": self.by_kind, "questions": questions}
 
-    def save(self, path: saving.FilePath) -> None:
-        saving.write(path, self.to_dict())
+    def save(self, path: FilePath) -> None:
+        write(path, self.to_dict())
 
     @classmethod
-    def load(cls, path: saving.FilePath) -> Self:
+    def load(cls, path: FilePath) -> Self:
         """Of a saved `Tuning`, the evaluation with its settings."""
-        data = saving.read(path)
+        data = read(path)
         try:
             data = data.get("after", data)
             questions = [
@@ -148,7 +178,7 @@ class Evaluation(Shown):
             own["questions"] = questions
             return cls(**own)
         except (KeyError, TypeError, AttributeError):
-            raise saving.not_a_report(path) from None
+            raise not_a_report(path) from None
 
     def label_notes(self) -> list[str]:
         notes = [label_note(self.unknown, self.unseen)] if self.unknown or self.unseen else []

@@ -9,13 +9,11 @@ import numpy as np
 
 from .. import checks
 from ..hybrid.fusion import fused_orders
+from ..hybrid.options import ByIdentifier
 from ..hybrid.pipeline import Pipeline
-from ..hybrid.routing import ByIdentifier
 from ..progress import progress
-from .labels import labels_met
 from .metrics import Floats, measure
-from .replay import Run
-from .settings import settings_of
+from .replay import Run, labels_met, settings_of
 
 GRID: dict[str, tuple[Any, ...]] = {
     "vector_weight": (*(n / 10 for n in range(11)), ByIdentifier(), ByIdentifier(absent=0.7)),

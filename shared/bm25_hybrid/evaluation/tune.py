@@ -7,18 +7,17 @@ import numpy as np
 
 from .. import checks
 from ..hybrid.pipeline import Pipeline
-from . import statistics, sweep
+from . import metrics, sweep
 from .evaluate import scored
-from .metrics import METRICS, Floats
-from .reading import read_questions
+from .metrics import METRICS, Floats, Threshold, suggest
+from .questions import read_questions
 from .replay import Ask, Case, Run, record, strict
 from .sweep import Settings
-from .threshold import Threshold, suggest
 from .tuning import Tuning
 
 CONFIDENCE = 0.9
 """Only the lower end decides, so this is a one-sided test at 5%."""
-_FEWEST = 2 * statistics.FOLDS
+_FEWEST = 2 * metrics.FOLDS
 _SWEPT = (*sweep.GRID, "bm25_weight", "fields")
 
 
@@ -82,12 +81,12 @@ def decide(
     # Of equals, the one that changes least.
     distances = np.array([len(_changes(each, tried[0])) for each in tried])
     order = np.argsort(distances, kind="stable")
-    gains = statistics.by_text(table[:, order] - table[:, :1], texts)
+    gains = metrics.by_text(table[:, order] - table[:, :1], texts)
     one_sided = [at for at, column in enumerate(order) if tried[column]["vector_weight"] in (0, 1)]
-    held_out = statistics.held_out(gains, one_sided)
-    best = int(order[statistics.choose(gains, one_sided)])
+    held_out = metrics.held_out(gains, one_sided)
+    best = int(order[metrics.choose(gains, one_sided)])
     gain = float(held_out.mean().round(12))
-    return best, gain, statistics.held_out_interval(held_out, confidence)
+    return best, gain, metrics.held_out_interval(held_out, confidence)
 
 
 def _changes(settings: Settings, now: Settings) -> Settings:

@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from .spans import Span
+from ..display import escaped, printable
+from .spans import Span, excerpt
 
 if TYPE_CHECKING:
     from .report import Explanation, HitExplanation, WordScore
@@ -87,3 +88,71 @@ def highlights(hit: "HitExplanation") -> list[Span]:
         if word.score >= least and (word.frequency or end - start > 1)
     ]
     return sorted(spans) or hit.spans
+
+
+# An explanation as text.
+
+
+def as_text(report: "Explanation") -> str:
+    lines = [f"Query: {report.query}", *summary(report)]
+    for rank, hit in enumerate(report.hits, start=1):
+        pieces = excerpt(hit.text, highlights(hit), 120)
+        lines += [
+            "",
+            f"{rank}. {hit.id}  {sides(hit, report)}",
+            "   " + "".join(f"«{piece}»" if is_match else piece for piece, is_match in pieces),
+        ]
+        # The word comes last, so that wide characters cannot break the columns.
+        lines += [
+            f"   {word.score:7.3f}  {frequency(word):>4}  idf {word.idf:5.2f}  " + label(word)
+            for word in hit.words
+        ]
+    if report.expected:
+        lines += ["", *verdict(report)]
+    return "\n".join(map(printable, lines))
+
+
+# An explanation for a notebook. Every piece of the users' text is escaped.
+
+_CELL = 'style="text-align:left;padding:1px 14px 1px 0"'
+
+
+def _paragraph(lines: list[str]) -> str:
+    return f"<p>{'<br>'.join(map(escaped, lines))}</p>" if lines else ""
+
+
+def _row(tag: str, *cells: str) -> str:
+    return f"<tr>{''.join(f'<{tag} {_CELL}>{escaped(cell)}</{tag}>' for cell in cells)}</tr>"
+
+
+def _hit(hit: "HitExplanation", report: "Explanation") -> str:
+    text = "".join(
+        f"<mark>{escaped(piece)}</mark>" if is_match else escaped(piece)
+        for piece, is_match in excerpt(hit.text, highlights(hit), 400)
+    )
+    rows = [
+        _row(
+            "td",
+            label(word),
+            f"{word.score:.3f}",
+            frequency(word),
+            f"{word.idf:.2f}",
+        )
+        for word in hit.words
+    ]
+    header = _row("th", "Word", "BM25", "Found", "idf")
+    table = f'<table style="margin-left:0">{header}{"".join(rows)}</table>' if rows else ""
+    return (
+        f'<li style="margin-bottom:1em"><b>{escaped(hit.id)}</b> '
+        f"{escaped(sides(hit, report))}<p>{text}</p>{table}</li>"
+    )
+
+
+def as_html(report: "Explanation") -> str:
+    hits = "".join(_hit(hit, report) for hit in report.hits)
+    # The classes stop notebooks from reading "$5 to $9" as mathematics.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escaped(report.query)}</b></p>'
+        f"{_paragraph(summary(report))}<ol>{hits}</ol>"
+        f"{_paragraph(verdict(report))}</div>"
+    )

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from ..results import Status
-from . import html, terminal
+from . import render
 from .spans import Span
 
 Reason = Literal[
@@ -98,10 +98,10 @@ class Explanation:
         return dict(_as_json(asdict(self)))
 
     def __repr__(self) -> str:
-        return terminal.as_text(self)
+        return render.as_text(self)
 
     def _repr_html_(self) -> str:
-        return html.as_html(self)
+        return render.as_html(self)
 
 
 def _as_json(value: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import limits
+from .. import checks
 from .conditions import ORDERINGS, All, AnyOf, Condition, Filter, comparable, plain
 
 FilterSpec = Mapping[str, Any] | Filter
@@ -60,9 +60,9 @@ def _combine(parts: list[Filter], any_of: bool) -> Filter:
 
 
 def _check_depth(depth: int) -> None:
-    if depth > limits.FILTER_DEPTH:
+    if depth > checks.FILTER_DEPTH:
         raise ValueError(
-            f"The filter nests more than {limits.FILTER_DEPTH} levels deep. Flatten it, or use $in."
+            f"The filter nests more than {checks.FILTER_DEPTH} levels deep. Flatten it, or use $in."
         )
 
 

@@ -1,25 +1,27 @@
 """The candidates of one search, joined and fused, and redone when the store corrects the index."""
 
 import logging
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from ..errors import ClusterUnavailableError
+from ..index.base import KeywordIndex
 from ..index.embedded import Index
 from ..keyword.reader import Reader
-from ..keyword.search import keyword_hits
-from ..keyword.searcher import Matches, reader_of
+from ..keyword.searcher import Matches, keyword_hits, reader_of
 from ..observing import Stopwatch
-from ..passage import Passage
+from ..passage import Passage, describes
 from ..results import Hit, SearchResult, Status
 from ..stores.fetch import Fetched
-from ..stores.source import VectorHit
+from ..stores.mirror import Mirror
+from ..stores.protocol import VectorHit
 from .fusion import KeywordSide, fuse, ranks
 from .rerank import Scores
-from .twins import twins_of
 
 if TYPE_CHECKING:
     from .pipeline import Pipeline
+
 
 _logger = logging.getLogger("bm25_hybrid")
 
@@ -248,3 +250,26 @@ def _why_vector_only(pipeline: "Pipeline") -> str | None:
     if pipeline.options.candidates == "vector":
         return 'candidates="vector"'
     return None if pipeline.options.bm25_weight else "bm25_weight is 0"
+
+
+# Join the two sides by content, for indexed passages whose store ids are not known.
+
+
+def twins_of(hits: Sequence[Passage], index: KeywordIndex, mirror: Mirror) -> list[str]:
+    """The indexed passages that these hits are, under other ids."""
+    taken = {hit.id for hit in hits}
+    by_text = defaultdict(list)
+    # The fullest description of a hit is the likeliest to be it.
+    for passage in sorted(
+        index.with_texts(hit.text for hit in hits), key=lambda each: -len(each.metadata)
+    ):
+        by_text[passage.text].append(passage)
+    twins = []
+    for hit in hits:
+        same = by_text[hit.text]
+        if not any(each.id == hit.id for each in same):
+            free = (each for each in same if each.id not in taken and not mirror.can_confirm(each))
+            if twin := next((each for each in free if describes(each, hit)), None):
+                taken.add(twin.id)
+                twins.append(twin.id)
+    return twins

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..passage import Passage
 from ..results import Hit
-from ..stores.source import VectorHit
+from ..stores.protocol import VectorHit
 from .options import Options
 
 

@@ -15,13 +15,10 @@ from ..passage import Passage
 from ..results import SearchResult
 from ..segments.settings import INDEX_OPTIONS
 from ..stores import writes
-from ..stores.attach import attach
-from ..stores.changes import Changes
-from ..stores.mirror import Mirror
-from ..stores.protocol import PassageStore
+from ..stores.attach import attach, seed
+from ..stores.mirror import Changes, Mirror
+from ..stores.protocol import GivenHits, PassageStore, VectorHit, VectorSource
 from ..stores.refresh import Refresher
-from ..stores.seed import seed
-from ..stores.source import GivenHits, VectorHit, VectorSource
 from ..stores.sync import sync
 from . import driver, search
 from .options import KEYWORD_OPTIONS, RERANK_OPTIONS, SEARCH_OPTIONS, Options

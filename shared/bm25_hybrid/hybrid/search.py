@@ -18,15 +18,29 @@ from ..passage import Passage
 from ..results import SearchResult
 from ..stores.fetch import Fetched, afetch, fetch
 from ..stores.outage import is_outage
-from ..stores.source import GivenHits, VectorQuery, VectorSource
+from ..stores.protocol import GivenHits, VectorQuery, VectorSource
 from .candidates import Candidates
 from .driver import Call, Steps
-from .recording import Recording
+from .options import has_identifier
 from .rerank import as_reranker
-from .routing import has_identifier
 
 if TYPE_CHECKING:
     from .pipeline import Pipeline
+
+
+# What the stores answered once, so that a question can be searched again with other settings.
+
+
+class Recording(NamedTuple):
+    fetched: Fetched
+    """The vector side's answer, at the widest `fetch_k` that will be replayed."""
+    looked_up: dict[str, Passage | None]
+    """The store's word on each id so far; None if it is gone. Questions may share it."""
+
+    def cut_to(self, width: int) -> Fetched:
+        hits = self.fetched.hits[:width]
+        return Fetched(hits, self.fetched.rejected, min(self.fetched.shortfall, width - len(hits)))
+
 
 T = TypeVar("T")
 

@@ -13,15 +13,14 @@ import numpy as np
 from .. import checks
 from ..analyzer import Analyzer
 from ..filters import Filter, FilterSpec, parse_scope
-from ..keyword.filtered import Readers
-from ..keyword.reader import Reader
+from ..keyword.reader import Reader, Readers
 from ..keyword.searcher import Matches
 from ..passage import Passage
 from ..progress import progress
 from ..segments.memory import MemoryStorage
 from ..segments.segment import MOST_SEGMENT_ROWS, MOST_SEGMENT_UNITS, Segment, batches, checksum
 from ..segments.settings import Settings
-from ..segments.sqlite.opening import open_file
+from ..segments.sqlite.file import open_file
 from ..segments.storage import Storage
 from .base import KeywordIndex, Stoppable, copies
 

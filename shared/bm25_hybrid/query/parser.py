@@ -4,16 +4,14 @@ from bisect import bisect_left
 from dataclasses import replace
 from functools import cache
 
-from ..analysis.lexer import BLANK, Lexer, Unit
+from ..analysis.lexer import BLANK, CustomLexer, Lexer, Unit
 from ..analysis.normalize import fold
 from ..analysis.numbers import Kind, Number, may_hold_numbers
 from . import term_weights
-from .model import LIGHT, NAME, Query, Word
-from .phrases import Signature
+from .model import LIGHT, NAME, Evidence, Query, Term, Word, any_form
 from .segmenter import Segmenter
-from .spans import Span, disjoint, meant, number_spans, overlapped
-from .vocabulary import Entry, Vocabulary, as_synonym, tuned
-from .words import Places, Words
+from .vocabulary import Entry, Signature, Vocabulary, as_synonym, tuned
+from .words import Places, Span, Words, disjoint, meant, number_spans, overlapped
 
 # Beyond this many units, nobody expects to find words just as they typed them.
 _LONGEST_STRETCH = 8
@@ -223,3 +221,55 @@ def _without_repeats(query: Query) -> Query:
 
 def _rank(word: Word) -> tuple[int, int]:
     return word.use, -max((lead.shape for lead in word.leads), default=0)
+
+
+# Queries for a user's own tokenizer: every token is a word of weight 1, as in rank-bm25.
+
+
+class CustomParser:
+    def __init__(self, lexer: CustomLexer) -> None:
+        self._lexer = lexer
+
+    def signature(self, phrase: str) -> Signature:
+        return tuple(self._lexer.tokens(phrase))
+
+    def parse(self, text: str, vocabulary: Vocabulary) -> Query:
+        tokens = self._lexer.tokens(text)
+        longest: dict[int, tuple[int, Entry]] = {}
+        for start, stop, entry in vocabulary.phrases.find(tokens, tokens):
+            longest.setdefault(start, (stop, entry))
+
+        query = Query(text, [], [], [])
+        numbers: dict[str, int] = {}
+        repeats: list[int] = []
+        start = 0
+        while start < len(tokens):
+            stop, entry = longest.get(start, (start + 1, Entry()))
+            word = self._word(tokens[start:stop])
+            start = stop
+            if (number := numbers.setdefault(word.form, len(repeats))) < len(repeats):
+                repeats[number] += number not in query.synonyms
+                continue
+            word = replace(word, terms=tuned(word.terms, [entry]))
+            others = (self._word(self._lexer.tokens(each)) for each in entry.synonyms.values())
+            if synonyms := [
+                (each.form, as_synonym(each, word)) for each in others if each.form != word.form
+            ]:
+                query.synonyms[number] = synonyms
+                numbers = {form: number for form, _ in synonyms} | numbers
+            query.words.append(word)
+            repeats.append(1)
+        query.places = [word.form for word in query.words]
+        query.terms = [
+            word.terms
+            if count == 1
+            else tuple(each._replace(weight=each.weight * count) for each in word.terms)
+            for word, count in zip(query.words, repeats, strict=True)
+        ]
+        return query
+
+    def _word(self, tokens: list[str]) -> Word:
+        keys = tuple(self._lexer.keys[token] for token in tokens)
+        terms = tuple(Term(key, 1.0, Evidence.STRONG) for key in keys)
+        whole = (any_form([keys], 0.0, Evidence.WEAK, optional=True),) if len(keys) > 1 else ()
+        return Word(" ".join(tokens), whole + terms)

@@ -7,8 +7,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ..analysis.arrays import bounds_of, sizes_between
-from ..analysis.terms import KEY_BITS, Keys
+from ..analysis.terms import KEY_BITS, Keys, bounds_of, sizes_between
 
 _ROW_BITS = np.uint64(64 - KEY_BITS)
 MOST_ROWS = 1 << 64 - KEY_BITS

@@ -9,10 +9,9 @@ from typing import Any
 
 from ..passage import Passage
 from ..progress import progress
-from .merging import merged
 from .segment import Segment
 from .settings import Settings
-from .snapshot import Part, Snapshot
+from .snapshot import Part, Snapshot, merged
 
 PREVIOUS = "previous"
 """The version that holds what an index was before its last switch."""

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..analysis.custom import Tokenizer, call_tokenizer
+from ..analysis.lexer import Tokenizer, call_tokenizer
 from ..analysis.stamp import PROBE, fingerprint
 from ..analyzer import Analyzer
 from ..errors import IndexFileError
 from ..filters.dialect import to_spec
-from ..query.wordlists import Rule
+from ..query.vocabulary import Rule
 from .settings import Scoring, Settings, parse_boosts
 
 # Raise this with any change to the terms that a text gives. Files then re-index when opened.

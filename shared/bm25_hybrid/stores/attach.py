@@ -1,13 +1,15 @@
 """Tie an index to a store, and bring it up to date."""
 
 import logging
-from collections.abc import Iterable
+from base64 import b64decode, b64encode
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from hashlib import blake2b
 
 from ..errors import SyncError
-from ..passage import Passage
+from ..passage import Passage, describes, digest, has_store_id, is_store_id, kept_apart
 from .mirror import Mirror, other_mirror
-from .protocol import PassageStore
-from .resolve import resolve_by_lookup, resolve_in_listing
+from .protocol import PassageStore, look_up
 from .sync import apply_listing, check_overlap, listing, sync
 
 _logger = logging.getLogger("bm25_hybrid")
@@ -72,3 +74,118 @@ def _fill(
         _logger.warning("%s", error)
         return False
     return True
+
+
+# Find the caller's `documents=` in the store, which invents ids and changes metadata keys.
+
+
+def resolve_in_listing(
+    store: PassageStore, given: Sequence[Passage], listed: Sequence[Passage]
+) -> list[Passage]:
+    by_id, by_text = defaultdict(list), defaultdict(list)
+    for passage in listed:
+        by_id[passage.id].append(passage)
+        by_text[passage.text].append(passage)
+        # A whole LlamaIndex document stands for the chunks that were made of it.
+        if isinstance(source := passage.metadata.get("ref_doc_id"), str):
+            by_id[source].append(passage)
+    stored = {each.id: each for passage in given for each in by_id.get(passage.id, ())}
+    wanted = defaultdict(list)
+    for passage in given:
+        if passage.id not in by_id:
+            wanted[passage.text].append(passage)
+
+    absent = 0
+    for text, passages in wanted.items():
+        found = by_text[text]
+        # With as many given as stored there is nothing to choose, and boilerplate is common.
+        if len(found) > len(passages):
+            found = [each for each in found if any(describes(one, each) for one in passages)]
+        absent += max(len(passages) - len(found), 0)
+        stored |= {each.id: each for each in found}
+    _report_absent(absent, len(given), store)
+    return list(stored.values())
+
+
+def resolve_by_lookup(
+    store: PassageStore, given: list[Passage], allow_unconfirmed: bool
+) -> list[Passage]:
+    """For a store that cannot be listed. With no look-up either, the caller's word holds."""
+    if not store.can_look_up:
+        return given
+    ids = list(dict.fromkeys(passage.id for passage in given if has_store_id(passage)))
+    try:
+        stored = look_up(store, ids)
+    except NotImplementedError:
+        store.can_look_up = False
+        return given
+    nameless = [passage for passage in given if not has_store_id(passage)]
+    if nameless and not allow_unconfirmed:
+        raise ValueError(
+            f"{len(nameless)} of documents= have no id, and {store.name} cannot be listed to find "
+            "them, so their deletion would go unnoticed. Give each the id that the store returned "
+            "when it was added, or pass allow_unconfirmed=True."
+        )
+    _report_absent(len(ids) - len(stored), len(given), store)
+    return [*stored.values(), *nameless]
+
+
+def _report_absent(absent: int, total: int, store: PassageStore) -> None:
+    if absent and absent == total:
+        raise ValueError(
+            f"None of documents= is in {store.name}. Add them to the store first, and pass the "
+            "same chunks that it holds, with its ids if it cannot be listed."
+        )
+    if absent:
+        _logger.warning("%d of documents= are not in %s and were not indexed.", absent, store.name)
+
+
+# Fill an index that has no store from the passages given to a keyword retriever's constructor.
+
+_MARK_BYTES = 8
+
+
+def seed(mirror: Mirror, passages: Iterable[Passage], reconcile: bool) -> None:
+    """Index the passages that the filter admits, and remove those that are no longer given.
+
+    Only what an earlier start gave is removed. A passage that came through `upsert` may have no
+    other copy, so the index records a hash of each given passage to tell the two apart.
+    """
+    index, recorded = mirror.index, mirror.index.settings.mirror or {}
+    mirror.check_identity(recorded)
+    given, indexed = {passage.id: passage for passage in kept_apart(passages)}, index.digests()
+    admitted = {id: passage for id, passage in given.items() if mirror.admits(passage)}
+    digests = {id: digest(passage) for id, passage in admitted.items()}
+    fresh = [passage for id, passage in admitted.items() if indexed.get(id) != digests[id]]
+    earlier = _unpacked(recorded.get("given", ""))
+    # An id that was made up here for a passage without one can only have come from a start.
+    seeded = {
+        (id, held)
+        for id, held in indexed.items()
+        if not is_store_id(id) or _mark(id, held) in earlier
+    }
+    if reconcile and seeded and not given:
+        _logger.warning("No documents were given, so none was removed from the index.")
+    removed = {id for id, _ in seeded if reconcile and given} | (indexed.keys() & given.keys())
+    removed -= admitted.keys()
+    if not index.is_read_only and (given or mirror.subset):
+        # First, so that a start which is cut short leaves nothing unrecorded.
+        mirror.claim(given=_packed(seeded | digests.items()))
+    index.edit(fresh, removed)
+    if seeded and (fresh or removed):
+        kept = {id: held for id, held in seeded if id not in removed}
+        mirror.claim(given=_packed((kept | digests).items()))
+
+
+def _mark(id: str, content: bytes) -> bytes:
+    return blake2b(content + id.encode("utf-8", "surrogatepass"), digest_size=_MARK_BYTES).digest()
+
+
+def _packed(passages: Iterable[tuple[str, bytes]]) -> str:
+    marks = sorted(_mark(id, content) for id, content in passages if is_store_id(id))
+    return b64encode(b"".join(marks)).decode()
+
+
+def _unpacked(packed: str) -> set[bytes]:
+    data = b64decode(packed)
+    return {data[start : start + _MARK_BYTES] for start in range(0, len(data), _MARK_BYTES)}

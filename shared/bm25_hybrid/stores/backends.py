@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 from uuid import UUID
 
-from ..concurrency.guard import Guard, guard_of
+from ..concurrency.locks import Guard, guard_of
 from ..filters import Condition, Filter, pushdown
 from .probing import is_a
 from .protocol import PAGE, StoreState

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..filters import Filter
 from ..filters.pushdown import weaken
-from .source import Page, VectorHit, VectorQuery, VectorSource
+from .protocol import Page, VectorHit, VectorQuery, VectorSource
 
 _GROWTH = 4
 

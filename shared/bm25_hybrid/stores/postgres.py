@@ -1,13 +1,37 @@
 """Run work on a store's own SQLAlchemy engine, from sync or async code."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from functools import partial
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Engine
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Engine,
+    Row,
+    Select,
+    Text,
+    and_,
+    case,
+    cast,
+    column,
+    func,
+    literal,
+    literal_column,
+    or_,
+    text,
+    true,
+)
+from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.ext.asyncio import AsyncEngine
+
+from ..filters import Condition, Filter, pushdown
+from ..passage import Passage
+from .protocol import StoreState, check_each
 
 T = TypeVar("T")
 Job = Callable[[AsyncEngine], Coroutine[Any, Any, T]]
@@ -83,3 +107,180 @@ def _running_loop() -> asyncio.AbstractEventLoop | None:
         return asyncio.get_running_loop()
     except RuntimeError:
         return None
+
+
+# Filters as SQL. Keys and values are bound, and nothing is cast that could fail to convert.
+#
+# The stores' own dialects will not do: they cast text to numbers, which raises on mixed types, and
+# LlamaIndex's pastes values into the statement.
+
+Clause = ColumnElement[bool]
+EXTRAS = ("bool", "$contains")
+"""What can be pushed besides the portable forms."""
+
+_FEW = 20
+_TEXT = ("text", "character varying")
+_LIKE_JSON = (
+    *("smallint", "integer", "bigint", "real", "double precision", "numeric", "boolean"),
+    *("jsonb", "text[]", "character varying[]"),
+)
+
+
+def where(filter: Filter | None, leaf: Callable[[Condition], Clause]) -> Clause:
+    """For what `pushdown.portable` returned."""
+    if filter is None:
+        return true()
+    return pushdown.translate(filter, leaf, lambda parts: and_(*parts), lambda parts: or_(*parts))
+
+
+def in_json(column: ColumnElement[Any], condition: Condition) -> Clause:
+    key = literal(condition.key, Text)
+    if condition.operator != "$in":
+        return _compare(cast(column.op("->")(key), JSONB), condition)
+    values = pushdown.values(condition)
+    texts = [each if isinstance(each, str) else str(each).lower() for each in values]
+    return column.op("->>", return_type=Text)(key).in_(texts)
+
+
+def in_indexed_jsonb(column: ColumnElement[Any], condition: Condition) -> Clause:
+    """By containment where it can, which is all that a jsonb_path_ops index serves."""
+    if condition.operator == "$contains":
+        return column.bool_op("@>")(_jsonb({condition.key: [condition.value]}))
+    if condition.operator == "$in" and len(condition.value) <= _FEW:
+        values = pushdown.values(condition)
+        return or_(*(column.bool_op("@>")(_jsonb({condition.key: each})) for each in values))
+    return in_json(column, condition)
+
+
+def in_unchecked_json(column: ColumnElement[Any], condition: Condition) -> Clause:
+    """A json column takes an escaped NUL, and then raises when any key of that row is read."""
+    has_nul = func.strpos(cast(column, Text), "\\u0000") > 0
+    return case((has_nul, true()), else_=in_json(column, condition))
+
+
+def in_column(column: ColumnElement[Any], type: str, condition: Condition) -> Clause:
+    """For metadata with a column of its own. Other types are left to the core."""
+    if type in _TEXT and condition.operator == "$in":
+        return column.in_([each for each in pushdown.values(condition) if isinstance(each, str)])
+    if type not in _LIKE_JSON:
+        return true()
+    value = func.to_jsonb(column)
+    if condition.operator == "$in":
+        return value.in_([_jsonb(each) for each in pushdown.values(condition)])
+    # JSON has no infinity, so it arrives as a string.
+    return or_(_compare(value, condition), value.in_([_jsonb("Infinity"), _jsonb("-Infinity")]))
+
+
+def _compare(value: ColumnElement[Any], condition: Condition) -> Clause:
+    if condition.operator == "$contains":
+        return value.bool_op("@>")(_jsonb([condition.value]))
+    bound = value.bool_op(">=" if condition.operator == "$gte" else "<=")(_jsonb(condition.value))
+    return and_(func.jsonb_typeof(value) == "number", bound)
+
+
+def _jsonb(value: object) -> ColumnElement[Any]:
+    return cast(literal(value, JSONB), JSONB)
+
+
+# What PostgreSQL cannot store.
+
+
+def storable_id(id: str) -> str:
+    if not is_storable(id):
+        raise ValueError(f"PostgreSQL cannot store the NUL or lone surrogate in the id {id!r}.")
+    return id
+
+
+def check_storable(
+    store: str, passages: list[Passage], validate: Callable[[str, Any], object] | None = None
+) -> None:
+    """`validate` raises for a metadata entry that the store could not encode."""
+
+    def check(key: str, value: Any) -> None:
+        if validate:
+            validate(key, value)
+        if not is_storable([key, value]):
+            raise ValueError("it has a NUL or a lone surrogate")
+
+    for passage in passages:
+        if "\0" in passage.text:
+            raise ValueError(
+                f"Passage {passage.id!r} has a NUL character, which PostgreSQL cannot store. "
+                "Nothing was written; remove it."
+            )
+    check_each(store, passages, check)
+
+
+def is_storable(value: object) -> bool:
+    if isinstance(value, str):
+        return "\0" not in value and value.encode(errors="ignore").decode() == value
+    parts: Iterable[object] = ()
+    if isinstance(value, Mapping):
+        parts = value.items()
+    elif isinstance(value, list | tuple | set | frozenset):
+        parts = value
+    return all(map(is_storable, parts))
+
+
+# A nearest-neighbour search that an approximate index cannot cut short.
+
+WIDEST_HNSW = 1000
+
+# An HNSW scan yields only ef_search rows, 40 by default, and filters apply after it. From 0.8,
+# pgvector can scan on. The vector loads the extension, so that its settings exist.
+_WIDEN = text("""
+    SELECT CAST('[1]' AS vector) IS NULL,
+        set_config('hnsw.ef_search', CAST(greatest(
+            CAST(current_setting('hnsw.ef_search', true) AS integer), CAST(:k AS integer)
+        ) AS text), true),
+        CASE WHEN current_setting('hnsw.iterative_scan', true) = 'off'
+            THEN set_config('hnsw.iterative_scan', 'strict_order', true) END
+""")
+
+
+def nearest(
+    connection: Connection, query: Select[Any], k: int, settings: Iterable[str] = ()
+) -> Sequence[Row[Any]]:
+    """`query` has a column named distance. All settings end with the transaction."""
+    for setting in settings:
+        connection.execute(text(f"SET LOCAL {setting}"))
+    connection.execute(_WIDEN, {"k": min(k, WIDEST_HNSW)})
+    query = query.order_by(None).limit(k)
+    distance = query.selected_columns.distance
+    rows = connection.execute(query.order_by(distance)).all()
+    if len(rows) < k:
+        # Either that is all, or an index gave up. No index can serve this order.
+        rows = connection.execute(query.order_by(distance + literal_column("0"))).all()
+    return rows
+
+
+# Read a store's whole table, or learn cheaply whether it has changed.
+
+_PAGE = 2000
+
+Rows = Sequence[Row[Any]]
+
+
+def pages(
+    run: Callable[[Callable[[Connection], Rows]], Rows], rows: Callable[[Connection], Select[Any]]
+) -> Iterator[Rows]:
+    """A query's rows in the order of its first column, a transaction for each page."""
+
+    def page(after: Any, connection: Connection) -> Rows:
+        query = rows(connection)
+        key = query.selected_columns[0]
+        query = query if after is None else query.where(key > after)
+        return connection.execute(query.order_by(key).limit(_PAGE)).all()
+
+    found = run(partial(page, None))
+    while found:
+        yield found
+        found = run(partial(page, found[-1][0])) if len(found) == _PAGE else []
+
+
+def state_of(connection: Connection, rows: Select[Any]) -> StoreState:
+    """How many rows a query has, and the sum of the transaction ids that wrote them."""
+    writer = cast(cast(column("xmin"), Text), BigInteger)
+    totals = rows.with_only_columns(func.count(), func.sum(writer), maintain_column_froms=True)
+    size, stamp = connection.execute(totals).one()
+    return StoreState(size, stamp, sees_edits=True)

@@ -9,8 +9,7 @@ from ..errors import SyncError
 from ..index.base import KeywordIndex
 from ..passage import Passage, digest, is_store_id
 from ..progress import progress
-from .changes import Changes
-from .mirror import Mirror
+from .mirror import Changes, Mirror
 from .outage import is_outage
 from .protocol import PAGE, PassageStore, in_pages, look_up
 

@@ -11,8 +11,7 @@ from ..filters import All, AnyOf, Condition, Filter, both, parse_scope
 from ..filters.conditions import comparable
 from ..passage import Passage, digest, has_store_id, is_store_id
 from ..progress import progress
-from .changes import Changes
-from .mirror import Mirror
+from .mirror import Changes, Mirror
 from .protocol import look_up
 
 _BATCH = 500

@@ -1,13 +1,90 @@
 """All that one call of a tool works with."""
 
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from ..hybrid.search import Question
+from ..hybrid.driver import Steps
+from ..hybrid.pipeline import Pipeline
+from ..hybrid.search import Question, look_up
 from ..passage import Passage
-from .memory import Memory, Shown
+from .catalog import catalog_of
+from .labels import Labeller
 from .output import Budget, Entry
-from .view import View
+
+# What one run has been shown, and the rankings that it is paging through.
+
+_MOST_FROZEN = 32
+
+
+class Shown(NamedTuple):
+    passage: Passage
+    is_traceable: bool
+    """The store or the index can say later whether it is still there."""
+
+
+class Memory:
+    """A model may call several tools at once, so every change takes the lock."""
+
+    def __init__(self) -> None:
+        self.shown: dict[str, Shown] = {}
+        """By citation id."""
+        self._searches = 0
+        self._frozen: dict[Hashable, Any] = {}
+        self._lock = threading.Lock()
+
+    def show(self, passages: Iterable[tuple[str, Shown]]) -> None:
+        with self._lock:
+            self.shown.update(passages)
+
+    def is_fruitless(self, ids: Iterable[str]) -> bool:
+        """Count a search, and say whether it follows another and adds nothing."""
+        with self._lock:
+            self._searches += 1
+            return self._searches > 1 and all(id in self.shown for id in ids)
+
+    def frozen(self, key: Hashable) -> Any:
+        return self._frozen.get(key)
+
+    def freeze(self, key: Hashable, ranking: object) -> None:
+        with self._lock:
+            self._frozen.pop(key, None)
+            self._frozen[key] = ranking
+            if len(self._frozen) > _MOST_FROZEN:
+                del self._frozen[next(iter(self._frozen))]
+
+
+# The passages that one call may see, as the store holds them now.
+
+_BATCH = 500
+
+
+class View:
+    def __init__(self, pipeline: Pipeline, labeller: Labeller) -> None:
+        self.pipeline = pipeline
+        self.labeller = labeller
+        self.catalog = catalog_of(pipeline.index, pipeline.filter, labeller)
+        self.unconfirmed: set[str] = set()
+        """The passages for which the store could not be asked."""
+
+    def current(self, passages: Sequence[Passage]) -> Steps[dict[str, Passage]]:
+        """By id, without those that are gone or have left the filter."""
+        pipeline = self.pipeline
+        asked = list(dict.fromkeys(p.id for p in passages if pipeline.mirror.can_confirm(p)))
+        held: dict[str, Passage] = {}
+        unanswered = {each.id for each in passages}
+        for start in range(0, len(asked), _BATCH):
+            ids = asked[start : start + _BATCH]
+            if (found := (yield from look_up(pipeline, ids))) is not None:
+                held |= {id: found[id] for id in ids if id in found}
+                unanswered.difference_update(ids)
+        if unanswered:
+            self.unconfirmed |= unanswered
+            held |= {each.id: each for each in pipeline.index.get(unanswered)}
+        filter = pipeline.filter
+        return {id: p for id, p in held.items() if filter is None or filter.admits(p.metadata)}
+
 
 BEHIND = "Some recent documents are not indexed yet, so they may be missed."
 

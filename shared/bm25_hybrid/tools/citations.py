@@ -5,10 +5,8 @@ from typing import Literal
 
 from ..hybrid.driver import Steps
 from ..passage import Passage
-from .labels import line
-from .marks import marks
-from .memory import Memory
-from .view import View
+from .call import Memory, View
+from .labels import line, marks
 
 _CAVEAT = "This checks where each citation points, not whether the claim is true."
 

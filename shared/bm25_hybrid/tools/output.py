@@ -3,8 +3,7 @@
 import json
 from typing import Any
 
-from .labels import Label
-from .marks import defused
+from .labels import Label, defused
 
 Entry = dict[str, Any]
 

@@ -1,16 +1,69 @@
 """The `search` tool."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from ..hybrid.driver import Steps
+from ..hybrid.search import search as hybrid_search
 from ..passage import Passage
-from . import tiers
+from ..results import Hit, SearchResult
 from .call import BEHIND, ToolCall
 from .labels import line
-from .listing import confirmed_sources
 from .output import Entry, entry
-from .tiers import Ranking
+
+# A ranking that can be extended without changing what came before.
+#
+# Fused scores shift when the fetch widens, so a deeper search cannot simply be sliced. The first tier
+# is the retriever's own best `fetch_k`; each further one searches four times as wide, and appends
+# only what is new. The tiers do not depend on the offset, so even calls that share no run agree.
+
+DEEPEST = 1000
+_GROWTH = 4
+
+
+class Ranking(NamedTuple):
+    hits: tuple[Hit, ...]
+    width: int
+    """0 while it holds only the reranker's finalists."""
+    latest: SearchResult
+    """The search for the last tier."""
+
+    @property
+    def is_exhausted(self) -> bool:
+        return len(self.latest) < self.width
+
+    @property
+    def can_grow(self) -> bool:
+        return not self.is_exhausted and self.width < DEEPEST
+
+
+def first_tier(call: ToolCall, query: str) -> Steps[Ranking]:
+    options = call.view.pipeline.options
+    if options.reranker is not None:
+        # It reads no more than in any other search. The rest follow in the fused order.
+        result = yield from _search(call, query, k=options.finalists)
+        return Ranking(tuple(result), 0, result)
+    result = yield from wide_search(call, query, options.width)
+    return Ranking(tuple(result), options.width, result)
+
+
+def next_tier(call: ToolCall, query: str, ranking: Ranking) -> Steps[Ranking]:
+    width = min(_GROWTH * ranking.width, DEEPEST) or call.view.pipeline.options.width
+    result = yield from wide_search(call, query, width)
+    known = {hit.id for hit in ranking.hits}
+    return Ranking((*ranking.hits, *(hit for hit in result if hit.id not in known)), width, result)
+
+
+def wide_search(call: ToolCall, query: str, width: int) -> Steps[SearchResult]:
+    return _search(call, query, k=width, fetch_k=width, reranker=None)
+
+
+def _search(call: ToolCall, query: str, **options: object) -> Steps[SearchResult]:
+    pipeline = call.view.pipeline
+    widened = replace(pipeline, options=pipeline.options.updated(**options))
+    return (yield from hybrid_search(widened, call.question(query)))
+
 
 _MOST_MISSING = 8
 _OFFERED_SOURCES = 10
@@ -40,14 +93,14 @@ def _page(
     ranking: Ranking | None = call.memory.frozen(key) if offset else None
     # Hits that an earlier call ranked need the store's word again.
     old = len(ranking.hits) if ranking else 0
-    ranking = ranking or (yield from tiers.first_tier(call, query))
+    ranking = ranking or (yield from first_tier(call, query))
     shown: list[tuple[Entry, Passage]] = []
     at, has_room = offset, True
     while has_room and len(shown) < k:
         if at >= len(ranking.hits):
             if not ranking.can_grow:
                 break
-            ranking = yield from tiers.next_tier(call, query, ranking)
+            ranking = yield from next_tier(call, query, ranking)
             continue
         # With runners-up, so that losing one seldom costs a second look-up.
         stop = min(at + 2 * k, old) if at < old else at + k
@@ -73,7 +126,7 @@ def _still_held(
         return (yield from call.view.current(passages))
     # Without a look-up by id, only a search can tell. It is wider, as new hits push old ones down.
     width = 2 * max(width, call.view.pipeline.options.width)
-    return {hit.id: hit.passage for hit in (yield from tiers.wide_search(call, query, width))}
+    return {hit.id: hit.passage for hit in (yield from wide_search(call, query, width))}
 
 
 def _entry(call: ToolCall, query: str, passage: Passage) -> Entry:
@@ -134,3 +187,69 @@ def _offer_sources(call: ToolCall) -> Steps[dict[str, Any]]:
     counts = call.view.catalog.sources()
     sources, _ = yield from confirmed_sources(call, sorted(counts), counts, 0, _OFFERED_SOURCES)
     return {"sources": sources}
+
+
+# The `list` tool.
+
+_PAGE = 20
+_SEARCHED = 200
+
+
+def list_sources(call: ToolCall, query: str = "", offset: int = 0) -> Steps[dict[str, Any]]:
+    counts, key = call.view.catalog.sources(), ("list", query)
+    names = call.memory.frozen(key) if offset else None
+    if names is None:
+        names = (yield from _matching(call, query, counts)) if query.strip() else sorted(counts)
+        call.memory.freeze(key, names)
+    sources, end = yield from confirmed_sources(call, names, counts, offset, _PAGE)
+    if not sources:
+        call.notes.append(
+            f"No sources from offset {offset} on. Start again at 0."
+            if offset
+            else "No source matched. Leave out the query to see them all."
+            if query.strip()
+            else "There are no sources."
+        )
+    return {"sources": sources, "next_offset": end if end < len(names) else None}
+
+
+def _matching(call: ToolCall, query: str, counts: Mapping[str, int]) -> Steps[list[str]]:
+    """Those whose name holds the query, then the others by their best passage."""
+    wanted = query.strip().casefold()
+    named = sorted(name for name in counts if wanted in name.casefold())
+    result = yield from wide_search(call, query, _SEARCHED)
+    found = (call.view.labeller.source(hit.passage) for hit in result)
+    return list(dict.fromkeys([*named, *(name for name in found if name in counts)]))
+
+
+def confirmed_sources(
+    call: ToolCall, names: Sequence[str], counts: Mapping[str, int], at: int, most: int
+) -> Steps[tuple[list[Entry], int]]:
+    """Up to `most` of the names from `at` on, and where the next page starts."""
+    entries: list[Entry] = []
+    while at < len(names) and len(entries) < most:
+        batch = names[at : at + most - len(entries)]
+        held = yield from _held(call, batch)
+        for name in batch:
+            if name in held and name in counts:
+                entry = {"source": name, "passages": counts[name]}
+                if not call.budget.takes(entry):
+                    return entries, at
+                entries.append(entry)
+            at += 1
+    return entries, at
+
+
+def _held(call: ToolCall, names: Sequence[str]) -> Steps[set[str]]:
+    """One passage proves a source, so most pages cost one look-up of one id for each."""
+    view, start, stop = call.view, 0, 1
+    held: set[str] = set()
+    while witnesses := [
+        each
+        for name in names
+        if name not in held
+        for each in view.catalog.of_source(name, start, stop)
+    ]:
+        held.update(map(view.labeller.source, (yield from view.current(witnesses)).values()))
+        start, stop = stop, 16 * stop
+    return held

@@ -4,13 +4,12 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .. import limits
+from .. import checks
 from ..hybrid.driver import Steps
 from .labels import line
-from .listing import list_sources
 from .output import Mistake
 from .reading import neighbors, read, read_page
-from .searching import search
+from .searching import list_sources, search
 
 INSTRUCTIONS = (
     "Answer from the passages that the tools return. After each claim, cite the passage that "
@@ -45,8 +44,8 @@ class Parameter(NamedTuple):
             return int(str(value))
         if not is_plain:
             raise Mistake(f"{self.name} must be one string. {self.description}")
-        if len(str(value)) > limits.QUERY_CHARACTERS:
-            raise Mistake(f"{self.name} is over {limits.QUERY_CHARACTERS} characters. Shorten it.")
+        if len(str(value)) > checks.QUERY_CHARACTERS:
+            raise Mistake(f"{self.name} is over {checks.QUERY_CHARACTERS} characters. Shorten it.")
         return str(value)
 
 

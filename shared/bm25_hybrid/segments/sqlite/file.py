@@ -4,7 +4,7 @@ import os
 import sqlite3
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from ...passage import Passage
 from ..settings import Settings
 from ..storage import PREVIOUS, Storage, displaced_name
 from ..stored_settings import Functions, analysis_versions, from_json, to_json
-from . import schema
+from . import tables
 from .connections import Connections, damaged, foreign
 from .snapshot import (
     FileEditor,
@@ -84,29 +84,29 @@ class FileStorage(Storage):
 
     def _create(self, settings: Settings) -> None:
         with self._connections.lend(create=True) as db:
-            if not schema.is_blank(db):
+            if not tables.is_blank(db):
                 return
             # SQLite takes a file of one byte for an empty one.
             if self.read_only or 0 < self.path.stat().st_size < 512:
                 raise foreign(self.path)
-            schema.prepare(db)
+            tables.prepare(db)
         self.close()  # That connection began before the file had a log to claim.
         with self._connections.writing() as db:
-            if schema.is_blank(db):  # Unless another process was quicker.
-                schema.create(db)
+            if tables.is_blank(db):  # Unless another process was quicker.
+                tables.create(db)
                 snapshot = FileSnapshot((), settings)
                 snapshot.tables = self._tables
                 write_state(snapshot, to_json(settings))
 
     def _check(self) -> None:
         with self._connections.lend("BEGIN") as db:
-            schema.check(db, self.path)
+            tables.check(db, self.path)
         if self.path.stat().st_size <= _SMALL_FILE_BYTES:
             self.verify()
 
     def _read(self, known: FileSnapshot | None = None, lenient: bool = False) -> FileSnapshot:
         # Each time, since another file may have been moved into this one's place.
-        schema.check_format(self._connections.current, self.path)
+        tables.check_format(self._connections.current, self.path)
         return read_state(
             self._tables, known, lambda data: from_json(data, self.functions, self.path, lenient)
         )
@@ -196,7 +196,7 @@ class FileStorage(Storage):
         with self._connections.lend("BEGIN") as db:
             # From the disk, not from what SQLite or this object remembers of it.
             db.execute("PRAGMA shrink_memory")
-            schema.check(db, self.path)
+            tables.check(db, self.path)
             if (found := self._tables.execute("PRAGMA integrity_check(1)")[0][0]) != "ok":
                 raise damaged(self.path, str(found).splitlines()[-1])
             snapshot = self._read(lenient=True)
@@ -278,7 +278,7 @@ class FileStorage(Storage):
                             self.verify()
                             return
                     self._copy_to(draft)
-                    for table in schema.TABLES:
+                    for table in tables.TABLES:
                         rows = source._connections.current.execute(f"SELECT * FROM {table}")
                         db.execute(f"DELETE FROM {table}")
                         self._tables.insert(table, rows, len(rows.description))
@@ -350,3 +350,53 @@ def _sync_folder(path: Path) -> None:
                 fcntl.fcntl(folder, fcntl.F_FULLFSYNC)
     finally:
         os.close(folder)
+
+
+# Open a file, and square the caller's settings with those that it remembers.
+
+
+def open_file(
+    path: str | os.PathLike[str], options: Mapping[str, Any], reindex: bool, read_only: bool
+) -> FileStorage:
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or path == ":memory:":
+        raise ValueError(f"{path!r} is not a file's path. For an index in memory, give no path.")
+    storage = FileStorage.open(path, Settings().updated(options).for_new_terms(), read_only)
+    try:
+        _apply(storage, options, reindex)
+    except BaseException:
+        storage.close()
+        raise
+    return storage
+
+
+def _apply(storage: FileStorage, options: Mapping[str, Any], reindex: bool) -> None:
+    with storage.reading(as_stored=True, lenient=reindex) as snapshot:
+        wanted, is_outdated = _wanted(snapshot.settings, options, reindex), snapshot.is_outdated
+    if storage.read_only:
+        if wanted:
+            raise IndexFileError(
+                f"{storage.path} is read-only, and needs new settings or terms. To search it with "
+                "other settings, open it without them and call with_options."
+            )
+        storage.load()
+        return
+    if is_outdated and not reindex:
+        storage.refresh()
+    if not (wanted or (is_outdated and reindex)):
+        return
+    with storage.writing(as_stored=True, lenient=reindex) as editor:
+        # Again under the lock: of workers that start together, only the first has work to do.
+        stored = editor.snapshot.settings
+        wanted = _wanted(stored, options, reindex)
+        if (wanted and wanted.conflict(stored)) or editor.snapshot.is_outdated:
+            editor.reindex(wanted or stored)
+        elif wanted:
+            editor.configure(wanted)
+
+
+def _wanted(stored: Settings, options: Mapping[str, Any], reindex: bool) -> Settings | None:
+    """The settings that the options ask for, or None if the file has them already."""
+    wanted = stored.updated(options, keep_vocabulary=True)
+    if not reindex:
+        wanted.require_terms_of(stored)
+    return None if wanted.same_as(stored) else wanted

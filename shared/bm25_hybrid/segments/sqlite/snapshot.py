@@ -18,9 +18,8 @@ from ..snapshot import Part, Snapshot
 from ..storage import Editor
 from ..stored_settings import analysis_stamp
 from .connections import damaged, patiently
-from .schema import checked, random_id, sealed
 from .segment import FileSegment, file_items, hash_ids
-from .tables import Tables
+from .tables import Tables, checked, random_id, sealed
 
 
 class Switch(NamedTuple):
