@@ -66,7 +66,7 @@ def _backing(one: list[str], other: list[str]) -> float:
 
 def measured(folder: Path) -> Measured:
     pipeline, run = recorded(folder, 50)
-    table = sweep.sweep(pipeline, run, sweep.Plan([{}], [{}], WEIGHTS), "ndcg")
+    table = sweep.sweep(pipeline, run, sweep.Grid([{}], [{}], WEIGHTS), "ndcg")
     return Measured(
         np.array([signals(case.searched(pipeline)) for case in run.answerable]),
         table,

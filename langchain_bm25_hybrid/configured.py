@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, InstanceOf, SkipValidation
 
-from bm25_hybrid.hybrid.options import SEARCH_OPTIONS, Weight
+from bm25_hybrid.hybrid.options import SEARCH_OPTIONS, FusionWeight
 from bm25_hybrid.hybrid.pipeline import Pipeline
 
 _WEIGHTS = ("vector_weight", "bm25_weight")
@@ -80,7 +80,7 @@ class Configured(BaseModel):
 
 
 class Fused(Configured):
-    vector_weight: SkipValidation[Weight] = 0.3
-    bm25_weight: SkipValidation[Weight] = 0.7
+    vector_weight: SkipValidation[FusionWeight] = 0.3
+    bm25_weight: SkipValidation[FusionWeight] = 0.7
     fusion: SkipValidation[Literal["strength", "minmax", "rrf"]] = "strength"
     rrf_k: SkipValidation[float] = 60

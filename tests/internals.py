@@ -128,12 +128,12 @@ def held_out_gain_floor(table, tried, texts):
 
 def digests(index):
     """The stored digest of each passage by id, which only a sync with a vector store reads."""
-    return index.digests()
+    return index._digests()
 
 
 def with_texts(index, texts):
     """The passages with these texts, which only a store without ids asks for."""
-    return index.with_texts(texts)
+    return index._with_texts(texts)
 
 
 def k1(index):
@@ -149,7 +149,7 @@ def have_same_settings(index, other):
 @contextmanager
 def reading(index):
     """Hold a read open, as no public call does, and yield a function that lists what it sees."""
-    with index.reading() as reader:
+    with index._reading() as reader:
         yield lambda: reader.snapshot.passages(reader.snapshot.live_rows())
 
 
@@ -157,8 +157,8 @@ def count_pinned(index, filter):
     """How many pinned passages a filter admits, removed ones included, which no call returns."""
     from bm25_hybrid.filters import parse_filter
 
-    with index.reading() as reader:
-        pinned = reader.snapshot.but(parts=reader.snapshot.pinned, pinned=None)
+    with index._reading() as reader:
+        pinned = reader.snapshot.replace(parts=reader.snapshot.pinned, pinned=None)
         return int((pinned.mask(parse_filter(filter)) & pinned.live()).sum())
 
 
@@ -168,7 +168,7 @@ def after_hiding(index, query, *batches):
     A retriever hides a few at a time, as its store disowns them, and shows only the outcome.
     """
     seen = []
-    with index.matching(query, None, 1) as matches:
+    with index._searching(query, None, 1) as matches:
         for ids in batches:
             matches.hide(ids)
             seen.append((matches.missing(), len(matches.ranked(1)[0])))
@@ -182,7 +182,7 @@ def half_done_search(index, query):
     """
     from bm25_hybrid.errors import IndexReplacedError
 
-    return index.start_matching(query, None, 5)().indexed, IndexReplacedError
+    return index._start_search(query, None, 5)().indexed, IndexReplacedError
 
 
 def admits(filter):

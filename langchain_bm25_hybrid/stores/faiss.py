@@ -10,7 +10,7 @@ from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
 
 from bm25_hybrid import Passage
-from bm25_hybrid.concurrency.locks import guard_of
+from bm25_hybrid.concurrency.locks import lock_of
 from bm25_hybrid.stores.backends import faiss_is_distance
 from bm25_hybrid.stores.probing import is_a
 from bm25_hybrid.stores.protocol import StoreState, VectorQuery, in_pages, look_up
@@ -43,7 +43,7 @@ class FaissSource(StoreSource):
         # Every search ends in one of these, once its query is embedded.
         view = copy.copy(self.store)
         for name in _SEARCHES:
-            setattr(view, name, guard_of(self.store).searching()(getattr(self.store, name)))
+            setattr(view, name, lock_of(self.store).searching()(getattr(self.store, name)))
         return view
 
     def widened(self, kwargs: dict[str, Any], k: int) -> dict[str, Any]:
@@ -64,7 +64,7 @@ class FaissSource(StoreSource):
         return await query.threads.run(lambda: self._by_vector(vector, kwargs))
 
     def _by_vector(self, vector: list[float], kwargs: dict[str, Any]) -> Scored:
-        with guard_of(self.store).searching():
+        with lock_of(self.store).searching():
             return list(self.store.similarity_search_with_score_by_vector(vector, **kwargs))
 
     def passage(self, document: Document) -> Passage:
@@ -76,20 +76,20 @@ class FaissSource(StoreSource):
         return to_passage(document, key if held is document else None)
 
     def _ids(self) -> list[Any]:
-        with guard_of(self.store).searching():
+        with lock_of(self.store).searching():
             return list(self.store.index_to_docstore_id.values())
 
     def passages(self) -> Iterable[Passage]:
         return in_pages(self, self._ids())
 
     def state(self) -> StoreState | None:
-        with guard_of(self.store).searching():
+        with lock_of(self.store).searching():
             documents, size = getattr(self.store.docstore, "_dict", None), self.store.index.ntotal
             return StoreState.of_records(documents.values()) if documents else StoreState(size)
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
         # A passage that is being replaced is absent for a moment.
-        with guard_of(self.store).searching():
+        with lock_of(self.store).searching():
             found = [(self.store.docstore.search(id), id) for id in ids]
         return [
             to_passage(document, id) for document, id in found if isinstance(document, Document)
@@ -126,10 +126,10 @@ class FaissSource(StoreSource):
                     index.remove_ids(np.arange(size, index.ntotal, dtype=np.int64))
                 raise
 
-        with guard_of(self.store).writing():
+        with lock_of(self.store).writing():
             # Adding an id again would corrupt the store, so what it holds is read under the guard.
             self.write_staged(passages, look_up(self, [passage.id for passage in passages]), add)
 
     def remove(self, ids: list[str]) -> None:
-        with guard_of(self.store).writing():
+        with lock_of(self.store).writing():
             super().remove(ids)

@@ -13,7 +13,7 @@ from llama_index.core.vector_stores.types import BasePydanticVectorStore
 from llama_index.core.vector_stores.utils import node_to_metadata_dict
 
 from bm25_hybrid import Passage
-from bm25_hybrid.concurrency.locks import Guard, guard_of
+from bm25_hybrid.concurrency.locks import ReadWriteLock, lock_of
 from bm25_hybrid.filters import Condition, Filter
 from bm25_hybrid.stores.probing import awaits, overrides
 from bm25_hybrid.stores.protocol import StoreState, VectorHit, VectorSource, check_each, in_pages
@@ -97,8 +97,8 @@ class StoreReader(StagedStore):
     def get_nodes(self, ids: list[str]) -> Iterable[BaseNode]:
         return list(self.store.get_nodes(node_ids=ids))
 
-    def guard(self) -> Guard | None:
-        return guard_of(self.store) if self.is_in_process else None
+    def guard(self) -> ReadWriteLock | None:
+        return lock_of(self.store) if self.is_in_process else None
 
     def searching(self) -> AbstractContextManager[None]:
         return guard.searching() if (guard := self.guard()) else nullcontext()

@@ -7,7 +7,7 @@ from llama_index.core import VectorStoreIndex
 from llama_index.core.schema import BaseNode
 
 from bm25_hybrid import Passage
-from bm25_hybrid.concurrency.locks import Guard
+from bm25_hybrid.concurrency.locks import ReadWriteLock
 from bm25_hybrid.filters import Condition, Filter, pushdown
 from bm25_hybrid.stores.backends import qdrant_guard, qdrant_id, qdrant_points, qdrant_state
 from bm25_hybrid.stores.protocol import StoreState
@@ -27,7 +27,7 @@ class QdrantReader(StoreReader):
         self.collection = f"Qdrant collection {self.store.collection_name!r}"
         self._exists = False
 
-    def guard(self) -> Guard | None:
+    def guard(self) -> ReadWriteLock | None:
         return qdrant_guard(self.store.client)
 
     def is_empty(self) -> bool:

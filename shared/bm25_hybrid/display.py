@@ -18,7 +18,7 @@ class Table(NamedTuple):
 Block = str | Table
 
 
-class Shown(ABC):
+class Displayable(ABC):
     __slots__ = ()
 
     @abstractmethod

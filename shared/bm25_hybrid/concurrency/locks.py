@@ -46,7 +46,7 @@ _forking: set[int] = set()
 """The threads that are about to fork. No write starts until they have."""
 
 
-class Guard:
+class ReadWriteLock:
     """A read-write lock that favours writers. A thread may search inside its search or write."""
 
     def __init__(self) -> None:
@@ -107,21 +107,23 @@ class Guard:
             threads[:] = [thread for thread in threads if thread == threading.get_ident()]
 
 
-_GUARDS: dict[int, Guard] = {}
+_GUARDS: dict[int, ReadWriteLock] = {}
 
 
-def guard_of(store: object) -> Guard:
+def lock_of(store: object) -> ReadWriteLock:
     """The same one for every retriever over a store."""
     if id(store) not in _GUARDS:
         weakref.finalize(store, _GUARDS.pop, id(store), None)
-    return _GUARDS.get(id(store)) or _GUARDS.setdefault(id(store), Guard())
+    return _GUARDS.get(id(store)) or _GUARDS.setdefault(id(store), ReadWriteLock())
 
 
 def _before_fork() -> None:
     with _changed:
         _forking.add(threading.get_ident())
         _changed.wait_for(
-            lambda: not any(map(Guard.is_written_by_another_thread, _GUARDS.copy().values())),
+            lambda: (
+                not any(map(ReadWriteLock.is_written_by_another_thread, _GUARDS.copy().values()))
+            ),
             _FORK_WAIT_SECONDS,
         )
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import checks
-from ..display import Block, Shown, Table, shortened
+from ..display import Block, Displayable, Table, shortened
 from .metrics import METRICS, interval, title
 from .report import Evaluation, FilePath, QuestionResult
 from .tuning import Tuning
@@ -23,7 +23,7 @@ class Change(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Comparison(Shown):
+class Comparison(Displayable):
     """True if it passed, so `assert comparison, comparison` shows the table on a failure."""
 
     k: int

@@ -10,7 +10,7 @@ from ..passage import Passage
 from ..progress import progress
 from .metrics import measure
 from .questions import read_questions
-from .replay import Ask, Case, Run, described, labels_met, record, settings_of, strict
+from .replay import Ask, Case, RecordedRun, described, labels_met, record, settings_of, strict
 from .report import Evaluation, Outcome, QuestionResult
 
 
@@ -19,7 +19,7 @@ def evaluate(pipeline: Pipeline, questions: Any, ask: Ask, source_key: str | Non
     return scored(pipeline, record(pipeline, read_questions(questions), ask, source_key), ask)
 
 
-def scored(pipeline: Pipeline, run: Run, ask: Ask) -> Evaluation:
+def scored(pipeline: Pipeline, run: RecordedRun, ask: Ask) -> Evaluation:
     systems, k = _systems(pipeline), pipeline.options.k
     results, refusals = [], []
     with progress("Scoring", len(run.answerable), " questions") as advance:
@@ -74,7 +74,9 @@ def _systems(pipeline: Pipeline) -> dict[str, Pipeline]:
     return systems | {"hybrid": pipeline}
 
 
-def _outcome(case: Case, run: Run, hits: list[Passage], among: list[Passage], k: int) -> Outcome:
+def _outcome(
+    case: Case, run: RecordedRun, hits: list[Passage], among: list[Passage], k: int
+) -> Outcome:
     met = labels_met(hits[:k], case.grades, run.source_keys)
     figures = {
         name: float(value) for name, value in measure(met, list(case.grades.values()), k).items()

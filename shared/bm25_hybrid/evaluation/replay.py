@@ -136,7 +136,7 @@ class Case(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class RecordedRun:
     answerable: list[Case]
     unanswerable: list[Case]
     source_keys: Keys
@@ -164,7 +164,7 @@ def strict(pipeline: Pipeline) -> Pipeline:
 
 def record(
     pipeline: Pipeline, questions: Sequence[LabelledQuestion], ask: Ask, source_key: str | None
-) -> Run:
+) -> RecordedRun:
     if source_key is not None and not (isinstance(source_key, str) and source_key):
         raise TypeError(f"source_key must be a metadata key, not {source_key!r}.")
     # That key alone, or the passage with the id "7" would pass for page 7.
@@ -211,7 +211,7 @@ def record(
         Case(each, asked[each.text], {i: g for i, g in each.relevant.items() if i not in left_out})
         for each in questions
     ]
-    return Run(
+    return RecordedRun(
         [case for case in cases if case.grades],
         [case for case in cases if not case.labelled.relevant],
         keys,

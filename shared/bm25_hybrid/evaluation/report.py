@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any, Self
 
 from .. import checks
-from ..display import Block, Shown, Table, optional, shortened
+from ..display import Block, Displayable, Table, optional, shortened
 from ..explain.report import Explanation
 from .metrics import METRICS, title
 from .replay import label_note
@@ -104,7 +104,7 @@ class QuestionResult:
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Evaluation(Shown):
+class Evaluation(Displayable):
     """Print it, display it in a notebook, or read `metrics["hybrid"]["ndcg"]`."""
 
     k: int

@@ -13,7 +13,7 @@ from ..hybrid.options import ByIdentifier
 from ..hybrid.pipeline import Pipeline
 from ..progress import progress
 from .metrics import Floats, measure
-from .replay import Run, labels_met, settings_of
+from .replay import RecordedRun, labels_met, settings_of
 
 GRID: dict[str, tuple[Any, ...]] = {
     "vector_weight": (*(n / 10 for n in range(11)), ByIdentifier(), ByIdentifier(absent=0.7)),
@@ -28,7 +28,7 @@ Settings = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class Grid:
     """Every search is fused in every way, at every weight. What is in force comes first."""
 
     searches: list[Settings]
@@ -43,7 +43,7 @@ class Plan:
         ]
 
 
-def plan(pipeline: Pipeline, grid: Mapping[str, Iterable[Any]] | None) -> Plan:
+def plan(pipeline: Pipeline, grid: Mapping[str, Iterable[Any]] | None) -> Grid:
     grid = {} if grid is None else grid
     values, now = _values(pipeline, grid), settings_of(pipeline)
     can_widen = pipeline.source and pipeline.source.depth is not None
@@ -65,14 +65,14 @@ def plan(pipeline: Pipeline, grid: Mapping[str, Iterable[Any]] | None) -> Plan:
         for fusion in values["fusion"]
         for rrf_k in (values["rrf_k"] if fusion == "rrf" else [now["rrf_k"]])
     ]
-    return Plan(
+    return Grid(
         _distinct(base | each for each in changes),
         _distinct(fusions),
         _distinct([now["vector_weight"], *values["vector_weight"]]),
     )
 
 
-def without_idle_fields(plan: Plan, run: Run) -> Plan:
+def without_idle_fields(plan: Grid, run: RecordedRun) -> Grid:
     """Field weights are not worth a search where no passage in sight has a field."""
     fields = plan.searches[0]["fields"]
     recordings = (case.question.recording for case in run.answerable)
@@ -80,10 +80,10 @@ def without_idle_fields(plan: Plan, run: Run) -> Plan:
     if any(hit.passage.metadata.get(name) for hit in hits for name in fields):
         return plan
     searches = [each for each in plan.searches if each["fields"] == fields]
-    return Plan(searches, plan.fusions, plan.weights)
+    return Grid(searches, plan.fusions, plan.weights)
 
 
-def sweep(pipeline: Pipeline, run: Run, plan: Plan, metric: str) -> Floats:
+def sweep(pipeline: Pipeline, run: RecordedRun, plan: Grid, metric: str) -> Floats:
     """The metric by question and setting, in the order of `plan.settings()`."""
     assert pipeline.source is not None
     cases, k, is_distance = run.answerable, pipeline.options.k, pipeline.source.is_distance

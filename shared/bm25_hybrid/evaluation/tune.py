@@ -11,7 +11,7 @@ from . import metrics, sweep
 from .evaluate import scored
 from .metrics import METRICS, Floats, Threshold, suggest
 from .questions import read_questions
-from .replay import Ask, Case, Run, record, strict
+from .replay import Ask, Case, RecordedRun, record, strict
 from .sweep import Settings
 from .tuning import Tuning
 
@@ -109,7 +109,7 @@ def _idle_side(vector_weight: object, pipeline: Pipeline) -> Literal["vectors", 
     return "vectors" if vector_weight == 0 and is_union else None
 
 
-def _threshold(pipeline: Pipeline, run: Run) -> Threshold | None:
+def _threshold(pipeline: Pipeline, run: RecordedRun) -> Threshold | None:
     plain = pipeline.with_options(reranker=None)
 
     def strengths(cases: list[Case]) -> Floats:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from ..display import Block, Shown, Table, optional
+from ..display import Block, Displayable, Table, optional
 from . import report
 from .metrics import METRICS, Threshold, title
 from .replay import described
@@ -13,7 +13,7 @@ from .report import Evaluation, Figures
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Tuning(Shown):
+class Tuning(Displayable):
     settings: dict[str, Any]
     """For `retriever.with_options(**settings)`. Empty where the settings in force should stay."""
     metric: str

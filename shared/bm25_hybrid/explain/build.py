@@ -8,8 +8,8 @@ import numpy as np
 
 from ..analysis.terms import pair_key
 from ..filters import Filter
-from ..keyword.scorer import Layer
-from ..keyword.searcher import Matches
+from ..keyword.scorer import Scorer
+from ..keyword.searcher import Searcher
 from ..keyword.weight import Member
 from ..passage import Passage
 from ..query.model import Term, Word
@@ -23,7 +23,7 @@ _MOST_SHOWN = 2000
 
 class Searched(NamedTuple):
     result: SearchResult
-    matches: Matches
+    searcher: Searcher
     candidates: Sequence[Hit]
     """All of them, in their final order."""
     filter: Filter | None
@@ -37,7 +37,7 @@ def explain(
     has_index: bool = True,
 ) -> Explanation:
     """`passage` is the expected one, or None if it is absent or must seem so."""
-    result, parsed = searched.result, searched.matches.query
+    result, parsed = searched.result, searched.searcher.query
     return Explanation(
         query,
         parsed.typed(range(len(parsed.words))),
@@ -53,8 +53,8 @@ def explain(
 def _explain_hit(hit: Hit, searched: Searched) -> HitExplanation:
     boost = 1.0
     words: list[WordScore] = []
-    if hit.id in searched.matches.scores([hit.id]):
-        boost, words = word_scores(searched.matches, hit.id)
+    if hit.id in searched.searcher.scores([hit.id]):
+        boost, words = word_scores(searched.searcher, hit.id)
     return HitExplanation(
         hit.id, hit.passage.text, hit.score, **hit.sides(), boost=boost, words=words
     )
@@ -63,7 +63,7 @@ def _explain_hit(hit: Hit, searched: Searched) -> HitExplanation:
 def _explain_expected(
     id: str, passage: Passage | None, searched: Searched, has_index: bool
 ) -> Expected:
-    result, matches, candidates, filter = searched
+    result, searcher, candidates, filter = searched
     if passage is None and not has_index:
         return Expected(
             id, "not a candidate", "The vector side did not return it, and there is no index."
@@ -78,9 +78,9 @@ def _explain_expected(
     rank, hit = next(
         ((at, each) for at, each in enumerate(candidates, 1) if each.id == id), (None, None)
     )
-    changed = matches.include([passage])
-    score = matches.scores([id]).get(id)
-    bm25_rank = None if score is None else (hit and hit.bm25_rank) or matches.rank(score)
+    changed = searcher.include([passage])
+    score = searcher.scores([id]).get(id)
+    bm25_rank = None if score is None else (hit and hit.bm25_rank) or searcher.rank(score)
     if hit is None or changed:
         rank, hit = None, Hit(passage, 0.0, bm25_rank=bm25_rank, bm25_score=score or 0.0)
     sides = _ranked("BM25", bm25_rank)
@@ -95,7 +95,7 @@ def _explain_expected(
         reason, message = "not indexed", "The store holds a newer version than the index does."
     elif score is None:
         reason, message = "no word in common", f"It shares no content word with the query. {sides}."
-        words = [word.form for word in matches.analyzer.parse(passage.text[:_MOST_SHOWN]).words]
+        words = [word.form for word in searcher.analyzer.parse(passage.text[:_MOST_SHOWN]).words]
     elif result.status.refused:
         reason, message = "refused", f"The best match is weaker than min_strength. {sides}."
     elif rank is None and result.status.candidates == "vector":
@@ -123,14 +123,14 @@ def _ranked(side: str, rank: int | None) -> str:
 Places = Mapping[int, list[tuple[str | None, Span]]]
 
 
-def word_scores(matches: Matches, id: str) -> tuple[float, list[WordScore]]:
+def word_scores(searcher: Searcher, id: str) -> tuple[float, list[WordScore]]:
     """The passage's metadata boost, and the score of each word that has one."""
-    layer, row = matches.locate([id])[id]
+    layer, row = searcher.locate([id])[id]
     boost = 1.0 if layer.reader.boosts is None else float(layer.reader.boosts[row])
-    places = _places(matches, layer, row)
-    plan, only = matches.plan, np.array([row])
+    places = _places(searcher, layer, row)
+    plan, only = searcher.plan, np.array([row])
     scored: list[tuple[int, Member, float]] = []
-    for at in range(len(matches.query.words)):
+    for at in range(len(searcher.query.words)):
         members = plan.members(at)
         if len(members) == 1:
             own = range(members[0].start, members[0].stop)
@@ -146,7 +146,7 @@ def word_scores(matches: Matches, id: str) -> tuple[float, list[WordScore]]:
     factor = layer.scores(only).item() / total if total else boost
     words = []
     for typed, (_, member, score) in zip(
-        matches.query.typed([at for at, _, _ in scored]), scored, strict=True
+        searcher.query.typed([at for at, _, _ in scored]), scored, strict=True
     ):
         terms = plan.terms[member.start : member.stop]
         pairs = list(zip(terms, plan.gains[member.start : member.stop], strict=True))
@@ -169,16 +169,16 @@ def word_scores(matches: Matches, id: str) -> tuple[float, list[WordScore]]:
     return boost, words
 
 
-def _places(matches: Matches, layer: Layer, row: int) -> Places:
+def _places(searcher: Searcher, layer: Scorer, row: int) -> Places:
     passage = layer.passages([row])[0]
-    wanted = {key for term in matches.plan.terms for form in term.indexed_forms for key in form}
+    wanted = {key for term in searcher.plan.terms for form in term.indexed_forms for key in form}
     places = defaultdict(list)
     for name in layer.reader.weights:
         texts = field_texts(passage, name)
         is_list = name is not None and not isinstance(passage.metadata.get(name), str | int | float)
         for at, text in enumerate(texts):
             label = f"{name}[{at}]" if is_list else name
-            for key, start, end in matches.analyzer.locate(text):
+            for key, start, end in searcher.analyzer.locate(text):
                 if key in wanted:
                     places[key].append((label, (start, end)))
     return places

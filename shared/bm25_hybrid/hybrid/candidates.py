@@ -9,7 +9,7 @@ from ..errors import ClusterUnavailableError
 from ..index.base import KeywordIndex
 from ..index.embedded import Index
 from ..keyword.reader import Reader
-from ..keyword.searcher import Matches, keyword_hits, reader_of
+from ..keyword.searcher import Searcher, keyword_hits, reader_of
 from ..observing import Stopwatch
 from ..passage import Passage, describes
 from ..results import Hit, SearchResult, Status
@@ -46,7 +46,7 @@ class Candidates:
         self._text = text
         self._watch = watch
         self._expected = expected
-        self._matches: Matches | None = None
+        self._searcher: Searcher | None = None
         self._stored: dict[str, Passage] = {}
         """The passages that the store has shown, as it holds them."""
         self._hidden: set[str] = set()
@@ -55,9 +55,9 @@ class Candidates:
         self._has_admitted = False
 
     @property
-    def matches(self) -> Matches:
-        assert self._matches is not None
-        return self._matches
+    def searcher(self) -> Searcher:
+        assert self._searcher is not None
+        return self._searcher
 
     @property
     def _vector(self) -> list[VectorHit]:
@@ -75,16 +75,16 @@ class Candidates:
         mirror = self._pipeline.mirror
         if not self._pipeline.has_index or mirror.is_chosen or self._is_index_down:
             return False
-        return self.matches.has_included if self._has_admitted else bool(self._stored)
+        return self.searcher.has_included if self._has_admitted else bool(self._stored)
 
     def lacking(self) -> list[str]:
         """The query's content words that the index does not hold."""
-        return [] if self._is_index_down else self.matches.unindexed()
+        return [] if self._is_index_down else self.searcher.unindexed()
 
     def prepare(self) -> None:
         """The part of the keyword side that need not wait for the vector side."""
         if self._pipeline.has_index and isinstance(index := self._pipeline.index, Index):
-            with index.reading(self._pipeline.filter) as reader:
+            with index._reading(self._pipeline.filter) as reader:
                 self._match(reader)
 
     def rank(self) -> None:
@@ -94,7 +94,7 @@ class Candidates:
         self._hidden.update(passage.id for passage in rejected)
         index = self._pipeline.index
         if isinstance(index, Index):
-            with index.reading(self._pipeline.filter) as reader:
+            with index._reading(self._pipeline.filter) as reader:
                 settings = reader.settings
                 self.index_size, self.version = reader.snapshot.size, settings.version
                 self._has_admitted = bool(reader.live_count)
@@ -102,7 +102,7 @@ class Candidates:
                     self._match(reader)
                     return self._rank_with_index(rejected)
         else:
-            settings = index.known_settings
+            settings = index._known_settings
             if not self._is_index_down and self._has_admitted:
                 try:
                     return self._rank_with_index(rejected)
@@ -110,14 +110,14 @@ class Candidates:
                     self.do_without_index(error)
         # Statistics from the candidates re-rank about as well as a corpus's.
         with self._watch.stage("bm25"):
-            self._matches = Matches(self._text, reader_of(list(self._stored.values()), settings))
+            self._searcher = Searcher(self._text, reader_of(list(self._stored.values()), settings))
         with self._watch.stage("fuse"):
             return self._fuse()
 
-    def use(self, matches: Matches) -> None:
+    def use(self, searcher: Searcher) -> None:
         """Take a remote index's answer."""
-        self._matches, self._has_admitted = matches, bool(matches.admitted)
-        self.index_size, self.version = matches.size, matches.corpus.reader.settings.version
+        self._searcher, self._has_admitted = searcher, bool(searcher.admitted)
+        self.index_size, self.version = searcher.size, searcher.corpus.reader.settings.version
 
     def do_without_index(self, error: ClusterUnavailableError) -> None:
         """Go on with the vector side's hits alone, if there are any and the user accepts that."""
@@ -144,7 +144,7 @@ class Candidates:
         }
         self._stored |= kept
         self._hidden.update(id for id in ids if id not in kept)
-        if len(kept) < len(ids) or self.matches.stale(kept.values()):
+        if len(kept) < len(ids) or self.searcher.stale(kept.values()):
             self.rank()
 
     @property
@@ -181,14 +181,14 @@ class Candidates:
             behind=self.is_behind or self.has_met_newer,
         )
         hits = [hit.of(self._stored[hit.id]) if hit.id in self._stored else hit for hit in top]
-        missing = () if status.behind else self.matches.missing()
+        missing = () if status.behind else self.searcher.missing()
         return SearchResult(hits, status, self._strength, missing)
 
     def _match(self, reader: Reader) -> None:
         # After a write in between, start again, so that all of a search sees one state.
-        if self._matches is None or self._matches.corpus.reader.snapshot is not reader.snapshot:
+        if self._searcher is None or self._searcher.corpus.reader.snapshot is not reader.snapshot:
             with self._watch.stage("bm25"):
-                self._matches = Matches(self._text, reader)
+                self._searcher = Searcher(self._text, reader)
 
     def _rank_with_index(self, rejected: list[Passage]) -> None:
         with self._watch.stage("fuse"):
@@ -196,22 +196,22 @@ class Candidates:
             self._fuse()
 
     def _join(self, rejected: list[Passage]) -> None:
-        pipeline, matches = self._pipeline, self.matches
+        pipeline, searcher = self._pipeline, self.searcher
         shown = [hit.passage for hit in self._vector] + rejected
         if shown and pipeline.mirror.joins_by_content:
-            self._hidden.update(twins_of(shown, pipeline.index, pipeline.mirror))
-        matches.hide(self._hidden)
-        matches.include(self._stored.values())
+            self._hidden.update(match_by_content(shown, pipeline.index, pipeline.mirror))
+        searcher.hide(self._hidden)
+        searcher.include(self._stored.values())
         if self._expected:
-            matches.indexed(self._expected)
+            searcher.indexed(self._expected)
 
     def _fuse(self) -> None:
         source, options = self._pipeline.source, self._pipeline.options
         if source is None:
             # Twice as many, so that there are runners-up to confirm.
-            self.hits = keyword_hits(self.matches, 2 * options.finalists)
+            self.hits = keyword_hits(self.searcher, 2 * options.finalists)
             best = self.hits[0] if self.hits else None
-            self._strength = self.matches.strength(best.id, best.score) if best else 0.0
+            self._strength = self.searcher.strength(best.id, best.score) if best else 0.0
             self._is_matched = bool(self.hits)
             return
         self.keyword = keyword = self._keyword_side()
@@ -222,13 +222,13 @@ class Candidates:
 
     def _keyword_side(self) -> KeywordSide:
         options = self._pipeline.options
-        scores = self.matches.scores(hit.passage.id for hit in self._vector)
+        scores = self.searcher.scores(hit.passage.id for hit in self._vector)
         if self._vector_only:
             top: list[Passage] = []
             ordered = sorted(scores.items(), key=lambda each: -each[1])
             is_full = len(scores) == len(self._vector)
         else:
-            top, top_scores = self.matches.ranked(options.width)
+            top, top_scores = self.searcher.top_k(options.width)
             ordered = list(zip([each.id for each in top], top_scores, strict=True))
             scores.update(ordered)
             is_full = len(top) == options.width
@@ -238,7 +238,7 @@ class Candidates:
             scores,
             ranks(ordered),
             lowest if is_full else min(lowest, 0.0),
-            self.matches.strength(*ordered[0]) if ordered else 0.0,
+            self.searcher.strength(*ordered[0]) if ordered else 0.0,
         )
 
 
@@ -255,13 +255,13 @@ def _why_vector_only(pipeline: "Pipeline") -> str | None:
 # Join the two sides by content, for indexed passages whose store ids are not known.
 
 
-def twins_of(hits: Sequence[Passage], index: KeywordIndex, mirror: Mirror) -> list[str]:
+def match_by_content(hits: Sequence[Passage], index: KeywordIndex, mirror: Mirror) -> list[str]:
     """The indexed passages that these hits are, under other ids."""
     taken = {hit.id for hit in hits}
     by_text = defaultdict(list)
     # The fullest description of a hit is the likeliest to be it.
     for passage in sorted(
-        index.with_texts(hit.text for hit in hits), key=lambda each: -len(each.metadata)
+        index._with_texts(hit.text for hit in hits), key=lambda each: -len(each.metadata)
     ):
         by_text[passage.text].append(passage)
     twins = []

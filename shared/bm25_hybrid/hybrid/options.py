@@ -14,7 +14,7 @@ from .rerank import as_reranker
 # Weights that depend on the query.
 
 Rule = Callable[[str], float]
-Weight = float | Rule
+FusionWeight = float | Rule
 
 # Text is folded first, so full-width forms count.
 _IDENTIFIER = re.compile(
@@ -67,8 +67,8 @@ class Complement:
 class Options:
     k: int = 5
     fetch_k: int = 50
-    vector_weight: Weight = 0.3
-    bm25_weight: Weight = 0.7
+    vector_weight: FusionWeight = 0.3
+    bm25_weight: FusionWeight = 0.7
     candidates: Literal["union", "vector"] = "union"
     fusion: Literal["strength", "minmax", "rrf"] = "strength"
     rrf_k: float = 60
@@ -186,7 +186,7 @@ def _keys(given: Any) -> list[str]:
     return keys
 
 
-def _rules(vector: Any, bm25: Any) -> tuple[Weight, Weight]:
+def _rules(vector: Any, bm25: Any) -> tuple[FusionWeight, FusionWeight]:
     if isinstance(bm25, ByIdentifier):
         raise ValueError("ByIdentifier gives the vector side's weight. Pass it as vector_weight.")
     if bm25 is None or bm25 == Complement(vector):
@@ -199,7 +199,7 @@ def _rules(vector: Any, bm25: Any) -> tuple[Weight, Weight]:
     )
 
 
-def _weights(vector: object, bm25: object) -> tuple[Weight, Weight]:
+def _weights(vector: object, bm25: object) -> tuple[FusionWeight, FusionWeight]:
     """One weight makes the other its complement; two are scaled to add up to 1."""
     if callable(vector) or callable(bm25):
         return _rules(vector, bm25)

@@ -120,7 +120,9 @@ class Pipeline:
             name = options.pop("version")
             index = self.mirror.index if name is None else self.mirror.index.open_version(name)
         if settings:
-            index = index.with_options(**settings) if self.has_index else index.emptied(**settings)
+            index = (
+                index.with_options(**settings) if self.has_index else index._empty_copy(**settings)
+            )
         return replace(self, index=index, options=self.options.updated(**options), filter=filter)
 
     def scoped(self, filter: FilterSpec) -> "Pipeline":

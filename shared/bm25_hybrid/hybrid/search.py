@@ -12,7 +12,7 @@ from ..explain import build
 from ..explain.build import Searched
 from ..explain.report import Explanation
 from ..index.base import RESTARTS
-from ..keyword.searcher import Matches
+from ..keyword.searcher import Searcher
 from ..observing import Stopwatch, report
 from ..passage import Passage
 from ..results import SearchResult
@@ -85,7 +85,7 @@ def explain(pipeline: "Pipeline", question: Question, expected: str | None) -> S
         if passage and pipeline.scope and not pipeline.scope.admits(passage.metadata):
             passage = None
         result = candidates.result()
-        searched = Searched(result, candidates.matches, candidates.hits, pipeline.filter)
+        searched = Searched(result, candidates.searcher, candidates.hits, pipeline.filter)
         has_index = pipeline.has_index and result.status.bm25 != "unavailable"
         return build.explain(question.text, searched, expected, passage, has_index)
 
@@ -109,7 +109,7 @@ def record(pipeline: "Pipeline", question: Question) -> Steps[Fetched]:
 def gather(pipeline: "Pipeline", question: Question, confirm_all: bool) -> Steps[Candidates]:
     """A search that keeps its candidates. With `confirm_all`, any of them could be returned."""
     watch, pipeline = Stopwatch(), _routed(pipeline, question)
-    if pipeline.index.is_remote:  # An evaluation must not measure an outage.
+    if pipeline.index._is_remote:  # An evaluation must not measure an outage.
         pipeline = replace(pipeline, options=pipeline.options.updated(on_index_error="raise"))
     candidates = Candidates(pipeline, question.text, watch)
 
@@ -165,15 +165,15 @@ def _depth(pipeline: "Pipeline") -> int:
     return 2 * options.finalists if pipeline.source is None else options.width
 
 
-def _start_matching(pipeline: "Pipeline", question: Question) -> Callable[[], Matches] | None:
+def _start_matching(pipeline: "Pipeline", question: Question) -> Callable[[], Searcher] | None:
     """Begin a remote index's search, and return what waits for it."""
-    if not pipeline.index.is_remote:
+    if not pipeline.index._is_remote:
         return None
-    return pipeline.index.start_matching(question.text, pipeline.filter, _depth(pipeline))
+    return pipeline.index._start_search(question.text, pipeline.filter, _depth(pipeline))
 
 
 def _rank(
-    wait: Callable[[], Matches] | None, candidates: Candidates, watch: Stopwatch
+    wait: Callable[[], Searcher] | None, candidates: Candidates, watch: Stopwatch
 ) -> Steps[None]:
     if wait:
         threads = Threads()
@@ -290,7 +290,7 @@ def _expected(pipeline: "Pipeline", candidates: Candidates, id: str) -> Steps[Pa
     for hit in candidates.hits:
         if hit.id == id and hit.vector_rank:
             return hit.passage
-    mirror, indexed = pipeline.mirror, candidates.matches.indexed(id)
+    mirror, indexed = pipeline.mirror, candidates.searcher.indexed(id)
     # Outside the constructor's filter a passage is not indexed, but the store can say why.
     if mirror.can_confirm(indexed or Passage(id, "")) and (
         indexed or (mirror.subset and _is_valid(pipeline, id))

@@ -12,7 +12,7 @@ from .. import checks
 from ..analyzer import Analyzer
 from ..errors import IndexReplacedError
 from ..filters import Filter, FilterSpec, parse_filter
-from ..keyword.searcher import Matches, keyword_result
+from ..keyword.searcher import Searcher, keyword_result
 from ..passage import Passage, copy_value
 from ..results import SearchResult
 from ..segments.codec import encode_metadata
@@ -102,7 +102,7 @@ class Stoppable(Protocol):
 class KeywordIndex(Versions):
     """The base of `Index` and `OpenSearchIndex`."""
 
-    is_remote: ClassVar[bool] = False
+    _is_remote: ClassVar[bool] = False
     """Then a search waits on a network, and may find the index down."""
     _overrides: dict[str, Any]
 
@@ -115,7 +115,7 @@ class KeywordIndex(Versions):
         return self._storage.read_only
 
     @property
-    def known_settings(self) -> Settings:
+    def _known_settings(self) -> Settings:
         """The settings, without a request that could fail."""
         return self.settings
 
@@ -141,7 +141,7 @@ class KeywordIndex(Versions):
     def close(self) -> None:
         """Let go of what the index itself opened."""
 
-    def stop_on_close(self, task: Stoppable) -> None:
+    def _stop_on_close(self, task: Stoppable) -> None:
         """Have `close` stop this background work first, if it is still going on."""
 
     def upsert(self, passages: Iterable[Passage]) -> None:
@@ -156,19 +156,19 @@ class KeywordIndex(Versions):
     def edit(self, passages: Iterable[Passage], removed: Iterable[str] = ()) -> int: ...
 
     @abstractmethod
-    def checked(self, passages: list[Passage]) -> list[Passage]: ...
+    def _validated(self, passages: list[Passage]) -> list[Passage]: ...
 
     @abstractmethod
     def get(self, ids: Iterable[str]) -> list[Passage]: ...
 
     @abstractmethod
-    def with_texts(self, texts: Iterable[str]) -> list[Passage]: ...
+    def _with_texts(self, texts: Iterable[str]) -> list[Passage]: ...
 
     @abstractmethod
     def where(self, filter: FilterSpec) -> list[Passage]: ...
 
     @abstractmethod
-    def digests(self) -> dict[str, bytes]: ...
+    def _digests(self) -> dict[str, bytes]: ...
 
     @abstractmethod
     def configure(self, **options: Any) -> None: ...
@@ -177,7 +177,7 @@ class KeywordIndex(Versions):
     def reindex(self, **options: Any) -> None: ...
 
     @abstractmethod
-    def follow(self, update: Callable[[dict[str, Any]], dict[str, Any]]) -> None: ...
+    def _update_mirror(self, update: Callable[[dict[str, Any]], dict[str, Any]]) -> None: ...
 
     @abstractmethod
     def pin_statistics(self) -> None: ...
@@ -186,14 +186,14 @@ class KeywordIndex(Versions):
         """Count the live passages again."""
 
     @abstractmethod
-    def matching(
+    def _searching(
         self, query: str, filter: Filter | None, count: int
-    ) -> AbstractContextManager[Matches]:
+    ) -> AbstractContextManager[Searcher]:
         """A query's matches, of which about `count` will be read before the block ends."""
 
-    def start_matching(
+    def _start_search(
         self, query: str, filter: Filter | None, count: int
-    ) -> Callable[[], Matches]:
+    ) -> Callable[[], Searcher]:
         """For a remote index: begin a search, and return what waits for it under a deadline."""
         raise NotImplementedError
 
@@ -204,8 +204,8 @@ class KeywordIndex(Versions):
         parsed = parse_filter(filter)
 
         def search() -> SearchResult:
-            with self.matching(query, parsed, checks.count("k", k)) as matches:
-                return keyword_result(matches, k, min_strength)
+            with self._searching(query, parsed, checks.count("k", k)) as searcher:
+                return keyword_result(searcher, k, min_strength)
 
         return restarting(search)
 
@@ -224,10 +224,10 @@ class KeywordIndex(Versions):
         parsed = parse_filter(filter)
 
         def search() -> "Explanation":
-            with self.matching(query, parsed, checks.count("k", k)) as matches:
-                result = keyword_result(matches, k, min_strength)
-                passage = None if expected is None else matches.indexed(*checks.ids([expected]))
-                return explain(query, Searched(result, matches, result, parsed), expected, passage)
+            with self._searching(query, parsed, checks.count("k", k)) as searcher:
+                result = keyword_result(searcher, k, min_strength)
+                passage = None if expected is None else searcher.indexed(*checks.ids([expected]))
+                return explain(query, Searched(result, searcher, result, parsed), expected, passage)
 
         return restarting(search)
 
@@ -247,7 +247,7 @@ class KeywordIndex(Versions):
         """A view of the same passages with other settings. Nothing is indexed again or saved."""
         if options.get("metadata_boosts") is not None:
             options["metadata_boosts"] = list(options["metadata_boosts"])
-        settings = self.known_settings
+        settings = self._known_settings
         self._supported(settings.updated(options)).require_terms_of(settings)
         view = copy.copy(self)
         view._overrides = self._overrides | copy_value(
@@ -257,11 +257,11 @@ class KeywordIndex(Versions):
             view._overrides["analyzer"] = options["analyzer"]
         return view
 
-    def emptied(self, **options: Any) -> "Index":
+    def _empty_copy(self, **options: Any) -> "Index":
         """A new, empty index in memory, with these settings."""
         from .embedded import Index
 
-        settings = replace(self.known_settings, mirror=None).updated(options).for_new_terms()
+        settings = replace(self._known_settings, mirror=None).updated(options).for_new_terms()
         return Index(analyzer=settings.analyzer)._over(MemoryStorage.empty(settings))
 
     @staticmethod

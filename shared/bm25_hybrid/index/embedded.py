@@ -14,7 +14,7 @@ from .. import checks
 from ..analyzer import Analyzer
 from ..filters import Filter, FilterSpec, parse_scope
 from ..keyword.reader import Reader, Readers
-from ..keyword.searcher import Matches
+from ..keyword.searcher import Searcher
 from ..passage import Passage
 from ..progress import progress
 from ..segments.memory import MemoryStorage
@@ -85,7 +85,7 @@ class Index(KeywordIndex):
 
     @property
     def settings(self) -> Settings:
-        with self.reading() as reader:
+        with self._reading() as reader:
             return reader.settings
 
     def __len__(self) -> int:
@@ -112,7 +112,7 @@ class Index(KeywordIndex):
             task.stop()
         self._storage.close()
 
-    def stop_on_close(self, task: Stoppable) -> None:
+    def _stop_on_close(self, task: Stoppable) -> None:
         self._tasks.add(task)
 
     def verify(self) -> None:
@@ -125,7 +125,7 @@ class Index(KeywordIndex):
         total = len(passages) if isinstance(passages, Sized) else None
         with progress("Indexing", total) as advance:
             chunks = map(
-                self.checked, batches(copies(passages), MOST_SEGMENT_ROWS, MOST_SEGMENT_UNITS)
+                self._validated, batches(copies(passages), MOST_SEGMENT_ROWS, MOST_SEGMENT_UNITS)
             )
             first = next(chunks, None)
             if first is None and not ids:
@@ -143,7 +143,7 @@ class Index(KeywordIndex):
                     ready = None
                 return count
 
-    def checked(self, passages: list[Passage]) -> list[Passage]:
+    def _validated(self, passages: list[Passage]) -> list[Passage]:
         """The last of each id, or the error that writing them would raise."""
         self._storage.check(passages)
         return list({passage.id: passage for passage in passages}.values())
@@ -155,10 +155,10 @@ class Index(KeywordIndex):
             rows = [row for row in snapshot.rows(wanted) if row is not None]
             return [passage.copy() for passage in snapshot.passages(rows)]
 
-    def with_texts(self, texts: Iterable[str]) -> list[Passage]:
+    def _with_texts(self, texts: Iterable[str]) -> list[Passage]:
         """Copies of the passages whose text is one of these."""
         wanted = set(texts)
-        with self.reading() as reader:
+        with self._reading() as reader:
             alike = np.isin(reader.checksums, list(map(checksum, wanted))) & reader.snapshot.live()
             found = reader.snapshot.passages(np.flatnonzero(alike).tolist())
         return [passage.copy() for passage in found if passage.text in wanted]
@@ -170,18 +170,18 @@ class Index(KeywordIndex):
             rows = np.flatnonzero(snapshot.mask(parsed) & snapshot.live())
             return [passage.copy() for passage in snapshot.passages(rows.tolist())]
 
-    def digests(self) -> dict[str, bytes]:
+    def _digests(self) -> dict[str, bytes]:
         """The SHA-256 of every passage, by id."""
         with self._storage.reading() as snapshot:
             return snapshot.digests()
 
     @contextmanager
-    def matching(self, query: str, filter: Filter | None, count: int) -> Iterator[Matches]:
-        with self.reading(filter) as reader:
-            yield Matches(query, reader)
+    def _searching(self, query: str, filter: Filter | None, count: int) -> Iterator[Searcher]:
+        with self._reading(filter) as reader:
+            yield Searcher(query, reader)
 
     @contextmanager
-    def reading(self, filter: Filter | None = None) -> Iterator[Reader]:
+    def _reading(self, filter: Filter | None = None) -> Iterator[Reader]:
         """The latest state of the passages that `filter` admits, readable until the block ends."""
         with self._storage.reading() as snapshot:
             readers = self._readers
@@ -206,7 +206,7 @@ class Index(KeywordIndex):
         with self._storage.writing() as editor:
             editor.reindex(editor.snapshot.settings.updated(options, keep_vocabulary=True))
 
-    def follow(self, update: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+    def _update_mirror(self, update: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
         """Update the record of which collection, and which part of it, this index mirrors."""
         with self._storage.writing() as editor:
             settings = editor.snapshot.settings

@@ -40,7 +40,7 @@ class Layout(NamedTuple):
         )
 
 
-class Holders:
+class PostingList:
     """They are bytes, which are smaller than arrays and quicker to join."""
 
     __slots__ = (
@@ -74,11 +74,11 @@ class Holders:
             self.nbytes = rows.nbytes + freqs.nbytes
 
     @classmethod
-    def none(cls, layout: Layout) -> "Holders":
+    def none(cls, layout: Layout) -> "PostingList":
         return cls(np.zeros(0, layout.row_type), np.zeros(0, layout.freq_type), layout)
 
     @classmethod
-    def by_row(cls, dense: Freqs, layout: Layout) -> "Holders":
+    def by_row(cls, dense: Freqs, layout: Layout) -> "PostingList":
         """From every row's frequency."""
         if (size := int(np.count_nonzero(dense))) <= layout.dense_above:
             rows = np.flatnonzero(dense)
@@ -88,7 +88,7 @@ class Holders:
         holders.size = holders.count = size
         return holders
 
-    def counted_as(self, other: "Holders") -> "Holders":
+    def counted_as(self, other: "PostingList") -> "PostingList":
         """The same rows, with another corpus's statistics."""
         own = copy.copy(self)
         own.count, own.idf = other.count, other.idf
@@ -125,21 +125,21 @@ class Holders:
         return any(np.logical_and(self.dense[:stop], visible[:stop]).any() for stop in (2048, None))
 
 
-def any_of(forms: Forms, found: Mapping[int, Holders], layout: Layout) -> Holders | None:
+def any_of(forms: Forms, found: Mapping[int, PostingList], layout: Layout) -> PostingList | None:
     """A term that is not indexed. It occurs as often as the rarest key of its best form."""
     possible = [own for form in forms if (own := _rarest_first(form, found))[0].size]
     if not possible:
         return None
     if len(possible) == len(possible[0]) == 1:
         return possible[0][0]
-    return Holders(*reduce(_either, map(_all_of, possible)), layout)
+    return PostingList(*reduce(_either, map(_all_of, possible)), layout)
 
 
-def _rarest_first(keys: tuple[int, ...], found: Mapping[int, Holders]) -> list[Holders]:
+def _rarest_first(keys: tuple[int, ...], found: Mapping[int, PostingList]) -> list[PostingList]:
     return sorted(map(found.__getitem__, keys), key=lambda each: each.size)
 
 
-def _all_of(holders: list[Holders]) -> tuple[RowNumbers, Freqs]:
+def _all_of(holders: list[PostingList]) -> tuple[RowNumbers, Freqs]:
     rows, freqs = holders[0].rows(), holders[0].freqs()
     for other in holders[1:]:
         freqs = np.minimum(freqs, other.at(rows))
@@ -203,12 +203,12 @@ class Decoder:
         is_whole = len(snapshot.parts) == 1 and self._live is None
         self._is_as_stored = is_whole and [each.field for each in self.sources] == [None]
 
-    def decode(self, keys: Sequence[int]) -> dict[int, Holders]:
+    def decode(self, keys: Sequence[int]) -> dict[int, PostingList]:
         """Keys that no segment has are left out."""
         wanted, layout = np.array(keys, dtype=np.uint64), self.layout
         if self._is_as_stored:
             found = self.sources[0].postings.find(wanted)
-            return {keys[at]: Holders(rows, freqs, layout) for at, rows, freqs in found}
+            return {keys[at]: PostingList(rows, freqs, layout) for at, rows, freqs in found}
         pieces: list[list[_Piece]] = [[] for _ in keys]
         sizes = [0] * len(keys)
         for source in self.sources:
@@ -229,7 +229,7 @@ class Decoder:
             holders.update(zip(short, self._joined(list(short.values())), strict=True))
         return holders
 
-    def _spread(self, pieces: list[_Piece]) -> Holders:
+    def _spread(self, pieces: list[_Piece]) -> PostingList:
         """A term that is likely to be kept by row."""
         dense = np.zeros(self.layout.width, self.layout.freq_type)
         for rows, freqs, (_, base, field, weight) in pieces:
@@ -239,9 +239,9 @@ class Decoder:
                 dense[base:][rows] += freqs.astype(dense.dtype) * dense.dtype.type(weight)
         if self._live is not None:
             dense *= self._live.view(np.uint8)
-        return Holders.by_row(dense, self.layout)
+        return PostingList.by_row(dense, self.layout)
 
-    def _joined(self, terms: list[list[_Piece]]) -> list[Holders]:
+    def _joined(self, terms: list[list[_Piece]]) -> list[PostingList]:
         layout = self.layout
         row_lists, freq_lists, sources = zip(*(each for own in terms for each in own), strict=True)
         _, bases, fields, weights = zip(*sources, strict=True)
@@ -265,7 +265,7 @@ class Decoder:
                 rows, freqs = rows[is_live], freqs[is_live]
                 ends = (ends - dead.searchsorted(ends)).tolist()
         narrow = rows.astype(layout.row_type)
-        return [Holders(narrow[own], freqs[own], layout) for own in map(slice, ends, ends[1:])]
+        return [PostingList(narrow[own], freqs[own], layout) for own in map(slice, ends, ends[1:])]
 
 
 def _whole_type(sources: Sequence[Source]) -> np.dtype[Any] | None:

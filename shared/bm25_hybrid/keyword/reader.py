@@ -21,8 +21,8 @@ from ..segments.settings import Settings
 from ..segments.snapshot import Snapshot
 from . import bm25
 from .bm25 import Scores
-from .posting_list import Decoder, Holders, Layout, any_of
-from .term_scorer import Scorer
+from .posting_list import Decoder, Layout, PostingList, any_of
+from .term_scorer import TermScorer
 
 # Pairs cannot tell 和服 from 产品和服务; only reading the passage can.
 
@@ -79,7 +79,7 @@ class Reader:
         lengths, total = snapshot.lengths(self.weights)
         pinned = None
         if snapshot.pinned:
-            pinned = Reader(snapshot.but(parts=snapshot.pinned, pinned=None), settings)
+            pinned = Reader(snapshot.replace(parts=snapshot.pinned, pinned=None), settings)
         average = average or total / max(snapshot.size, 1)
         self._prepare(self._decoder.layout, snapshot.size, lengths, average, pinned, cache_bytes)
 
@@ -100,11 +100,11 @@ class Reader:
         self.size: int = pinned.size if pinned else live_count
         """How many passages the statistics count."""
         self.average: float = (pinned and pinned.average) or average
-        self._absent = Holders.none(layout)
+        self._absent = PostingList.none(layout)
         for_holders = min(cache_bytes, max(_HOLDER_BYTES_A_PASSAGE * live_count, 8 << 20))
-        self._holders: Cache[int, Holders] = Cache(for_holders)
+        self._holders: Cache[int, PostingList] = Cache(for_holders)
         norms = bm25.length_norms(lengths, self.average, self.scoring)
-        self.scorer = Scorer(norms, self.scoring.k1, layout, cache_bytes - for_holders)
+        self.scorer = TermScorer(norms, self.scoring.k1, layout, cache_bytes - for_holders)
 
     def rows(self, ids: Sequence[str]) -> list[int | None]:
         return self.snapshot.rows(ids)
@@ -112,7 +112,7 @@ class Reader:
     def passages(self, rows: Sequence[int]) -> list[Passage]:
         return self.snapshot.passages(self._in_snapshot(rows))
 
-    def find(self, terms: Sequence[Term]) -> list[Holders]:
+    def find(self, terms: Sequence[Term]) -> list[PostingList]:
         found = list(map(self._holders.get, map(_KEY, terms)))
         if all(found):
             return found  # type: ignore[return-value]
@@ -138,7 +138,7 @@ class Reader:
             factors[self.snapshot.mask(filter)] *= factor
         return self._from_snapshot(factors)
 
-    def _read(self, terms: list[Term]) -> dict[int, Holders]:
+    def _read(self, terms: list[Term]) -> dict[int, PostingList]:
         formed = [term for term in terms if term.forms]
         new = {term.key: self._absent for term in terms if not term.forms}
         known = {}
@@ -163,11 +163,11 @@ class Reader:
         self._holders.add(new, sum(map(_NBYTES, new.values())) + _ENTRY_BYTES * len(new))
         return new
 
-    def _said(self, spelling: str, holders: Holders) -> Holders:
+    def _said(self, spelling: str, holders: PostingList) -> PostingList:
         rows = holders.rows()
         passages = self.passages(rows.tolist())
         kept = spelt_in(spelling, passages, self.weights, self.settings.analyzer.segmenter)
-        said = Holders(rows[kept], holders.freqs()[kept], self.layout)
+        said = PostingList(rows[kept], holders.freqs()[kept], self.layout)
         said.count = holders.count
         return said
 
@@ -191,7 +191,7 @@ class Reader:
         """This reader's part of an array that has a value for each row of the snapshot."""
         return values
 
-    def _decode(self, keys: list[int]) -> dict[int, Holders]:
+    def _decode(self, keys: list[int]) -> dict[int, PostingList]:
         return self._decoder.decode(keys)
 
     def _doc_freqs(self, counted: Mask | None = None) -> NDArray[np.intp]:
@@ -263,17 +263,17 @@ class FilteredReader(Reader):
         admitted[self._rows] = True
         return self._whole._doc_freqs(admitted)
 
-    def _decode(self, keys: list[int]) -> dict[int, Holders]:
+    def _decode(self, keys: list[int]) -> dict[int, PostingList]:
         found = self._whole.find([Term(key, 0.0, Evidence.NONE) for key in keys])
         decoded, sparse = {}, {}
         for key, holders in zip(keys, found, strict=True):
             if holders.dense is not None:
-                decoded[key] = Holders.by_row(holders.dense.take(self._rows), self.layout)
+                decoded[key] = PostingList.by_row(holders.dense.take(self._rows), self.layout)
             elif holders.size:
                 sparse[key] = holders
         return decoded | dict(zip(sparse, self._renumbered(list(sparse.values())), strict=True))
 
-    def _renumbered(self, lists: list[Holders]) -> list[Holders]:
+    def _renumbered(self, lists: list[PostingList]) -> list[PostingList]:
         """The admitted part of each sparse list, worked out for all of them in one pass."""
         whole, layout = self._whole.layout, self.layout
         rows = np.frombuffer(b"".join(holders.packed_rows for holders in lists), whole.row_type)
@@ -284,7 +284,7 @@ class FilteredReader(Reader):
         kept = np.flatnonzero(rows != 0)
         rows, freqs = (rows.take(kept) - 1).astype(layout.row_type), freqs.take(kept)
         ends = kept.searchsorted([0, *accumulate(holders.size for holders in lists)]).tolist()
-        return [Holders(rows[span], freqs[span], layout) for span in map(slice, ends, ends[1:])]
+        return [PostingList(rows[span], freqs[span], layout) for span in map(slice, ends, ends[1:])]
 
 
 class Readers:

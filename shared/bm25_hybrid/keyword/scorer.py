@@ -11,10 +11,10 @@ from ..passage import Passage
 from ..query.model import Evidence, Term
 from ..segments.postings import Mask
 from .bm25 import Scores
-from .posting_list import Holders, RowNumbers
+from .posting_list import PostingList, RowNumbers
 from .reader import Reader
 from .term_scorer import Weighted
-from .weight import Member, Plan
+from .weight import Member, Weight
 
 # Add up a plan's terms over a reader's rows.
 
@@ -26,14 +26,14 @@ _MARGIN = 1.0001
 _GAIN = itemgetter(1)
 
 
-class Sums:
+class Accumulator:
     """Scores before metadata boosts.
 
     The commonest terms (的, "the") have the longest lists and move a score least. They are *late*:
     added only to the rows that can still reach the top, as in Turtle and Flood's MaxScore.
     """
 
-    def __init__(self, reader: Reader, plan: Plan, holders: list[Holders]) -> None:
+    def __init__(self, reader: Reader, plan: Weight, holders: list[PostingList]) -> None:
         self._reader, self._plan, self._holders = reader, plan, holders
         terms, scorer = plan.terms, reader.scorer
         content: list[Weighted] = []
@@ -130,7 +130,7 @@ class Sums:
                 return is_high.nonzero()[0]
         return self.matched.nonzero()[0]
 
-    def _match(self, terms: Iterable[Holders]) -> None:
+    def _match(self, terms: Iterable[PostingList]) -> None:
         for each in terms:
             self.matched[each.rows()] = True
 
@@ -144,7 +144,9 @@ def _lightest(terms: list[Weighted], most: float) -> list[Weighted]:
     return taken
 
 
-def _ungrouped(plan: Plan, holders: list[Holders]) -> Iterable[tuple[Term, Holders, float]]:
+def _ungrouped(
+    plan: Weight, holders: list[PostingList]
+) -> Iterable[tuple[Term, PostingList, float]]:
     """The terms of the words that have no synonyms."""
     every = zip(plan.terms, holders, plan.gains, strict=True)
     if not plan.groups:
@@ -156,16 +158,16 @@ def _ungrouped(plan: Plan, holders: list[Holders]) -> Iterable[tuple[Term, Holde
 _STRONG = Evidence.STRONG
 
 
-class Layer:
+class Scorer:
     """It remembers the ids and passages that it has read, which so outlast a file's transaction."""
 
-    def __init__(self, reader: Reader, plan: Plan, holders: list[Holders]) -> None:
+    def __init__(self, reader: Reader, plan: Weight, holders: list[PostingList]) -> None:
         """`holders` are those of the plan's terms among this reader's rows."""
         self.reader = reader
         self.holders = holders
         self.visible: Mask | None = None
         """The rows that have not been hidden; None until one is."""
-        self.sums = Sums(reader, plan, holders)
+        self.sums = Accumulator(reader, plan, holders)
         self._plan = plan
         self._rows: dict[str, int | None] = {}
         self._passages: dict[int, Passage] = {}
@@ -175,7 +177,7 @@ class Layer:
         plain, boosts = self.sums.at(rows), self.reader.boosts
         return plain if boosts is None else plain * boosts.take(rows)
 
-    def is_real(self) -> bool:
+    def has_content_match(self) -> bool:
         """Whether a visible row holds a content word or pair, or a synonym."""
         plan, visible = self._plan, self.visible
         for term, each in zip(plan.terms[: plan.starts[-1]], self.holders, strict=False):

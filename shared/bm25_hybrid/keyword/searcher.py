@@ -15,27 +15,27 @@ from ..segments.segment import Segment, field_texts
 from ..segments.settings import Scoring, Settings
 from ..segments.snapshot import Part
 from .reader import Reader
-from .scorer import Layer
-from .weight import Plan
+from .scorer import Scorer
+from .weight import Weight
 
 
-class Matches:
+class Searcher:
     has_included = False
     """Some passage was scored on the spot, as the index lacks it or has an older version."""
 
     def __init__(self, text: str, reader: Reader) -> None:
         self.analyzer = reader.settings.analyzer
         self.query = self.analyzer.parse(text)
-        self.plan = Plan(self.query, reader)
+        self.plan = Weight(self.query, reader)
         self.size = reader.snapshot.size
         """How many passages the whole index has."""
         self.admitted = reader.live_count
         """How many of them the filter admits."""
-        self._layers = [Layer(reader, self.plan, self.plan.holders)]
+        self._layers = [Scorer(reader, self.plan, self.plan.holders)]
         self._indexed: dict[str, Passage | None] = {}
 
     @property
-    def corpus(self) -> Layer:
+    def corpus(self) -> Scorer:
         """The index's own layer."""
         return self._layers[0]
 
@@ -48,7 +48,7 @@ class Matches:
             self.corpus.passages(list(self.corpus.rows([id]).values()))
         return self._indexed[id]
 
-    def locate(self, ids: Collection[str]) -> dict[str, tuple[Layer, int]]:
+    def locate(self, ids: Collection[str]) -> dict[str, tuple[Scorer, int]]:
         return {id: (layer, row) for layer in self._layers for id, row in layer.shown(ids).items()}
 
     def hide(self, ids: Collection[str]) -> None:
@@ -73,15 +73,15 @@ class Matches:
             return False
         self.hide([passage.id for passage in fresh])
         corpus = self.corpus.reader
-        self._layers.append(layer_of(fresh, self.plan, corpus.settings, corpus.average))
+        self._layers.append(scorer_of(fresh, self.plan, corpus.settings, corpus.average))
         self.has_included = True
         return True
 
-    def is_real(self) -> bool:
+    def has_content_match(self) -> bool:
         """Nearly every Chinese passage shares a character with any question: that is no match."""
-        return any(layer.is_real() for layer in self._layers)
+        return any(layer.has_content_match() for layer in self._layers)
 
-    def ranked(self, count: int, remember: bool = True) -> tuple[list[Passage], list[float]]:
+    def top_k(self, count: int, remember: bool = True) -> tuple[list[Passage], list[float]]:
         """Ties break on the text's checksum, then on the id.
 
         The passages may be the index's own objects: copy one before it leaves the core.
@@ -89,7 +89,7 @@ class Matches:
         passages: list[Passage] = []
         scores: list[float] = []
         checksums: list[int] = []
-        for layer in self._layers if self.is_real() else ():
+        for layer in self._layers if self.has_content_match() else ():
             rows, own_scores, own_checksums = layer.best(count)
             passages += layer.passages(rows) if remember else layer.reader.passages(rows)
             scores += own_scores
@@ -105,7 +105,7 @@ class Matches:
         """The scores of those that are hits."""
         ids = list(ids)
         found: dict[str, float] = {}
-        for layer in self._layers if self.is_real() else ():
+        for layer in self._layers if self.has_content_match() else ():
             shown = layer.shown(ids)
             rows = np.fromiter(shown.values(), np.intp, len(shown))
             scored = zip(shown, layer.scores(rows).tolist(), strict=True)
@@ -152,10 +152,10 @@ def reader_of(passages: list[Passage], settings: Settings, average: float | None
     return Reader(MemorySnapshot(parts, settings), settings, average)
 
 
-def layer_of(passages: list[Passage], plan: Plan, settings: Settings, average: float) -> Layer:
+def scorer_of(passages: list[Passage], plan: Weight, settings: Settings, average: float) -> Scorer:
     """A few passages, scored as if the plan's corpus held them."""
     reader = reader_of(passages, settings, average)
-    return Layer(reader, plan, reader.find(plan.terms))
+    return Scorer(reader, plan, reader.find(plan.terms))
 
 
 def _scores_alike(held: Passage | None, passage: Passage, scoring: Scoring) -> bool:
@@ -173,19 +173,19 @@ def _scores_alike(held: Passage | None, passage: Passage, scoring: Scoring) -> b
 # BM25 alone, from matches to a result.
 
 
-def keyword_hits(matches: Matches, count: int, remember: bool = True) -> list[Hit]:
-    passages, scores = matches.ranked(count, remember)
+def keyword_hits(searcher: Searcher, count: int, remember: bool = True) -> list[Hit]:
+    passages, scores = searcher.top_k(count, remember)
     none, zero, ranks = repeat(None), repeat(0.0), range(1, count + 1)
     return list(map(Hit, passages, scores, none, none, zero, ranks, scores, scores))
 
 
-def keyword_result(matches: Matches, k: int, min_strength: float) -> SearchResult:
-    """All in the reading that made `matches`."""
-    top = keyword_hits(matches, checks.count("k", k), remember=False)
-    strength = matches.strength(top[0].id, top[0].score) if top else 0.0
+def keyword_result(searcher: Searcher, k: int, min_strength: float) -> SearchResult:
+    """All in the reading that made `searcher`."""
+    top = keyword_hits(searcher, checks.count("k", k), remember=False)
+    strength = searcher.strength(top[0].id, top[0].score) if top else 0.0
     refused = strength < (min_strength and checks.number("min_strength", min_strength))
-    status = _status(bool(top), refused, matches.corpus.reader.settings.version)
-    return SearchResult([] if refused else top, status, strength, matches.missing())
+    status = _status(bool(top), refused, searcher.corpus.reader.settings.version)
+    return SearchResult([] if refused else top, status, strength, searcher.missing())
 
 
 @lru_cache

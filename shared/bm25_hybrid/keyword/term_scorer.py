@@ -7,15 +7,15 @@ import numpy as np
 
 from ..cache import Cache
 from .bm25 import Scores, term_scores
-from .posting_list import Freqs, Holders, Layout, RowNumbers
+from .posting_list import Freqs, Layout, PostingList, RowNumbers
 
-Weighted = tuple[Holders, float]
+Weighted = tuple[PostingList, float]
 """A term's holders, and its gain: its weight times its idf."""
 
 _ROWS, _FREQS, _SIZE = map(attrgetter, ("packed_rows", "packed_freqs", "size"))
 
 
-class Scorer:
+class TermScorer:
     def __init__(self, norms: Scores, k1: float, layout: Layout, cache_bytes: float) -> None:
         self._norms = norms
         self._top = k1 + 1.0
@@ -35,7 +35,7 @@ class Scorer:
         sizes = np.fromiter(map(_SIZE, holders), np.intp, len(holders))
         return rows, term_scores(freqs, norms.take(rows, mode="wrap"), most.repeat(sizes))
 
-    def dense(self, holders: Holders, gain: float) -> Scores:
+    def dense(self, holders: PostingList, gain: float) -> Scores:
         """For every row, of a term that is kept by row. The array must not be changed."""
         if (scores := self._dense.get((holders, gain))) is None:
             assert holders.dense is not None

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from ..analysis.tokenizer import Shape
 from ..query.model import CONTENT, LIGHT, Evidence, Lead, Query, Term, Word
 from ..query.term_weights import whole_key
-from .posting_list import Holders
+from .posting_list import PostingList
 
 # An identifier leads while at most this many passages hold it, or one in a thousand.
 _FEW = 10
@@ -22,7 +22,7 @@ _MOST_READ = 64
 class Corpus(Protocol):
     size: int
 
-    def find(self, terms: Sequence[Term]) -> list[Holders]: ...
+    def find(self, terms: Sequence[Term]) -> list[PostingList]: ...
 
 
 class Member(NamedTuple):
@@ -37,7 +37,7 @@ class Member(NamedTuple):
     """A factor that makes a group as rare as its commonest member."""
 
 
-class Plan:
+class Weight:
     """A query's terms in one list: each word's in turn, and then the synonyms'."""
 
     def __init__(self, query: Query, corpus: Corpus) -> None:
@@ -183,7 +183,7 @@ class Plan:
         return raised > 0
 
 
-def _count(holders: Holders) -> int:
+def _count(holders: PostingList) -> int:
     """Also counts a term that arrived after the statistics were pinned."""
     return holders.count or holders.size
 

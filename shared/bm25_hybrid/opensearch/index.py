@@ -19,7 +19,7 @@ from ..errors import ClusterError, ClusterUnavailableError, IndexReplacedError
 from ..filters import Filter, FilterSpec, parse_scope
 from ..index.base import KeywordIndex, Versioned, copies, restarting
 from ..index.embedded import Index
-from ..keyword.searcher import Matches
+from ..keyword.searcher import Searcher
 from ..passage import Passage
 from ..segments.memory import MemoryStorage
 from ..segments.segment import checksum
@@ -31,7 +31,7 @@ from .connection import Connection, Json
 from .documents import id_in
 from .filter_tokens import EVERYTHING
 from .reader import ClusterReader, by_id, passages, totals
-from .searcher import ClusterMatches
+from .searcher import ClusterSearcher
 from .storage import ClusterStorage, State
 from .writing import BATCH_PASSAGES, writing
 
@@ -104,7 +104,7 @@ class OpenSearchIndex(KeywordIndex):
         reindex, read_only, settings: as for `Index`. The cluster remembers the settings.
     """
 
-    is_remote = True
+    _is_remote = True
     _storage: ClusterStorage
 
     def __init__(
@@ -219,7 +219,7 @@ class OpenSearchIndex(KeywordIndex):
         return self._settings_of(self._storage.state())
 
     @property
-    def known_settings(self) -> Settings:
+    def _known_settings(self) -> Settings:
         return self._settings_of(self._storage.known)
 
     @property
@@ -261,7 +261,7 @@ class OpenSearchIndex(KeywordIndex):
         total = None
         if isinstance(passages, Sized):
             # What can be refused is, before anything is sent.
-            passages = self.checked(list(copies(passages)))
+            passages = self._validated(list(copies(passages)))
             total = len(passages)
         with writing(self._connection, self._storage.state) as writer:
             while batch := list(islice(ids, BATCH_PASSAGES)):
@@ -269,7 +269,7 @@ class OpenSearchIndex(KeywordIndex):
             writer.fill(enumerate(copies(passages), time_ns()), total)
         return writer.deleted
 
-    def checked(self, passages: list[Passage]) -> list[Passage]:
+    def _validated(self, passages: list[Passage]) -> list[Passage]:
         self._storage.require_writable()
         for passage in passages:
             encoded(passage)
@@ -282,7 +282,7 @@ class OpenSearchIndex(KeywordIndex):
         found = by_id(self._connection, self._storage.alias, wanted)
         return [found[id].copy() for id in wanted if id in found]
 
-    def with_texts(self, texts: Iterable[str]) -> list[Passage]:
+    def _with_texts(self, texts: Iterable[str]) -> list[Passage]:
         wanted = set(texts)
         checksums, found = iter(set(map(checksum, wanted))), []
         while batch := list(islice(checksums, 10_000)):
@@ -292,22 +292,22 @@ class OpenSearchIndex(KeywordIndex):
     def where(self, filter: FilterSpec) -> list[Passage]:
         return _in_order(self._passages(EVERYTHING.query, parse_scope(filter)))
 
-    def digests(self) -> dict[str, bytes]:
+    def _digests(self) -> dict[str, bytes]:
         listed = self._connection.scan(self._storage.alias, EVERYTHING.query, ["id", "digest"])
         return {id_in(each): b64decode(each["digest"]) for each in listed}
 
-    def matching(
+    def _searching(
         self, query: str, filter: Filter | None, count: int
-    ) -> AbstractContextManager[Matches]:
-        return nullcontext(self.start_matching(query, filter, count)())
+    ) -> AbstractContextManager[Searcher]:
+        return nullcontext(self._start_search(query, filter, count)())
 
-    def start_matching(
+    def _start_search(
         self, query: str, filter: Filter | None, count: int
-    ) -> Callable[[], Matches]:
-        def match() -> Matches:
+    ) -> Callable[[], Searcher]:
+        def match() -> Searcher:
             return restarting(lambda: self._match(query, filter, count))
 
-        def result() -> Matches:
+        def result() -> Searcher:
             try:
                 # Too many earlier searches hang, if it did not start.
                 return (wait or self._threads.start(match, seconds))()
@@ -334,7 +334,7 @@ class OpenSearchIndex(KeywordIndex):
         state = self._storage.state()
         self._reindex(state, state.settings.updated(options, keep_vocabulary=True))
 
-    def follow(self, update: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+    def _update_mirror(self, update: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
         state = self._storage.state()
         mirror = update(state.settings.mirror or {})
         self._configure(state, replace(state.settings, mirror=mirror))
@@ -375,13 +375,13 @@ class OpenSearchIndex(KeywordIndex):
             with suppress(TooLargeError, IndexReplacedError):
                 self._copy_of(state)
 
-    def _match(self, query: str, filter: Filter | None, count: int) -> Matches:
+    def _match(self, query: str, filter: Filter | None, count: int) -> Searcher:
         if (state := self._storage.state()).has_own_terms:
             self._memory_copies.pop(self._storage.alias, None)
             self._in_memory = None
-            return ClusterMatches(query, self._read(state), filter, count)
-        with self._copy_of(state).matching(query, filter, count) as matches:
-            return matches  # Those of an index in memory outlive the block.
+            return ClusterSearcher(query, self._read(state), filter, count)
+        with self._copy_of(state)._searching(query, filter, count) as searcher:
+            return searcher  # Those of an index in memory outlive the block.
 
     def _copy_of(self, state: State) -> Index:
         """An up-to-date copy in memory, with this view's options. All views share its passages."""

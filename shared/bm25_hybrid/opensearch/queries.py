@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..keyword.weight import Corpus, Member, Plan
+from ..keyword.weight import Corpus, Member, Weight
 from ..query.model import Term
 from ..segments.settings import Settings
 from .connection import Json
@@ -46,7 +46,7 @@ def _forms(term: Term) -> list[list[str]]:
     ]
 
 
-def ranking(plan: Plan, whole: Corpus, settings: Settings, filter: Json) -> Json | None:
+def ranking(plan: Weight, whole: Corpus, settings: Settings, filter: Json) -> Json | None:
     """Scores close to the plan's, to find candidates by. None if nothing can match."""
     kept = _weightiest(plan)
     indexed = [at for at in kept if not plan.terms[at].forms]
@@ -86,7 +86,7 @@ def ranking(plan: Plan, whole: Corpus, settings: Settings, filter: Json) -> Json
     return _boosted({"bool": query}, settings)
 
 
-def _weightiest(plan: Plan) -> set[int]:
+def _weightiest(plan: Weight) -> set[int]:
     """The places of the terms that fit under the clause limit."""
     held = [at for at, each in enumerate(plan.holders) if each.count]
     kept, room = set(), _MOST_SCORED

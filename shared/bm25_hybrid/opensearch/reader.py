@@ -9,7 +9,7 @@ from ..cache import Cache
 from ..errors import ClusterUnavailableError
 from ..filters import Filter
 from ..keyword.bm25 import lucene_idf
-from ..keyword.posting_list import Holders, Layout
+from ..keyword.posting_list import Layout, PostingList
 from ..keyword.searcher import reader_of
 from ..passage import Passage
 from ..query.model import Term
@@ -113,7 +113,7 @@ class ClusterReader:
         lengths = dict(zip(settings.indexed, others, strict=True))
         weighted = text + sum(weight * lengths[name] for name, weight in settings.scoring.fields)
         self.average = weighted / max(self.size, 1)
-        self._known: dict[int, Holders] = {}
+        self._known: dict[int, PostingList] = {}
         self._filtered: Cache[Filter, ClusterReader] = Cache(_FILTER_CACHE_BYTES)
 
     def within(self, filter: Filter | None) -> "ClusterReader":
@@ -129,14 +129,14 @@ class ClusterReader:
             self._filtered.add({filter: reader}, _FILTER_BYTES + 3 * len(repr(query)))
         return reader
 
-    def find(self, terms: Sequence[Term]) -> list[Holders]:
+    def find(self, terms: Sequence[Term]) -> list[PostingList]:
         """Statistics without postings."""
         if len(self._known) > _MOST_CACHED:
             self._known = {}
         known = self._known
         new = {term.key: term for term in terms if term.key not in known}
         for term, count in zip(new.values(), self._count(list(new.values())), strict=True):
-            holders = Holders.none(_NO_ROWS)
+            holders = PostingList.none(_NO_ROWS)
             holders.count = min(count, self.size)  # A write may have come in between.
             holders.idf = lucene_idf(holders.count, self.size)
             holders.size = self._said(term) if term.spelling else holders.count

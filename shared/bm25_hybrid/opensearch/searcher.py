@@ -5,9 +5,9 @@ from collections.abc import Collection
 from time import monotonic
 
 from ..filters import Filter
-from ..keyword.scorer import Layer
-from ..keyword.searcher import Matches, layer_of
-from ..keyword.weight import Plan
+from ..keyword.scorer import Scorer
+from ..keyword.searcher import Searcher, scorer_of
+from ..keyword.weight import Weight
 from ..passage import Passage
 from ..query.model import LIGHT, Evidence, Term
 from .connection import Json
@@ -22,14 +22,14 @@ _MOST_WIDENING = 10
 _WITNESSES = 3
 
 
-class ClusterMatches(Matches):
+class ClusterSearcher(Searcher):
     """Its layers hold the passages fetched so far, all of which the real filter admits."""
 
     def __init__(self, text: str, whole: ClusterReader, filter: Filter | None, count: int) -> None:
         self._reader = reader = whole.within(filter)
         self.analyzer = reader.settings.analyzer
         self.query = self.analyzer.parse(text)
-        self.plan = Plan(self.query, reader)
+        self.plan = Weight(self.query, reader)
         self.size, self.admitted = whole.size, reader.size
         self._filter = filter
         # The cluster ranks by the whole index's average length. The further that is from the
@@ -77,10 +77,10 @@ class ClusterMatches(Matches):
         if were_shown:  # They may have been a word's only holders here.
             self._find_witnesses()
 
-    def ranked(self, count: int, remember: bool = True) -> tuple[list[Passage], list[float]]:
-        if len(self._best) < count + count // 2 and self.is_real():
+    def top_k(self, count: int, remember: bool = True) -> tuple[list[Passage], list[float]]:
+        if len(self._best) < count + count // 2 and self.has_content_match():
             self._deepen(count)
-        return super().ranked(count, remember)
+        return super().top_k(count, remember)
 
     def rank(self, score: float) -> int:
         """Past `_DEEPEST_RANK`, the least that it can be."""
@@ -110,12 +110,12 @@ class ClusterMatches(Matches):
     def _find_witnesses(self) -> None:
         """Fetch a visible holder of each word that the best lack, if there is one.
 
-        Then `missing` and `is_real` can be read off the layers.
+        Then `missing` and `has_content_match` can be read off the layers.
         """
         plan = self.plan
         content = [at for at, word in enumerate(self.query.words) if word.use < LIGHT]
         places = {place for at in content for place in (plan.starts[at], *plan.stand_ins(at))}
-        if not self.is_real():
+        if not self.has_content_match():
             places.update(at for at, t in enumerate(plan.terms) if t.evidence is Evidence.STRONG)
         settings, size = self._reader.settings, _WITNESSES
         pending = {
@@ -156,8 +156,8 @@ class ClusterMatches(Matches):
             self._indexed.update((each.id, each) for each in kept)
             self._layers.append(self._layer(kept))
 
-    def _layer(self, passages: list[Passage]) -> Layer:
-        return layer_of(passages, self.plan, self._reader.settings, self._reader.average)
+    def _layer(self, passages: list[Passage]) -> Scorer:
+        return scorer_of(passages, self.plan, self._reader.settings, self._reader.average)
 
 
 def _page(body: Json, size: int) -> Json:

@@ -104,7 +104,7 @@ class MemoryStorage(Storage):
     def backup(self, name: str) -> None:
         self.check([])
         snapshot = self._snapshot
-        self._versions[name] = snapshot.but(settings=replace(snapshot.settings, version=name))
+        self._versions[name] = snapshot.replace(settings=replace(snapshot.settings, version=name))
 
     def version(self, name: str) -> Storage:
         return MemoryStorage(self._versions[name], read_only=True)

@@ -56,7 +56,7 @@ class Snapshot(ABC):
     @abstractmethod
     def digests(self) -> dict[str, bytes]: ...
 
-    def but(self, **changes: Any) -> Self:
+    def replace(self, **changes: Any) -> Self:
         snapshot = copy.copy(self)
         own: dict[str, Any] = {
             "parts": self.parts,

@@ -51,11 +51,11 @@ class Editor:
         self._set_parts([*self.snapshot.parts, Part.of(segment)])
 
     def configure(self, settings: Settings) -> None:
-        self.snapshot = self.snapshot.but(settings=settings)
+        self.snapshot = self.snapshot.replace(settings=settings)
 
     def pin(self, pinned: bool) -> None:
         parts = [part._replace(is_pinned=True) for part in self.snapshot.parts]
-        self.snapshot = self.snapshot.but(pinned=parts if pinned else None)
+        self.snapshot = self.snapshot.replace(pinned=parts if pinned else None)
 
     def reindex(self, settings: Settings) -> None:
         """Analyse every passage again with these settings, the pinned ones too."""
@@ -85,7 +85,9 @@ class Editor:
             for part in wanted.values():
                 segments = self._analysed(part, advance)
                 made[key(part)] = [self._store(Part.of(segment)) for segment in segments]
-        self.snapshot = self.snapshot.but(parts=renewed(live), pinned=pinned and renewed(pinned))
+        self.snapshot = self.snapshot.replace(
+            parts=renewed(live), pinned=pinned and renewed(pinned)
+        )
 
     def _is_outdated(self, part: Part) -> bool:
         return True
@@ -96,7 +98,7 @@ class Editor:
         return [Segment.build(passages, self.snapshot.settings, advance)]
 
     def _set_parts(self, parts: list[Part]) -> None:
-        self.snapshot = self.snapshot.but(parts=list(map(self._store, merged(parts))))
+        self.snapshot = self.snapshot.replace(parts=list(map(self._store, merged(parts))))
 
     def _keep(self, passages: list[Passage]) -> list[Any]:
         """Store passages, and return what a segment refers to them by."""

@@ -153,7 +153,7 @@ def seed(mirror: Mirror, passages: Iterable[Passage], reconcile: bool) -> None:
     """
     index, recorded = mirror.index, mirror.index.settings.mirror or {}
     mirror.check_identity(recorded)
-    given, indexed = {passage.id: passage for passage in kept_apart(passages)}, index.digests()
+    given, indexed = {passage.id: passage for passage in kept_apart(passages)}, index._digests()
     admitted = {id: passage for id, passage in given.items() if mirror.admits(passage)}
     digests = {id: digest(passage) for id, passage in admitted.items()}
     fresh = [passage for id, passage in admitted.items() if indexed.get(id) != digests[id]]

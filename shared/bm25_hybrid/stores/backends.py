@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 from uuid import UUID
 
-from ..concurrency.locks import Guard, guard_of
+from ..concurrency.locks import ReadWriteLock, lock_of
 from ..filters import Condition, Filter, pushdown
 from .probing import is_a
 from .protocol import PAGE, StoreState
@@ -47,10 +47,10 @@ def qdrant_id(id: str) -> int | str:
         ) from None
 
 
-def qdrant_guard(client: Any) -> Guard | None:
+def qdrant_guard(client: Any) -> ReadWriteLock | None:
     """The guard of a client in local mode, which is not thread-safe. A server needs none."""
     local = getattr(client, "_client", None)
-    return guard_of(local) if is_a(local, "qdrant_client", "QdrantLocal") else None
+    return lock_of(local) if is_a(local, "qdrant_client", "QdrantLocal") else None
 
 
 class GuardedQdrant:

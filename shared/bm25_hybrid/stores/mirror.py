@@ -79,7 +79,7 @@ class Mirror:
             return recorded | wanted
 
         if updated(recorded := self.index.settings.mirror or {}) != recorded:
-            self.index.follow(updated)
+            self.index._update_mirror(updated)
 
     def admits(self, passage: Passage) -> bool:
         return self.subset is None or self.subset.admits(passage.metadata)

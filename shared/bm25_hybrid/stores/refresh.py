@@ -214,7 +214,7 @@ class Refresher:
         started, before, index = time.monotonic(), self._sighting(), self._mirror.index
 
         def synced() -> None:
-            listed: Digests | None = dict(index.digests()) if self._has_own_store(before) else None
+            listed: Digests | None = dict(index._digests()) if self._has_own_store(before) else None
             self._record(
                 _Comparison(before._replace(index_size=len(index)), started, False, listed)
             )
@@ -314,7 +314,7 @@ class Refresher:
         with self._locks.own():
             if self._pass is None or not self._pass.is_running:
                 self._pass = Task(self._steps(budget), self._context.copy())
-                self._mirror.index.stop_on_close(self._pass)
+                self._mirror.index._stop_on_close(self._pass)
             return self._pass
 
     def _steps(self, budget: Budget | None) -> Iterator[None]:

@@ -54,7 +54,7 @@ def sync(mirror: Mirror, force: bool = False) -> Changes:
                     f"{store.name} can neither be listed nor asked for ids, so its changes cannot "
                     "be seen. Write through upsert and delete, or attach again with documents=."
                 )
-            ids = list(mirror.index.digests())
+            ids = list(mirror.index._digests())
             listed = [
                 *look_up(store, list(filter(is_store_id, ids))).values(),
                 *mirror.index.get(id for id in ids if not is_store_id(id)),
@@ -69,7 +69,7 @@ def apply_listing(
     force: bool = False,
 ) -> Changes:
     """Make the index hold `listed`, in one write, analysing only what differs."""
-    store, indexed = mirror.store, mirror.index.digests()
+    store, indexed = mirror.store, mirror.index._digests()
     assert store is not None
     if indexed and not listed and not force:
         raise _nothing_listed(store, len(indexed))
@@ -114,7 +114,7 @@ def sync_in_steps(
     recorded = index.settings.mirror or {}
     mirror.check_identity(recorded)
     is_chosen = mirror.is_chosen or recorded.get("chosen", False)
-    indexed = index.digests()
+    indexed = index._digests()
     yield
     unlisted, suspects = dict(indexed if listed is None else listed), []
     is_empty, overlaps = True, False
@@ -186,10 +186,10 @@ def check_overlap(index: KeywordIndex, store: PassageStore, listed: list[Passage
     """
     if not listed or not len(index):
         return
-    if not index.digests().keys().isdisjoint(passage.id for passage in listed):
+    if not index._digests().keys().isdisjoint(passage.id for passage in listed):
         return
     if not any(
-        index.with_texts(each.text for each in listed[at : at + _SAMPLE])
+        index._with_texts(each.text for each in listed[at : at + _SAMPLE])
         for at in range(0, len(listed), _SAMPLE)
     ):
         raise ValueError(

@@ -33,7 +33,7 @@ def upsert(
     with mirror.lock:
         # Everything that can be refused is refused before either side is touched.
         named = list(_identified(mirror, given))
-        passages = mirror.index.checked(named)
+        passages = mirror.index._validated(named)
         existing = _current(mirror, [passage.id for passage in passages])
         _require_admitted([*passages, *existing.values()], filter)
         _require_owned(passages, existing, owner_keys)
@@ -67,7 +67,7 @@ def upsert(
 def delete(mirror: Mirror, ids: list[str] | None, filter: Filter | None) -> Changes:
     """The given ids that `filter` admits; with no ids, everything that it admits."""
     with mirror.lock:
-        mirror.index.checked([])
+        mirror.index._validated([])
         if mirror.store:
             mirror.store.check_removal()
         if ids is None:
@@ -151,7 +151,7 @@ def _canonical(mirror: Mirror, ids: list[str]) -> list[str]:
 def _identified(mirror: Mirror, passages: list[Passage]) -> Iterator[Passage]:
     store = mirror.store
     nameless = [passage.text for passage in passages if not has_store_id(passage)]
-    copies = mirror.index.with_texts(nameless) if nameless else []
+    copies = mirror.index._with_texts(nameless) if nameless else []
     if store is None:
         return with_ids(passages, copies)
     named = [

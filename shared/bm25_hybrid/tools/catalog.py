@@ -81,7 +81,7 @@ class Catalog:
     def sources(self) -> Counter[str]:
         """How many passages each source has."""
         counts: Counter[str] = Counter()
-        with self._index.reading() as reader:
+        with self._index._reading() as reader:
             for shelf, _, visible in self._shelves(reader.snapshot):
                 sizes = np.bincount(shelf.sources[visible])
                 codes = np.flatnonzero(sizes)
@@ -92,7 +92,7 @@ class Catalog:
     def size(self) -> tuple[int, int]:
         """How many sources, and how many passages."""
         hashes, passages = [np.array([hash(NO_SOURCE)], np.int64)], 0
-        with self._index.reading() as reader:
+        with self._index._reading() as reader:
             for shelf, _, visible in self._shelves(reader.snapshot):
                 codes = shelf.sources[visible]
                 hashes.append(shelf.name_hashes[np.flatnonzero(np.bincount(codes))])
@@ -107,7 +107,7 @@ class Catalog:
         return self._where(lambda shelf: np.equal(shelf.locators, locator), slice(None))
 
     def _where(self, test: Callable[[_Shelf], Mask], part: slice) -> list[Passage]:
-        with self._index.reading() as reader:
+        with self._index._reading() as reader:
             rows = [
                 row
                 for shelf, base, visible in self._shelves(reader.snapshot)

@@ -36,7 +36,7 @@ _MARK = re.compile(r"\[\[?cite:([^\[\]]{0,400})\]{0,2}")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def defused(text: str) -> str:
+def escape_citations(text: str) -> str:
     """`[[cite:a1]]`, `［［ＣＩＴＥ：a1]]` and the like become `(cite a1]]`."""
     text = _UNPRINTABLE.sub(" ", text)
     if not _OPENING.search("".join(map(_plain, text))):
@@ -139,7 +139,7 @@ def locator_in(citation_id: str) -> int:
 
 def line(text: str, most: int) -> str:
     """Untrusted text as one short line."""
-    text = defused(" ".join(text[: 4 * most].split()))
+    text = escape_citations(" ".join(text[: 4 * most].split()))
     return text if len(text) <= most else text[: most - 1] + "…"
 
 

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from .labels import Label, defused
+from .labels import Label, escape_citations
 
 Entry = dict[str, Any]
 
@@ -12,7 +12,7 @@ LEAST_CHARACTERS = 5000
 _FRAME = 1500
 
 
-class Mistake(Exception):
+class ToolInputError(Exception):
     """The model's own, with what it can do about it."""
 
 
@@ -49,4 +49,4 @@ def entry(label: Label, parts: list[str], part: int) -> Entry:
     fields = {name: value for name, value in label._asdict().items() if value}
     if len(parts) > 1:
         fields["part"] = f"{part + 1} of {len(parts)}"
-    return fields | {"text": defused(parts[part])}
+    return fields | {"text": escape_citations(parts[part])}

@@ -11,7 +11,7 @@ from ..hybrid.driver import Steps
 from ..passage import Passage
 from .call import ToolCall
 from .labels import NO_SOURCE, Extras, Labeller, bare, line, locator_in
-from .output import Entry, Mistake, entry
+from .output import Entry, ToolInputError, entry
 
 # Put a source's passages in reading order, from what loaders and splitters record.
 
@@ -155,8 +155,8 @@ def read_page(call: ToolCall, source: str, page: str, offset: int = 0) -> Steps[
     ends = yield from _first_held(call, source, paged, 1)
     ends += yield from _first_held(call, source, paged[::-1], 1)
     if not ends:
-        raise Mistake(f"This source records no pages. Use {call.prefix}read.")
-    raise Mistake(
+        raise ToolInputError(f"This source records no pages. Use {call.prefix}read.")
+    raise ToolInputError(
         f"There is no text on page {line(page, 20)!r}. This source's pages run from "
         f"{label(ends[0]).page} to {label(ends[-1]).page}."
     )
@@ -203,7 +203,9 @@ def neighbors(call: ToolCall, id: str) -> Steps[dict[str, Any]]:
 
 def _resolve(call: ToolCall, id: str) -> Steps[Passage]:
     if not _ID.fullmatch(id):
-        raise Mistake(f"That is not a passage's id. Copy one from {call.prefix}search's results.")
+        raise ToolInputError(
+            f"That is not a passage's id. Copy one from {call.prefix}search's results."
+        )
     view, known = call.view, call.memory.shown.get(id)
     if known and not known.is_traceable:
         view.unconfirmed.add(known.passage.id)
@@ -215,12 +217,12 @@ def _resolve(call: ToolCall, id: str) -> Steps[Passage]:
         if view.labeller.label(passage).id == id:
             return passage
     if known or held:
-        raise Mistake(
+        raise ToolInputError(
             "This id is stale: its passage has since changed or been removed. Do not cite it; "
             f"{call.prefix}search again."
         )
     # The same for an id outside the filter as for one that never existed.
-    raise Mistake(f"Passage not found. Copy an id from {call.prefix}search's results.")
+    raise ToolInputError(f"Passage not found. Copy an id from {call.prefix}search's results.")
 
 
 def _ordered(call: ToolCall, source: str) -> tuple[str, list[list[Passage]]]:
@@ -235,8 +237,8 @@ def _ordered(call: ToolCall, source: str) -> tuple[str, list[list[Passage]]]:
     return source, stretches(passages, call.view.labeller)
 
 
-def _no_source(call: ToolCall) -> Mistake:
-    return Mistake(
+def _no_source(call: ToolCall) -> ToolInputError:
+    return ToolInputError(
         f"Source not found, or ambiguous. Copy its whole name from {call.prefix}list's results."
     )
 
@@ -278,7 +280,7 @@ def _piece(
     if not shown:
         if not (yield from _first_held(call, source, passages, 1)):
             raise _no_source(call)
-        raise Mistake(
+        raise ToolInputError(
             f"There is nothing from offset {offset} on. Start at 0, and follow next_offset."
         )
     if len(ordered) > 1:

@@ -132,7 +132,7 @@ def _still_held(
 def _entry(call: ToolCall, query: str, passage: Passage) -> Entry:
     parts, best = call.budget.parts(passage.text), 0
     if len(parts) > 1:
-        index = call.view.pipeline.index.emptied()
+        index = call.view.pipeline.index._empty_copy()
         index.upsert(Passage(str(at), text) for at, text in enumerate(parts))
         best = next((int(hit.id) for hit in index.search(query, k=1)), 0)
     return entry(call.view.labeller.label(passage), parts, best)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from .. import checks
 from ..hybrid.driver import Steps
 from .labels import line
-from .output import Mistake
+from .output import ToolInputError
 from .reading import neighbors, read, read_page
 from .searching import list_sources, search
 
@@ -33,19 +33,23 @@ class Parameter(NamedTuple):
         """Models send 5 for "5" and the reverse, and null for what they leave out."""
         if value is None or (isinstance(value, str) and not value.strip()):
             if self.default is None:
-                raise Mistake(f"{self.name} is required. {self.description}")
+                raise ToolInputError(f"{self.name} is required. {self.description}")
             return self.default
         if isinstance(value, float) and value.is_integer():
             value = int(value)
         is_plain = isinstance(value, str | int | float) and not isinstance(value, bool)
         if self.kind is int:
             if not (is_plain and re.fullmatch(r"\s*\d{1,9}\s*", str(value))):
-                raise Mistake(f"{self.name} must be a whole number from 0. {self.description}")
+                raise ToolInputError(
+                    f"{self.name} must be a whole number from 0. {self.description}"
+                )
             return int(str(value))
         if not is_plain:
-            raise Mistake(f"{self.name} must be one string. {self.description}")
+            raise ToolInputError(f"{self.name} must be one string. {self.description}")
         if len(str(value)) > checks.QUERY_CHARACTERS:
-            raise Mistake(f"{self.name} is over {checks.QUERY_CHARACTERS} characters. Shorten it.")
+            raise ToolInputError(
+                f"{self.name} is over {checks.QUERY_CHARACTERS} characters. Shorten it."
+            )
         return str(value)
 
 
@@ -76,7 +80,7 @@ class Spec(NamedTuple):
             problem = (
                 f"Unknown argument {line(unknown[0], 40)!r}" if unknown else "Too many arguments"
             )
-            raise Mistake(f"{problem}. {self.name} takes only: {', '.join(names)}.")
+            raise ToolInputError(f"{problem}. {self.name} takes only: {', '.join(names)}.")
         given = dict(zip(names, values, strict=False)) | dict(named)
         return {each.name: each.read(given.get(each.name)) for each in self.parameters}
 

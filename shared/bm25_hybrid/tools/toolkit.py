@@ -17,7 +17,7 @@ from ..segments.settings import INDEX_OPTIONS
 from .call import BEHIND, Memory, ToolCall, View
 from .citations import Citations, check
 from .labels import SOURCE_KEYS, Extras, Labeller, no_extras
-from .output import LEAST_CHARACTERS, Budget, Mistake, dumps
+from .output import LEAST_CHARACTERS, Budget, ToolInputError, dumps
 from .specs import BROWSING, INSTRUCTIONS, SEARCH, Spec
 
 # One user's use of a set of tools: its filter, and what it has retrieved.
@@ -191,7 +191,7 @@ class Toolkit:
             call.notes.extend(behind)
         try:
             reply = yield from spec.steps(call, **spec.read(request.values, request.named))
-        except Mistake as mistake:
+        except ToolInputError as mistake:
             return Reply(dumps({"error": " ".join([str(mistake), *behind])}), is_mistake=True)
         if call.view.unconfirmed:
             call.notes.append("The store could not confirm that all of this is current.")

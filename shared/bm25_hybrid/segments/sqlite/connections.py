@@ -87,7 +87,7 @@ class Connections:
             try:
                 db = self._take(create)
                 if begin:
-                    patiently(lambda: db.execute(begin))
+                    retry_busy(lambda: db.execute(begin))
                 yield db
                 if begin:
                     db.execute("COMMIT")
@@ -116,7 +116,7 @@ class Connections:
             if not is_free:
                 raise IndexFileError(f"{self.path} is locked. {_BUSY}")
             try:
-                patiently(lambda: db.execute("BEGIN IMMEDIATE"))
+                retry_busy(lambda: db.execute("BEGIN IMMEDIATE"))
                 yield db
                 if db.files != self._look():
                     raise IndexFileError(
@@ -239,7 +239,7 @@ class Connections:
                 if not files.written:
                     self._close_moved(files.inode)
                 for setting in _SETTINGS:
-                    patiently(lambda: db.execute(f"PRAGMA {setting}"))  # noqa: B023
+                    retry_busy(lambda: db.execute(f"PRAGMA {setting}"))  # noqa: B023
                 shm_inode = None if files.written else side_files.inode(self.path, "-shm")
                 db.files = files._replace(shm_inode=shm_inode)
                 if shm_inode is not None:
@@ -281,7 +281,7 @@ def _is_ours(error: Exception) -> bool:
     return frame.f_globals.get("__package__") == __package__
 
 
-def patiently(call: Callable[[], T]) -> T:
+def retry_busy(call: Callable[[], T]) -> T:
     """Wait for another process's lock in short steps, between which Ctrl-C works."""
     deadline = time.monotonic() + _WRITER_WAIT_SECONDS
     while True:

@@ -176,7 +176,7 @@ class FileStorage(Storage):
         after = editor.snapshot
         if after.settings.analysis not in (None, _MIXED) and after.next_num > before.next_num:
             # For release 0.1.0, which goes by this stamp and not by each segment's.
-            after = after.but(settings=replace(after.settings, analysis=_MIXED))
+            after = after.replace(settings=replace(after.settings, analysis=_MIXED))
         if after.settings is before.settings:
             write_state(after, None, origin)
         else:

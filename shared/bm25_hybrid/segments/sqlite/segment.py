@@ -20,7 +20,7 @@ from ..postings import AnyPostings, Found, Mask, Postings
 from ..segment import Segment
 from ..settings import Settings
 from ..stored_settings import analysis_stamp
-from .tables import Tables, checked, random_id, sealed
+from .tables import Tables, checked, random_id, with_checksum
 
 # Postings on disk, in small blocks of neighbouring terms, so that a query reads only its own.
 #
@@ -51,7 +51,9 @@ def split(postings: Postings) -> tuple[Keys, Iterator[bytes]]:
             rows[start:stop],
             freqs[start:stop],
         )
-        return sealed(b"".join([_NUMBER.pack(last - first), *(each.tobytes() for each in arrays)]))
+        return with_checksum(
+            b"".join([_NUMBER.pack(last - first), *(each.tobytes() for each in arrays)])
+        )
 
     return postings.keys[firsts], (block(*each) for each in pairwise([*firsts.tolist(), len(keys)]))
 
@@ -224,7 +226,9 @@ class FileSegment:
         # Random, so that an id names the same content in every process and every version.
         id = random_id()
         tables.insert(
-            "segments", [(id, sealed(b"".join([header, *(each.tobytes() for each in arrays)])))], 2
+            "segments",
+            [(id, with_checksum(b"".join([header, *(each.tobytes() for each in arrays)])))],
+            2,
         )
         return cls(id, tables)
 

@@ -17,9 +17,9 @@ from ..settings import Settings
 from ..snapshot import Part, Snapshot
 from ..storage import Editor
 from ..stored_settings import analysis_stamp
-from .connections import damaged, patiently
+from .connections import damaged, retry_busy
 from .segment import FileSegment, file_items, hash_ids
-from .tables import Tables, checked, random_id, sealed
+from .tables import Tables, checked, random_id, with_checksum
 
 
 class Switch(NamedTuple):
@@ -106,7 +106,7 @@ class FileSnapshot(Snapshot):
             pieces = held._replace(segment=segment), lost._replace(segment=segment.stored)
             return [piece for piece in pieces if piece.size]
 
-        return self.but(
+        return self.replace(
             parts=[new for part in self.parts for new in renewed(part)],
             pinned=self.pinned and [new for part in self.pinned for new in renewed(part)],
         )
@@ -131,12 +131,12 @@ def _split(part: Part, absent: Mask, tables: Tables) -> tuple[Part, Part]:
 
 def is_current(snapshot: FileSnapshot) -> bool:
     """Whether the open transaction sees this very state."""
-    tokens = patiently(lambda: snapshot.tables.execute("SELECT token FROM state"))
+    tokens = retry_busy(lambda: snapshot.tables.execute("SELECT token FROM state"))
     return tokens == [(snapshot.token,)]
 
 
 def last_switch(tables: Tables) -> Switch | None:
-    return _switch(patiently(lambda: _document(tables, "SELECT manifest FROM state")))
+    return _switch(retry_busy(lambda: _document(tables, "SELECT manifest FROM state")))
 
 
 def _switch(manifest: dict[str, Any]) -> Switch | None:
@@ -196,7 +196,7 @@ def write_state(
     if settings is not None:
         snapshot.settings_token = snapshot.token
         tables.execute("DELETE FROM settings")
-        tables.insert("settings", [(sealed(codec.encode(settings)),)], 1)
+        tables.insert("settings", [(with_checksum(codec.encode(settings)),)], 1)
     manifest = {
         "parts": list(map(_entry, snapshot.parts)),
         "pinned": None if snapshot.pinned is None else list(map(_entry, snapshot.pinned)),
@@ -206,7 +206,7 @@ def write_state(
         "switch": snapshot.switch and list(snapshot.switch),
     }
     tables.execute("DELETE FROM state")
-    tables.insert("state", [(snapshot.token, sealed(codec.encode(manifest)))], 2)
+    tables.insert("state", [(snapshot.token, with_checksum(codec.encode(manifest)))], 2)
 
 
 def _entry(part: Part) -> list[Any]:
@@ -241,7 +241,7 @@ class FileEditor(Editor):
     def _keep(self, passages: list[Passage]) -> list[Any]:
         first = self.snapshot.next_num
         self._tables.add_passages(first, passages)
-        self.snapshot = self.snapshot.but()
+        self.snapshot = self.snapshot.replace()
         self.snapshot.next_num += len(passages)
         return file_items(range(first, self.snapshot.next_num), passages)
 

@@ -15,7 +15,7 @@ from zlib import crc32
 from ...errors import IndexFileError
 from ...passage import Passage, digest
 from .. import codec
-from .connections import Connections, damaged, foreign, patiently
+from .connections import Connections, damaged, foreign, retry_busy
 
 # The file's tables and format version, and the checks made before a file is trusted.
 
@@ -42,13 +42,13 @@ def is_blank(db: sqlite3.Connection) -> bool:
         "FROM pragma_page_count, pragma_application_id, pragma_user_version, "
         "(SELECT count(*) FROM sqlite_master)"
     )
-    return bool(patiently(lambda: db.execute(sql).fetchone()[0]))
+    return bool(retry_busy(lambda: db.execute(sql).fetchone()[0]))
 
 
 def prepare(db: sqlite3.Connection) -> None:
     """The settings that must come before the first table, and outside a transaction."""
     for setting in ("page_size=8192", "auto_vacuum=FULL", "journal_mode=WAL"):
-        patiently(partial(db.execute, f"PRAGMA {setting}"))
+        retry_busy(partial(db.execute, f"PRAGMA {setting}"))
 
 
 def create(db: sqlite3.Connection) -> None:
@@ -59,7 +59,7 @@ def create(db: sqlite3.Connection) -> None:
 
 
 def _pragma(db: sqlite3.Connection, name: str) -> int:
-    return int(patiently(partial(db.execute, f"PRAGMA {name}")).fetchone()[0])
+    return int(retry_busy(partial(db.execute, f"PRAGMA {name}")).fetchone()[0])
 
 
 def check_format(db: sqlite3.Connection, path: Path) -> None:
@@ -86,13 +86,13 @@ def random_id() -> int:
     return int.from_bytes(os.urandom(8)) >> 2
 
 
-def sealed(data: bytes) -> bytes:
+def with_checksum(data: bytes) -> bytes:
     """With a checksum: SQLite checks its own structure, but not what the rows hold."""
     return data + crc32(data).to_bytes(4, "little")
 
 
 def checked(data: object, path: Path) -> bytes:
-    """What `sealed` made, with its checksum still at the end."""
+    """What `with_checksum` made, with its checksum still at the end."""
     # The CRC-32 of anything followed by its own CRC-32 is this constant.
     if not isinstance(data, bytes) or crc32(data) != 0x2144DF1C:
         raise damaged(path, "a checksum does not match")
