@@ -13,8 +13,8 @@ import numpy as np
 from bm25_hybrid import read_questions
 from bm25_hybrid.evaluation import replay, sweep
 from bm25_hybrid.evaluation.tune import CONFIDENCE, decide
+from bm25_hybrid.hybrid.calls import Question
 from bm25_hybrid.hybrid.pipeline import Pipeline
-from bm25_hybrid.hybrid.search import Question
 from langchain_bm25_hybrid import HybridRetriever
 
 from .beir import find_sets, is_labelled, read_set

@@ -20,9 +20,9 @@ from bm25_hybrid import Changes, Evaluation, Explanation, KeywordIndex, SearchRe
 from bm25_hybrid.evaluation.evaluate import evaluate
 from bm25_hybrid.evaluation.tune import CONFIDENCE, tune, unswept
 from bm25_hybrid.filters import FilterSpec
+from bm25_hybrid.hybrid.calls import Question
 from bm25_hybrid.hybrid.pipeline import Pipeline
 from bm25_hybrid.hybrid.rerank import as_reranker
-from bm25_hybrid.hybrid.search import Question
 
 from .configured import Configured
 from .convert import to_document, to_documents, to_passage

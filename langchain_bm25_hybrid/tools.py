@@ -7,7 +7,7 @@ from langchain_core.callbacks import Callbacks
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
-from bm25_hybrid.hybrid.search import Question
+from bm25_hybrid.hybrid.calls import Question
 from bm25_hybrid.tools import Run, Tools
 from bm25_hybrid.tools.specs import Spec
 from bm25_hybrid.tools.toolkit import Reply, Request, Toolkit

@@ -14,10 +14,10 @@ from llama_index.core.schema import BaseNode, NodeWithScore, QueryBundle, QueryT
 from bm25_hybrid import Changes, Evaluation, Explanation, KeywordIndex, SearchResult, Tuning, checks
 from bm25_hybrid.evaluation.evaluate import evaluate
 from bm25_hybrid.evaluation.tune import CONFIDENCE, tune, unswept
+from bm25_hybrid.hybrid.calls import Question
 from bm25_hybrid.hybrid.options import SEARCH_OPTIONS
 from bm25_hybrid.hybrid.pipeline import Pipeline
 from bm25_hybrid.hybrid.rerank import as_reranker
-from bm25_hybrid.hybrid.search import Question
 from bm25_hybrid.segments.settings import INDEX_OPTIONS
 
 from .convert import core_options, filterable, to_nodes, to_passages

@@ -8,7 +8,7 @@ from llama_index.core.tools import FunctionTool, ToolMetadata
 from pydantic import Field, create_model
 
 from bm25_hybrid import Passage
-from bm25_hybrid.hybrid.search import Question
+from bm25_hybrid.hybrid.calls import Question
 from bm25_hybrid.tools import Tools
 from bm25_hybrid.tools.labels import Extras
 from bm25_hybrid.tools.specs import Spec

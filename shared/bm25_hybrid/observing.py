@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import Literal
 
-from .results import Status
+from .results import SearchResult, Status
 
 _logger = logging.getLogger("bm25_hybrid")
 
@@ -46,12 +46,13 @@ class Stopwatch:
 
 def report(
     observer: Observer,
-    status: Status | None,
+    result: SearchResult | None,
     watch: Stopwatch,
-    hits: int,
     index_size: int,
     version: str | None,
 ) -> None:
+    """Tell the observer of a search. `result` is None if the search raised."""
+    status, hits = (None, 0) if result is None else (result.status, len(result))
     outcome: Literal["ok", "fallback", "unconfirmed", "refused", "failed"] = "ok"
     if status is None:
         outcome = "failed"

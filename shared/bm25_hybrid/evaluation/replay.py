@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..hybrid import driver, search
-from ..hybrid.candidates import Candidates
+from ..hybrid import calls, driver
+from ..hybrid.calls import Question, Recording
 from ..hybrid.options import ByIdentifier
 from ..hybrid.pipeline import Pipeline
-from ..hybrid.search import Question, Recording
+from ..hybrid.search import Search
 from ..passage import Passage
 from ..progress import progress
+from ..stores.confirming import admitted
+from ..stores.fetch import Fetched
 from .questions import LabelledQuestion
 
 # The settings that shape a ranking, under the names that `with_options` takes.
@@ -53,7 +55,6 @@ Keys = Sequence[str | None]
 """The metadata keys that labels refer to, the most specific first. None is the passage's id."""
 
 DEFAULT_KEYS: Keys = (None, "source", "ref_doc_id")
-_LOOK_UP_AT_ONCE = 200
 
 
 def names_of(passage: Passage, source_keys: Keys) -> Iterator[str]:
@@ -103,17 +104,11 @@ def _held(
     looked_up: dict[str, Passage | None],
 ) -> dict[str, str]:
     can_confirm, filter = pipeline.mirror.can_confirm, pipeline.filter
-    held = [each for each in indexed if not can_confirm(each)]
-    ids = [each.id for each in indexed if can_confirm(each)]
-    for start in range(0, len(ids), _LOOK_UP_AT_ONCE):
-        batch = ids[start : start + _LOOK_UP_AT_ONCE]
-        held += (driver.run(search.recall(pipeline, batch, looked_up)) or {}).values()
-    return {
-        name: each.id
-        for each in held
-        if filter is None or filter.admits(each.metadata)
-        for name in names_of(each, source_keys)
-    }
+    held = [*admitted((p for p in indexed if not can_confirm(p)), filter).values()]
+    if ids := [passage.id for passage in indexed if can_confirm(passage)]:
+        verdicts = driver.run(calls.confirm(pipeline, ids, filter, looked_up))
+        held += (passage for passage in verdicts.values() if passage)
+    return {name: each.id for each in held for name in names_of(each, source_keys)}
 
 
 Ask = Callable[[str], Question]
@@ -131,8 +126,13 @@ class Case(NamedTuple):
     grades: dict[str, float]
     """The labels that count."""
 
-    def searched(self, pipeline: Pipeline, confirm_all: bool = False) -> Candidates:
-        return driver.run(search.gather(pipeline, self.question, confirm_all))
+    def searched(self, pipeline: Pipeline, confirm_all: bool = False) -> Search:
+        """A finished search. With `confirm_all`, any of its candidates could be returned."""
+        search = Search(pipeline, self.question)
+        driver.run(search.run())
+        if confirm_all:
+            driver.run(search.confirm(2 * pipeline.options.width))
+        return search
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,7 +158,11 @@ def strict(pipeline: Pipeline) -> Pipeline:
             "Use a HybridRetriever; its report has a row for BM25 alone."
         )
     return pipeline.confined().with_options(
-        on_vector_error="raise", allow_unconfirmed=False, observer=None, refresh=False
+        on_vector_error="raise",
+        on_index_error="raise",
+        allow_unconfirmed=False,
+        observer=None,
+        refresh=False,
     )
 
 
@@ -184,7 +188,7 @@ def record(
         for text in texts:
             question = ask(text)
             try:
-                fetched = driver.run(search.record(pipeline, question))
+                fetched = driver.run(_vector_answer(pipeline, question))
             except Exception as error:
                 error.add_note(
                     f"The vector side failed on question {len(asked) + 1} of {len(texts)}. "
@@ -220,6 +224,11 @@ def record(
         unseen,
         [case.labelled.text for case in cases if case.labelled.relevant and not case.grades],
     )
+
+
+def _vector_answer(pipeline: Pipeline, question: Question) -> driver.Steps[Fetched]:
+    fetched: Fetched = yield calls.vector_search(pipeline, question)
+    return fetched
 
 
 def label_note(unknown: Sequence[str], unseen: Sequence[str]) -> str:

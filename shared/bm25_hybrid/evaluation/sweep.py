@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import checks
-from ..hybrid.fusion import fused_orders
+from ..hybrid.fusion import fuse_all
 from ..hybrid.options import ByIdentifier
 from ..hybrid.pipeline import Pipeline
 from ..progress import progress
@@ -103,11 +103,13 @@ def sweep(pipeline: Pipeline, run: RecordedRun, plan: Grid, metric: str) -> Floa
             for row, case in enumerate(cases):
                 found = case.searched(view, confirm_all=True)
                 assert found.fetched is not None
-                passages, orders = fused_orders(
+                fused = fuse_all(
                     found.fetched.hits, is_distance, found.keyword, fusions, weights[row], is_union
                 )
-                met = np.append(labels_met(passages, case.grades, run.source_keys), -1)
-                table[row, column] = measure(met[orders], list(case.grades.values()), k)[metric]
+                met = np.append(labels_met(fused.passages, case.grades, run.source_keys), -1)
+                table[row, column] = measure(
+                    met[fused.orders[..., :k]], list(case.grades.values()), k
+                )[metric]
                 advance(1)
     return table.reshape(len(cases), -1)
 

@@ -1,4 +1,8 @@
-"""Run a search's steps, sync or async. The steps yield each call that must wait on a store."""
+"""Run a search's steps from sync or async code.
+
+The steps are a generator. They yield a `Call` to get its result, or a `Start` to get back a handle
+at once, which they yield later for the result.
+"""
 
 import asyncio
 import contextvars
@@ -6,6 +10,7 @@ import math
 import os
 from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import cache
 from time import monotonic
 from typing import Any, NamedTuple, TypeVar, cast
@@ -16,54 +21,71 @@ T = TypeVar("T")
 
 
 class Call(NamedTuple):
+    """Something to wait for, in its sync and its async form."""
+
     run: Callable[[], Any]
     arun: Callable[[], Awaitable[Any]]
     threads: Threads
     seconds: float | None
-    meanwhile: Callable[[], None] | None = None
-    """Work of our own, to do while the call is under way."""
+    """The deadline. Without one, the sync form runs on the caller's thread."""
 
 
-Steps = Generator[Call, Any, T]
+class Start(NamedTuple):
+    """A call to begin now and wait for later."""
+
+    call: Call
+
+
+Steps = Generator[Any, Any, T]
 
 
 def run(steps: Steps[T]) -> T:
-    call = _advance(steps, None)
-    while isinstance(call, Call):
-        try:
-            wait = call.threads.start(call.run, call.seconds)
-        except TimeoutError as error:
-            call = _advance(steps, error)
-            continue
-        try:
-            if call.meanwhile:
-                call.meanwhile()
-        except Exception:
-            steps.close()  # So that the observer hears of it now.
-            raise
-        try:
-            answer = wait()
-        except Exception as error:
-            answer = error
-        call = _advance(steps, answer)
-    return cast(T, call.value)
+    """The result of the steps, blocking at each call."""
+    with closing(steps):
+        step = _advance(steps, None)
+        while not isinstance(step, StopIteration):
+            if isinstance(step, Start):
+                step = _advance(steps, _begin(step.call))
+                continue
+            try:
+                answer = (_begin(step) if isinstance(step, Call) else step)()
+            except Exception as error:
+                answer = error
+            step = _advance(steps, answer)
+    return cast(T, step.value)
+
+
+def _begin(call: Call) -> Callable[[], object]:
+    """Start a call, and return what waits for its result or its error."""
+    try:
+        return call.threads.start(call.run, call.seconds)
+    except TimeoutError as error:  # Too many earlier calls hang.
+        refusal = error
+        return lambda: refusal
 
 
 async def arun(steps: Steps[T]) -> T:
-    call = await _off_the_loop(_advance, steps, None)
-    while isinstance(call, Call):
-        task = asyncio.ensure_future(_answer(call))
-        try:
-            if call.meanwhile:
-                await _off_the_loop(call.meanwhile)
-            answer = await task
-        except BaseException:
-            steps.close()
-            raise
-        finally:
+    """The result of the steps, whose own work runs on a thread so that the loop stays free."""
+    tasks: list[asyncio.Task[object]] = []
+    try:
+        step = await _off_the_loop(steps, None)
+        while not isinstance(step, StopIteration):
+            if isinstance(step, Call | Start):
+                call = step.call if isinstance(step, Start) else step
+                tasks.append(asyncio.ensure_future(_answer(call)))
+            if isinstance(step, Start):
+                step = await _off_the_loop(steps, tasks[-1])
+                continue
+            try:
+                answer = await (tasks[-1] if isinstance(step, Call) else step)
+            except BaseException:
+                steps.close()  # So that the observer hears of a cancellation now.
+                raise
+            step = await _off_the_loop(steps, answer)
+        return cast(T, step.value)
+    finally:
+        for task in tasks:
             task.cancel()
-        call = await _off_the_loop(_advance, steps, answer)
-    return cast(T, call.value)
 
 
 async def _answer(call: Call) -> object:
@@ -76,20 +98,27 @@ async def _answer(call: Call) -> object:
         return overdue(call.seconds) if limit.expired() else error
 
 
-def _advance(steps: Steps[T], answer: object) -> Call | StopIteration:
+def _advance(steps: Steps[T], answer: object) -> Any:
+    """Give the steps an answer, or raise an error in them, and return what they yield next."""
     try:
         return steps.throw(answer) if isinstance(answer, Exception) else steps.send(answer)
     except StopIteration as done:
-        # Returned, because a future cannot raise it.
+        # It is returned, because a future cannot raise it.
         return done.with_traceback(None)
 
 
-async def _off_the_loop(work: Callable[..., T], *arguments: Any) -> T:
-    loop, context = asyncio.get_running_loop(), contextvars.copy_context()
-    return await loop.run_in_executor(_workers(os.getpid()), lambda: context.run(work, *arguments))
+async def _off_the_loop(steps: Steps[T], answer: object) -> Any:
+    """`_advance` on a scoring thread. If the caller is cancelled, the steps close after it."""
+    context = contextvars.copy_context()
+    work = _workers(os.getpid()).submit(context.run, _advance, steps, answer)
+    try:
+        return await asyncio.wrap_future(work)
+    except asyncio.CancelledError:
+        work.add_done_callback(lambda _: steps.close())
+        raise
 
 
 @cache
 def _workers(pid: int) -> ThreadPoolExecutor:
-    """Not the loop's own executor, which a hung embedding service can fill up."""
+    """This process's scoring threads. A hung embedding service can fill up the loop's executor."""
     return ThreadPoolExecutor(4, "bm25-hybrid-scoring")

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import pairwise, repeat
-from operator import add, attrgetter
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -66,66 +65,71 @@ def side_values(
     return v, b
 
 
-def keyword_only(vector: Sequence[VectorHit], keyword: KeywordSide) -> list[Passage]:
-    """The candidates that follow the vector hits, and so lose ties to them."""
-    seen = {each.passage.id for each in vector}
-    return [passage for passage in keyword.passages if passage.id not in seen]
+class Fused(NamedTuple):
+    """Candidates fused in several ways. The arrays go by fusion, pair of weights and candidate."""
+
+    passages: list[Passage]
+    """The vector hits and then BM25's own, which so lose ties to them."""
+    vector_shares: NDArray[np.float64]
+    bm25_shares: NDArray[np.float64]
+    orders: NDArray[np.intp]
+    """The candidates' positions, best first, and then -1 for each that is no hit."""
 
 
-def fuse(
-    vector: Sequence[VectorHit], is_distance: bool | None, keyword: KeywordSide, options: Options
-) -> list[Hit]:
-    """Every candidate, best first."""
-    v, b = side_values(vector, is_distance, keyword, options)
-    vector_weight, bm25_weight = options.weights
-    others = keyword_only(vector, keyword)
-    passages = [each.passage for each in vector] + others
-    ids, absent = [passage.id for passage in passages], [None] * len(others)
-    vector_shares = [vector_weight * value for value in v] + [0.0] * len(others)
-    bm25_shares = [bm25_weight * b.get(id, 0.0) for id in ids]
-    # By columns, in the order of Hit's arguments, which spares two Python calls for each.
-    hits = list(
-        map(
-            Hit,
-            passages,
-            [total if total < 1 else 1.0 for total in map(add, vector_shares, bm25_shares)],
-            [*range(1, len(vector) + 1), *absent],
-            [each.score for each in vector] + absent,
-            vector_shares,
-            map(keyword.ranks.get, ids),
-            map(keyword.scores.get, ids, repeat(0.0)),
-            bm25_shares,
-        )
-    )
-    if not vector_weight:
-        hits.sort(key=attrgetter("bm25_score"), reverse=True)
-    # The sort is stable, so ties go to the vector side's order and then to BM25's.
-    return sorted(hits, key=attrgetter("score"), reverse=True)
-
-
-def fused_orders(
+def fuse_all(
     vector: Sequence[VectorHit],
     is_distance: bool | None,
     keyword: KeywordSide,
     fusions: Sequence[Options],
     weights: NDArray[np.float64],
     is_union: bool,
-) -> tuple[list[Passage], NDArray[np.intp]]:
-    """The order of a search under each fusion and each pair of weights, all at once.
-
-    Returns the candidates, and their positions by fusion, weights and rank; -1 for no hit.
-    """
-    passages = [hit.passage for hit in vector] + keyword_only(vector, keyword)
+) -> Fused:
+    """Fuse both sides under each fusion and each pair of weights, as tuning needs all at once."""
+    seen = {hit.passage.id for hit in vector}
+    passages = [hit.passage for hit in vector] + [p for p in keyword.passages if p.id not in seen]
     ids = [passage.id for passage in passages]
     v, b = np.zeros((2, len(fusions), 1, len(ids)))
-    for at, options in enumerate(fusions):
+    for position, options in enumerate(fusions):
         values, by_id = side_values(vector, is_distance, keyword, options)
-        v[at, 0, : len(vector)] = values
-        b[at, 0] = [by_id.get(id, 0.0) for id in ids]
-    scores = np.minimum(weights[:, :1] * v + weights[:, 1:] * b, 1.0)
-    # A side with weight 0 adds no candidates to a union.
-    absent = -np.inf if is_union else 0.0
-    scores[:, weights[:, 0] == 0] = [keyword.scores.get(id, absent) for id in ids]
-    scores[:, weights[:, 1] == 0, len(vector) :] = -np.inf
-    order = np.argsort(-scores, kind="stable")[..., : fusions[0].k]
-    return passages, np.where(np.take_along_axis(scores, order, -1) > -np.inf, order, -1)
+        v[position, 0, : len(vector)] = values
+        b[position, 0] = [by_id.get(id, 0.0) for id in ids]
+    vector_shares, bm25_shares = weights[:, :1] * v, weights[:, 1:] * b
+    keys = np.minimum(vector_shares + bm25_shares, 1.0)
+    # A side with weight 0 adds no candidates to a union. BM25 alone orders by its raw scores.
+    if not weights.all():
+        absent = -np.inf if is_union else 0.0
+        keys[:, weights[:, 0] == 0] = [keyword.scores.get(id, absent) for id in ids]
+        keys[:, weights[:, 1] == 0, len(vector) :] = -np.inf
+    orders = np.argsort(-keys, kind="stable")
+    orders[np.sort(-keys) == np.inf] = -1
+    return Fused(passages, vector_shares, bm25_shares, orders)
+
+
+def fuse(
+    vector: Sequence[VectorHit],
+    is_distance: bool | None,
+    keyword: KeywordSide,
+    options: Options,
+    is_union: bool,
+) -> list[Hit]:
+    """Every candidate as a hit, best first."""
+    weights = np.array([options.weights], np.float64)
+    fused = fuse_all(vector, is_distance, keyword, [options], weights, is_union)
+    vector_shares, bm25_shares, order = (
+        array[0, 0].tolist() for array in (fused.vector_shares, fused.bm25_shares, fused.orders)
+    )
+    hits = []
+    for position in takewhile(lambda position: position >= 0, order):
+        passage, is_vector_hit = fused.passages[position], position < len(vector)
+        hit = Hit(
+            passage,
+            min(vector_shares[position] + bm25_shares[position], 1.0),
+            vector_rank=position + 1 if is_vector_hit else None,
+            vector_score=vector[position].score if is_vector_hit else None,
+            vector_share=vector_shares[position],
+            bm25_rank=keyword.ranks.get(passage.id),
+            bm25_score=keyword.scores.get(passage.id, 0.0),
+            bm25_share=bm25_shares[position],
+        )
+        hits.append(hit)
+    return hits

@@ -20,9 +20,11 @@ from ..stores.mirror import Changes, Mirror
 from ..stores.protocol import GivenHits, PassageStore, VectorHit, VectorSource
 from ..stores.refresh import Refresher
 from ..stores.sync import sync
-from . import driver, search
+from . import driver
+from .calls import Question
+from .explanation import explain
 from .options import KEYWORD_OPTIONS, RERANK_OPTIONS, SEARCH_OPTIONS, Options
-from .search import Question
+from .search import Search
 
 
 @dataclass(frozen=True, slots=True, repr=False, eq=False)
@@ -146,17 +148,17 @@ class Pipeline:
         return self if scope is self.scope else replace(self, scope=scope)
 
     def search(self, question: Question) -> SearchResult:
-        return driver.run(search.search(self.confined(), _checked(question)))
+        return driver.run(Search(self.confined(), _checked(question)).observed())
 
     async def asearch(self, question: Question) -> SearchResult:
-        return await driver.arun(search.search(self.confined(), _checked(question)))
+        return await driver.arun(Search(self.confined(), _checked(question)).observed())
 
     def explain(self, question: Question, expected: str | None) -> Explanation:
-        return driver.run(search.explain(self.confined(), _checked(question, expected), expected))
+        return driver.run(explain(self.confined(), _checked(question, expected), expected))
 
     async def aexplain(self, question: Question, expected: str | None) -> Explanation:
         checked = _checked(question, expected)
-        return await driver.arun(search.explain(self.confined(), checked, expected))
+        return await driver.arun(explain(self.confined(), checked, expected))
 
     def rerank(self, query: str, hits: Sequence[VectorHit]) -> SearchResult:
         """For a source of `GivenHits`. All of them count, however many they are."""

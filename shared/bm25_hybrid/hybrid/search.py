@@ -1,349 +1,363 @@
-"""One hybrid search, written once for sync and async."""
+"""One hybrid search, from the query to the top k.
+
+                 ┌─ vector side: top 50 ─┐
+    query ───────┤                       ├─ join ─ fuse ─ catch up ─ confirm ─ rerank ─ top 5
+                 └─ BM25: top 50 ────────┘
+
+It is written once for sync and async code: a stage yields each call that waits on a store, and the
+driver makes that call in its own way.
+"""
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Literal
 
 from ..concurrency.threads import Threads
-from ..errors import ClusterUnavailableError, ConfirmationError, IndexReplacedError
-from ..explain import build
-from ..explain.build import Searched
-from ..explain.report import Explanation
+from ..errors import ClusterUnavailableError, IndexReplacedError
 from ..index.base import RESTARTS
-from ..keyword.searcher import Searcher
+from ..keyword.searcher import Searcher, keyword_hits, reader_of
 from ..observing import Stopwatch, report
 from ..passage import Passage
-from ..results import SearchResult
-from ..stores.fetch import Fetched, afetch, fetch
+from ..results import Hit, SearchResult, Status
+from ..stores.fetch import Fetched
 from ..stores.outage import is_outage
-from ..stores.protocol import GivenHits, VectorQuery, VectorSource
-from .candidates import Candidates
-from .driver import Call, Steps
+from ..stores.protocol import VectorHit
+from . import calls
+from .calls import Question
+from .driver import Call, Start, Steps
+from .fusion import KeywordSide, fuse, ranks
 from .options import has_identifier
 from .rerank import as_reranker
 
 if TYPE_CHECKING:
     from .pipeline import Pipeline
 
-
-# What the stores answered once, so that a question can be searched again with other settings.
-
-
-class Recording(NamedTuple):
-    fetched: Fetched
-    """The vector side's answer, at the widest `fetch_k` that will be replayed."""
-    looked_up: dict[str, Passage | None]
-    """The store's word on each id so far; None if it is gone. Questions may share it."""
-
-    def cut_to(self, width: int) -> Fetched:
-        hits = self.fetched.hits[:width]
-        return Fetched(hits, self.fetched.rejected, min(self.fetched.shortfall, width - len(hits)))
-
-
-T = TypeVar("T")
-
 _logger = logging.getLogger("bm25_hybrid")
 
 
-class Question(NamedTuple):
-    text: str
-    context: Any = None
-    """The framework's own state for this call, which goes to the vector source."""
-    has_vector: bool = False
-    """The source can answer even if the text is blank."""
-    recording: Recording | None = None
-    """Stands in for the stores."""
+class Search:
+    """The stages of one search, and what they have found so far.
 
+    Attributes:
+        fetched: the vector side's answer, or None if it was not asked or failed.
+        searcher: the query's BM25 scores.
+        keyword: what BM25 brought to the fusion.
+        hits: every candidate, best first.
+    """
 
-def search(pipeline: "Pipeline", question: Question) -> Steps[SearchResult]:
-    watch, result = Stopwatch(), None
-    pipeline = _routed(pipeline, question)
-    candidates = Candidates(pipeline, question.text, watch)
+    searcher: Searcher
+    keyword: KeywordSide
+    hits: list[Hit]
 
-    def attempt() -> Steps[SearchResult]:
-        yield from _gather(pipeline, question, candidates, watch)
-        return candidates.result()
-
-    try:
-        result = yield from _restarting(attempt)
-        return result
-    finally:
-        if observer := pipeline.options.observer:
-            status, hits = (None, 0) if result is None else (result.status, len(result))
-            report(observer, status, watch, hits, candidates.index_size, candidates.version)
-
-
-def explain(pipeline: "Pipeline", question: Question, expected: str | None) -> Steps[Explanation]:
-    watch, pipeline = Stopwatch(), _routed(pipeline, question)
-    candidates = Candidates(pipeline, question.text, watch, expected)
-
-    def attempt() -> Steps[Explanation]:
-        yield from _gather(pipeline, question, candidates, watch)
-        passage = (yield from _expected(pipeline, candidates, expected)) if expected else None
-        if passage and pipeline.scope and not pipeline.scope.admits(passage.metadata):
-            passage = None
-        result = candidates.result()
-        searched = Searched(result, candidates.searcher, candidates.hits, pipeline.filter)
-        has_index = pipeline.has_index and result.status.bm25 != "unavailable"
-        return build.explain(question.text, searched, expected, passage, has_index)
-
-    return (yield from _restarting(attempt))
-
-
-def _restarting(attempt: Callable[[], Steps[T]]) -> Steps[T]:
-    """The steps of `attempt`, which starts again if a cluster's index is replaced under it."""
-    for _ in range(RESTARTS):
-        with suppress(IndexReplacedError):
-            return (yield from attempt())
-    return (yield from attempt())
-
-
-def record(pipeline: "Pipeline", question: Question) -> Steps[Fetched]:
-    """Only the vector side's answer, for a `Recording`."""
-    assert pipeline.source is not None
-    return (yield _vector_call(pipeline, pipeline.source, question))  # type: ignore[no-any-return]
-
-
-def gather(pipeline: "Pipeline", question: Question, confirm_all: bool) -> Steps[Candidates]:
-    """A search that keeps its candidates. With `confirm_all`, any of them could be returned."""
-    watch, pipeline = Stopwatch(), _routed(pipeline, question)
-    if pipeline.index._is_remote:  # An evaluation must not measure an outage.
-        pipeline = replace(pipeline, options=pipeline.options.updated(on_index_error="raise"))
-    candidates = Candidates(pipeline, question.text, watch)
-
-    def attempt() -> Steps[Candidates]:
-        yield from _gather(pipeline, question, candidates, watch)
-        if confirm_all:
-            yield from _confirm(pipeline, question, candidates, watch, 2 * pipeline.options.width)
-        return candidates
-
-    return (yield from _restarting(attempt))
-
-
-def _routed(pipeline: "Pipeline", question: Question) -> "Pipeline":
-    options = pipeline.options.for_query(question.text)
-    return pipeline if options is pipeline.options else replace(pipeline, options=options)
-
-
-def _gather(
-    pipeline: "Pipeline", question: Question, candidates: Candidates, watch: Stopwatch
-) -> Steps[None]:
-    options, refresher = pipeline.options, pipeline.active_refresher
-    was_idle = yield from keep_up(pipeline)
-    passes, was_behind = (refresher.passes, refresher.is_behind) if refresher else (0, False)
-    wait = _start_matching(pipeline, question)  # A cluster works while the vector side does.
-    if pipeline.source is not None and question.recording:
-        candidates.fetched = question.recording.cut_to(options.width)
-    # Embedding services reject a blank query.
-    elif pipeline.source is not None and (question.has_vector or question.text.strip()):
-        with watch.stage("vector"):
-            yield from _ask_vectors(pipeline, pipeline.source, question, candidates)
-    yield from _rank(wait, candidates, watch)
-    if refresher:
-        if candidates.has_met_newer:
-            refresher.doubt()
-        # After a pause nothing has kept the index current, so any absent word is worth a check.
-        lacking = candidates.lacking()
-        for_identifier = any(map(has_identifier, lacking))
-        if for_identifier or (lacking and was_idle):
-            with watch.stage("refresh"):
-                yield from catch_up(pipeline, watch.read()["total"], for_identifier)
-        candidates.is_behind = refresher.is_behind
-        if refresher.passes > passes and (lacking or was_behind):
-            yield from _rank(_start_matching(pipeline, question), candidates, watch)
-    yield from _confirm(pipeline, question, candidates, watch, options.finalists)
-    if options.reranker is not None and question.text.strip():
-        with watch.stage("rerank"):
-            yield from _rerank(pipeline, _encodable(question.text), candidates)
-
-
-def _depth(pipeline: "Pipeline") -> int:
-    """How many of BM25's best the candidates take."""
-    options = pipeline.options
-    return 2 * options.finalists if pipeline.source is None else options.width
-
-
-def _start_matching(pipeline: "Pipeline", question: Question) -> Callable[[], Searcher] | None:
-    """Begin a remote index's search, and return what waits for it."""
-    if not pipeline.index._is_remote:
-        return None
-    return pipeline.index._start_search(question.text, pipeline.filter, _depth(pipeline))
-
-
-def _rank(
-    wait: Callable[[], Searcher] | None, candidates: Candidates, watch: Stopwatch
-) -> Steps[None]:
-    if wait:
-        threads = Threads()
-        with watch.stage("bm25"):
-            try:
-                candidates.use((yield Call(wait, lambda: threads.run(wait), threads, None)))
-            except ClusterUnavailableError as error:
-                candidates.do_without_index(error)
-    candidates.rank()
-
-
-def keep_up(pipeline: "Pipeline") -> Steps[bool]:
-    """Start a pass over the store if one is due, and return whether the retriever was idle."""
-    if (refresher := pipeline.active_refresher) is None:
-        return False
-    if refresher.is_due and pipeline.options.vector_timeout is None:
-        yield _blocking(lambda: refresher.keep_up(inline=True), refresher.threads, None)
-    elif refresher.is_due:
-        refresher.keep_up(inline=False)
-    return refresher.note_search()
-
-
-def catch_up(pipeline: "Pipeline", spent: float = 0.0, for_identifier: bool = False) -> Steps[None]:
-    """Bring the index up to date if the store has moved, in what is left of `vector_timeout`."""
-    refresher, timeout = pipeline.active_refresher, pipeline.options.vector_timeout
-    left = None if timeout is None else timeout - spent
-    if refresher and (left is None or left > 0):
-        with suppress(TimeoutError):
-            yield _blocking(
-                lambda: refresher.catch_up(left, for_identifier), refresher.threads, left
-            )
-
-
-def _blocking(run: Callable[[], object], threads: Threads, seconds: float | None) -> Call:
-    return Call(run, lambda: threads.run(run, seconds is None), threads, seconds)
-
-
-def _confirm(
-    pipeline: "Pipeline", question: Question, candidates: Candidates, watch: Stopwatch, count: int
-) -> Steps[None]:
-    # The store is the truth: look up each finalist that only BM25 found. Runners-up go along, so
-    # that losing a finalist seldom costs a second call.
-    reach = count
-    while candidates.unconfirmed(count):
-        reach *= 2
-        ids = candidates.unconfirmed(reach)
-        with watch.stage("confirm"):
-            if question.recording:
-                found = yield from recall(pipeline, ids, question.recording.looked_up)
-            else:
-                found = yield from look_up(pipeline, ids)
-        if found is None:
-            break
-        candidates.correct(ids, found)
-
-
-def _rerank(pipeline: "Pipeline", text: str, candidates: Candidates) -> Steps[None]:
-    if passages := candidates.finalists():
-        reranker, threads = as_reranker(pipeline.options.reranker), Threads()
-        scores = yield Call(
-            lambda: reranker.scores(text, passages),
-            lambda: reranker.ascores(text, passages, threads),
-            threads,
-            None,
+    def __init__(
+        self, pipeline: "Pipeline", question: Question, expected: str | None = None
+    ) -> None:
+        """`expected` is the id of a passage that an explanation will ask about."""
+        options = pipeline.options.for_query(question.text)
+        self.pipeline = (
+            pipeline if options is pipeline.options else replace(pipeline, options=options)
         )
-        candidates.rerank(scores)
+        self.fetched: Fetched | None = None
+        self._options, self._question, self._expected = options, question, expected
+        self._watch = Stopwatch()
+        self._in_index: Searcher | None = None
+        """The index's own searcher. `searcher` is another if the index has nothing to offer."""
+        self._stored: dict[str, Passage] = {}
+        """The passages that the store has shown, as it holds them."""
+        self._hidden: set[str] = set()
+        """The ids that the store no longer holds, or that the filter no longer admits."""
+        self._vector_failure: Literal["timeout", "error"] | None = None
+        self._is_index_down = self._is_behind = self._is_matched = False
+        self._strength, self._most = 0.0, options.k
 
+    def observed(self) -> Steps[SearchResult]:
+        """Run the search and tell the observer how it went, whether it ends or raises."""
+        result = None
+        try:
+            result = yield from self.run()
+            return result
+        finally:
+            if observer := self._options.observer:
+                searcher = self._in_index
+                size, version = (searcher.size, searcher.version) if searcher else (0, None)
+                report(observer, result, self._watch, size, version)
 
-def _encodable(text: str) -> str:
-    """Models' tokenizers reject a lone surrogate."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    def run(self) -> Steps[SearchResult]:
+        """Run the search. It starts again if a cluster's index is replaced under it."""
+        for _ in range(RESTARTS):
+            try:
+                return (yield from self._stages())
+            except IndexReplacedError:
+                continue
+        return (yield from self._stages())
 
+    def _stages(self) -> Steps[SearchResult]:
+        refresher = self.pipeline.active_refresher
+        was_idle = yield from calls.keep_up(self.pipeline)
+        passes, was_behind = (refresher.passes, refresher.is_behind) if refresher else (0, False)
 
-def _vector_call(pipeline: "Pipeline", source: VectorSource, question: Question) -> Call:
-    options, threads = pipeline.options, pipeline.searches
-    query = VectorQuery(
-        _encodable(question.text),
-        options.width,
-        question.context,
-        threads,
-        pipeline.scope,
-        inline=options.vector_timeout is None,
-    )
-    return Call(
-        lambda: fetch(source, query, pipeline.filter),
-        lambda: afetch(source, query, pipeline.filter),
-        threads,
-        None if isinstance(source, GivenHits) else options.vector_timeout,
-    )
+        yield from self._retrieve()
+        self._join_and_fuse()
+        if refresher:
+            yield from self._catch_up(was_idle, was_behind, passes)
+        yield from self.confirm(self._options.finalists)
+        yield from self._rerank()
+        return self.result()
 
+    # Retrieve: both sides work at the same time.
 
-def _ask_vectors(
-    pipeline: "Pipeline", source: VectorSource, question: Question, candidates: Candidates
-) -> Steps[None]:
-    options, call = pipeline.options, _vector_call(pipeline, source, question)
-    try:
-        candidates.fetched = yield call._replace(meanwhile=candidates.prepare)
-    except Exception as error:
+    def _retrieve(self) -> Steps[None]:
+        pipeline, question = self.pipeline, self._question
+        cluster = self._start_cluster()
+        if pipeline.source is not None and question.recording:
+            self.fetched = question.recording.cut_to(self._options.width)
+        # Embedding services reject a blank query.
+        elif pipeline.source is not None and (question.has_vector or question.text.strip()):
+            with self._watch.stage("vector"):
+                vectors = yield Start(calls.vector_search(pipeline, question))
+                if pipeline.has_index and not cluster:
+                    with self._watch.stage("bm25"), self._searching() as self._in_index:
+                        pass
+                try:
+                    self.fetched = yield vectors
+                except Exception as error:
+                    self._do_without_vectors(error)
+        yield from self._await_cluster(cluster)
+
+    def _searching(self) -> AbstractContextManager[Searcher]:
+        """The index's searcher, made again only if the index has been written to since."""
+        index, filter = self.pipeline.index, self.pipeline.filter
+        return index._searching(self._question.text, filter, self._depth, self._in_index)
+
+    def _start_cluster(self) -> Callable[[], Searcher] | None:
+        """Begin a remote index's search, and return what waits for it."""
+        index, filter = self.pipeline.index, self.pipeline.filter
+        if not index._is_remote:
+            return None
+        return index._start_search(self._question.text, filter, self._depth)
+
+    def _await_cluster(self, wait: Callable[[], Searcher] | None) -> Steps[None]:
+        if wait:
+            with self._watch.stage("bm25"):
+                try:
+                    self._in_index = yield calls.without_deadline(wait)
+                except ClusterUnavailableError as error:
+                    self._do_without_index(error)
+
+    def _do_without_vectors(self, error: Exception) -> None:
+        """Go on with BM25 alone if this is an outage and the user accepts that, or else raise."""
         if "same thread" in str(error):
             error.add_note("A store that is bound to one thread needs vector_timeout=None.")
-        may_fall_back = options.on_vector_error != "raise" and is_outage(error)
+        may_fall_back = self._options.on_vector_error != "raise" and is_outage(error)
         # The index is asked last, so that a cluster's failure cannot hide this error.
-        if not (may_fall_back and pipeline.has_index and len(pipeline.index)):
-            raise
-        candidates.failure = "timeout" if isinstance(error, TimeoutError) else "error"
-        # Only the type: a service's message may quote the query.
+        if not (may_fall_back and self.pipeline.has_index and len(self.pipeline.index)):
+            raise error
+        self._vector_failure = "timeout" if isinstance(error, TimeoutError) else "error"
+        # Only the type is logged, as a service's message may quote the query.
         _logger.warning(
             "The vector side failed with %s; answering from BM25.", type(error).__name__
         )
 
+    def _do_without_index(self, error: ClusterUnavailableError) -> None:
+        """Go on with the vector hits alone if the user accepts that, or else raise."""
+        if self.fetched is None or self._options.on_index_error == "raise":
+            raise error
+        self._is_index_down = True
+        _logger.warning("The keyword index failed; answering from the vector side. %s", error)
 
-def _expected(pipeline: "Pipeline", candidates: Candidates, id: str) -> Steps[Passage | None]:
-    """The passage as the store holds it: an explanation must not show deleted text either."""
-    for hit in candidates.hits:
-        if hit.id == id and hit.vector_rank:
-            return hit.passage
-    mirror, indexed = pipeline.mirror, candidates.searcher.indexed(id)
-    # Outside the constructor's filter a passage is not indexed, but the store can say why.
-    if mirror.can_confirm(indexed or Passage(id, "")) and (
-        indexed or (mirror.subset and _is_valid(pipeline, id))
-    ):
-        found = yield from look_up(pipeline, [id])
-        if found is not None:
-            stored = found.get(id)
-            return stored if indexed or (stored and not mirror.admits(stored)) else None
-    return indexed
+    # Join and fuse: this runs again whenever the store corrects the index.
 
+    def _join_and_fuse(self) -> None:
+        """Rank the candidates. A file is open only inside this call, never while a store works."""
+        self._stored = {hit.passage.id: hit.passage for hit in self._vector_hits} | self._stored
+        if self.pipeline.has_index and not self._is_index_down:
+            try:
+                with ExitStack() as reading:
+                    with self._watch.stage("bm25"):
+                        self.searcher = self._in_index = reading.enter_context(self._searching())
+                    if self.searcher.admitted:
+                        with self._watch.stage("fuse"):
+                            self._join()
+                            return self._fuse()
+            except ClusterUnavailableError as error:
+                self._do_without_index(error)
+        # Statistics from the candidates re-rank about as well as a corpus's.
+        with self._watch.stage("bm25"):
+            reader = reader_of(list(self._stored.values()), self.pipeline.index._known_settings)
+            self.searcher = Searcher(self._question.text, reader)
+        with self._watch.stage("fuse"):
+            return self._fuse()
 
-def _is_valid(pipeline: "Pipeline", id: str) -> bool:
-    try:
-        return bool(pipeline.mirror.store and pipeline.mirror.store.canonical(id))
-    except ValueError:
-        return False
+    def _join(self) -> None:
+        """Make BM25 see the passages as the store has shown them."""
+        mirror = self.pipeline.mirror
+        rejected = [hit.passage for hit in self.fetched.rejected] if self.fetched else []
+        self._hidden.update(passage.id for passage in rejected)
+        shown = [hit.passage for hit in self._vector_hits] + rejected
+        if shown and mirror.joins_by_content:
+            self._hidden.update(mirror.match_by_content(shown, self.pipeline.index))
+        self.searcher.hide(self._hidden)
+        self.searcher.include(self._stored.values())
+        if self._expected:
+            self.searcher.indexed(self._expected)  # It is remembered, for when the file is closed.
 
+    def _fuse(self) -> None:
+        source = self.pipeline.source
+        if source is None:
+            self.hits = keyword_hits(self.searcher, self._depth)
+            best = self.hits[0] if self.hits else None
+            self._strength = self.searcher.strength(best.id, best.score) if best else 0.0
+            self._is_matched = bool(self.hits)
+            return
+        self.keyword = keyword = self._keyword_side()
+        self._strength, self._is_matched = keyword.strength, bool(keyword.scores)
+        is_union = not self._why_vector_only
+        self.hits = fuse(self._vector_hits, source.is_distance, keyword, self._options, is_union)
 
-def recall(
-    pipeline: "Pipeline", ids: list[str], known: dict[str, Passage | None]
-) -> Steps[dict[str, Passage] | None]:
-    """`look_up`, asking the store only for what is not yet `known`, and adding to that."""
-    if new := [id for id in ids if id not in known]:
-        if (found := (yield from look_up(pipeline, new))) is None:
-            return None
-        known.update((id, found.get(id)) for id in new)
-    return {id: passage for id in ids if (passage := known[id])}
-
-
-def look_up(pipeline: "Pipeline", ids: list[str]) -> Steps[dict[str, Passage] | None]:
-    """None if the store did not answer and the user accepts that."""
-    store, threads = pipeline.mirror.store, pipeline.lookups
-    seconds = pipeline.options.vector_timeout
-    assert store is not None
-
-    def lookup() -> list[Passage]:
-        return list(store.lookup(ids))
-
-    try:
-        found = yield Call(
-            lookup,
-            lambda: store.alookup(ids) if store.alookup else threads.run(lookup, seconds is None),
-            threads,
-            seconds,
+    def _keyword_side(self) -> KeywordSide:
+        """BM25's scores for the vector hits, and its own best where it may add candidates."""
+        scores = self.searcher.scores(hit.passage.id for hit in self._vector_hits)
+        if self._why_vector_only:
+            top: list[Passage] = []
+            ordered = sorted(scores.items(), key=lambda scored: -scored[1])
+            is_full = len(scores) == len(self._vector_hits)
+        else:
+            top, top_scores = self.searcher.top_k(self._depth)
+            ordered = list(zip([passage.id for passage in top], top_scores, strict=True))
+            scores.update(ordered)
+            is_full = len(top) == self._depth
+        lowest = ordered[-1][1] if ordered else 0.0
+        strength = self.searcher.strength(*ordered[0]) if ordered else 0.0
+        return KeywordSide(
+            top, scores, ranks(ordered), lowest if is_full else min(lowest, 0.0), strength
         )
-        return {passage.id: passage for passage in found}
-    except Exception as error:
-        if not (pipeline.options.allow_unconfirmed and is_outage(error)):
-            raise ConfirmationError(
-                f"Could not check that {store.name} still holds what BM25 found "
-                f"({type(error).__name__}: {error}). Retry, or pass allow_unconfirmed=True to "
-                "accept, during an outage, passages that may have been deleted. A store that is "
-                "bound to one thread needs vector_timeout=None."
-            ) from error
-        _logger.warning("Returning unconfirmed passages after %s.", type(error).__name__)
-        return None
+
+    # Catch up: a word that the index lacks may have reached the store since the last pass.
+
+    def _catch_up(self, was_idle: bool, was_behind: bool, passes: int) -> Steps[None]:
+        """Wait for the index to catch up if that may change the answer, and then rank again.
+
+        The arguments describe the refresher as it was when this search began.
+        """
+        refresher = self.pipeline.active_refresher
+        assert refresher is not None
+        if self._has_met_newer:
+            refresher.doubt()
+        lacking = [] if self._is_index_down else self.searcher.unindexed()
+        for_identifier = any(map(has_identifier, lacking))
+        # After a pause nothing has kept the index current, so any absent word is worth a check.
+        if for_identifier or (lacking and was_idle):
+            with self._watch.stage("refresh"):
+                spent = self._watch.read()["total"]
+                yield from calls.catch_up(self.pipeline, spent, for_identifier)
+        self._is_behind = refresher.is_behind
+        if refresher.passes > passes and (lacking or was_behind):
+            yield from self._await_cluster(self._start_cluster())
+            self._join_and_fuse()
+
+    # Confirm: the store is the truth.
+
+    def confirm(self, count: int) -> Steps[None]:
+        """Look up each of the best `count` that only BM25 found, and refill as they drop out."""
+        recording, reach = self._question.recording, count
+        while self._unconfirmed(count):
+            reach *= 2  # Runners-up go along, so that losing a hit seldom costs a second call.
+            ids = self._unconfirmed(reach)
+            with self._watch.stage("confirm"):
+                known = recording.looked_up if recording else None
+                verdicts = yield from calls.confirm(self.pipeline, ids, self.pipeline.filter, known)
+            held = {id: passage for id, passage in verdicts.items() if passage}
+            self._stored |= held
+            self._hidden |= verdicts.keys() - held.keys()
+            if len(held) < len(verdicts) or self.searcher.stale(held.values()):
+                self._join_and_fuse()
+            if len(verdicts) < len(ids):  # The store is down, and the user accepts that.
+                break
+
+    def _unconfirmed(self, count: int) -> list[str]:
+        """The ids among the best `count` that the store could vouch for and has not."""
+        mirror = self.pipeline.mirror
+        hits = (hit for hit in self.hits[:count] if hit.id not in self._stored)
+        return [hit.id for hit in hits if mirror.can_confirm(hit.passage)]
+
+    # Rerank
+
+    def _rerank(self) -> Steps[None]:
+        """Order the finalists by the reranker's scores, if there is a reranker."""
+        options, text = self._options, calls.encodable(self._question.text)
+        finalists = self.hits[: options.finalists]
+        if options.reranker is None or not text.strip() or self._is_refused or not finalists:
+            return
+        passages = [(self._stored.get(hit.id) or hit.passage).copy() for hit in finalists]
+        reranker, threads = as_reranker(options.reranker), Threads()
+        with self._watch.stage("rerank"):
+            scores = yield Call(
+                lambda: reranker.scores(text, passages),
+                lambda: reranker.ascores(text, passages, threads),
+                threads,
+                None,
+            )
+        for rank, (hit, score) in enumerate(zip(finalists, scores, strict=True), start=1):
+            hit.fused_rank, hit.rerank_score = rank, score
+        finalists.sort(key=lambda hit: (hit.rerank_score is None, -hit.final_score))
+        self.hits[: len(finalists)] = finalists
+        self._most = min(options.k, sum(score is not None for score in scores))
+
+    # The top k
+
+    def result(self) -> SearchResult:
+        """The best k hits, as the store holds them, with the status of the search."""
+        pipeline, stored, reason = self.pipeline, self._stored, self._why_vector_only
+        top = [] if self._is_refused else self.hits[: self._most]
+        has_vectors = pipeline.source is not None and not self._vector_failure
+        matched: Literal["matched", "no match"] = "matched" if self._is_matched else "no match"
+        status = Status(
+            vector=self._vector_failure or ("answered" if self.fetched else "unused"),
+            bm25="unavailable" if self._is_index_down else matched,
+            candidates="vector" if reason else "union" if has_vectors else "bm25",
+            reason=reason,
+            confirmed=pipeline.mirror.store is None or all(hit.id in stored for hit in top),
+            shortfall=self.fetched.shortfall if self.fetched else 0,
+            refused=self._is_refused,
+            version=self._in_index.version if self._in_index else None,
+            behind=self._is_behind or self._has_met_newer,
+        )
+        hits = [hit.of(stored[hit.id]) if hit.id in stored else hit for hit in top]
+        missing = () if status.behind else self.searcher.missing()
+        return SearchResult(hits, status, self._strength, missing)
+
+    @property
+    def _vector_hits(self) -> list[VectorHit]:
+        return self.fetched.hits if self.fetched else []
+
+    @property
+    def _depth(self) -> int:
+        """How many of BM25's best are candidates. Alone, it brings runners-up to confirm."""
+        return 2 * self._options.finalists if self.pipeline.source is None else self._options.width
+
+    @property
+    def _is_refused(self) -> bool:
+        return self._strength < self._options.min_strength
+
+    @property
+    def _why_vector_only(self) -> str | None:
+        """The reason why BM25 may add no candidates, or None if it may."""
+        source = self.pipeline.source
+        if self._is_index_down:
+            return "the keyword index did not answer"
+        if source is None or self._vector_failure:
+            return None
+        if source.restriction:
+            return source.restriction
+        if self._options.candidates == "vector":
+            return 'candidates="vector"'
+        return None if self._options.bm25_weight else "bm25_weight is 0"
+
+    @property
+    def _has_met_newer(self) -> bool:
+        """Whether the store has shown a passage that the index should have, and lacks."""
+        if self._in_index is None or self.pipeline.mirror.is_chosen or self._is_index_down:
+            return False
+        return self._in_index.has_included if self._in_index.admitted else bool(self._stored)

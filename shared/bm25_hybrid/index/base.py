@@ -187,9 +187,12 @@ class KeywordIndex(Versions):
 
     @abstractmethod
     def _searching(
-        self, query: str, filter: Filter | None, count: int
+        self, query: str, filter: Filter | None, count: int, earlier: Searcher | None = None
     ) -> AbstractContextManager[Searcher]:
-        """A query's matches, of which about `count` will be read before the block ends."""
+        """A query's searcher, of whose hits about `count` will be read before the block ends.
+
+        `earlier` is one that this index gave for the same search. It is given again if still good.
+        """
 
     def _start_search(
         self, query: str, filter: Filter | None, count: int

@@ -176,9 +176,13 @@ class Index(KeywordIndex):
             return snapshot.digests()
 
     @contextmanager
-    def _searching(self, query: str, filter: Filter | None, count: int) -> Iterator[Searcher]:
+    def _searching(
+        self, query: str, filter: Filter | None, count: int, earlier: Searcher | None = None
+    ) -> Iterator[Searcher]:
         with self._reading(filter) as reader:
-            yield Searcher(query, reader)
+            # After a write in between, start again, so that all of a search sees one state.
+            is_current = earlier and earlier.corpus.reader.snapshot is reader.snapshot
+            yield earlier if earlier and is_current else Searcher(query, reader)
 
     @contextmanager
     def _reading(self, filter: Filter | None = None) -> Iterator[Reader]:

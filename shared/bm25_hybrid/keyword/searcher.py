@@ -39,6 +39,11 @@ class Searcher:
         """The index's own layer."""
         return self._layers[0]
 
+    @property
+    def version(self) -> str | None:
+        """The name of the index's version, if it has one."""
+        return self.corpus.reader.settings.version
+
     def indexed(self, id: str) -> Passage | None:
         """The passage as the index has it, admitted or not. It outlasts a file's transaction."""
         if id not in self._indexed:
@@ -184,7 +189,7 @@ def keyword_result(searcher: Searcher, k: int, min_strength: float) -> SearchRes
     top = keyword_hits(searcher, checks.count("k", k), remember=False)
     strength = searcher.strength(top[0].id, top[0].score) if top else 0.0
     refused = strength < (min_strength and checks.number("min_strength", min_strength))
-    status = _status(bool(top), refused, searcher.corpus.reader.settings.version)
+    status = _status(bool(top), refused, searcher.version)
     return SearchResult([] if refused else top, status, strength, searcher.missing())
 
 

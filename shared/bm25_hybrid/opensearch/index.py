@@ -297,9 +297,9 @@ class OpenSearchIndex(KeywordIndex):
         return {id_in(each): b64decode(each["digest"]) for each in listed}
 
     def _searching(
-        self, query: str, filter: Filter | None, count: int
+        self, query: str, filter: Filter | None, count: int, earlier: Searcher | None = None
     ) -> AbstractContextManager[Searcher]:
-        return nullcontext(self._start_search(query, filter, count)())
+        return nullcontext(earlier or self._start_search(query, filter, count)())
 
     def _start_search(
         self, query: str, filter: Filter | None, count: int

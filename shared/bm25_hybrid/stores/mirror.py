@@ -2,13 +2,16 @@
 
 import os
 import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..filters import Filter
 from ..filters.dialect import to_spec
 from ..index.base import KeywordIndex
-from ..passage import Passage, has_store_id
+from ..passage import Passage, describes, has_store_id
 from .protocol import PassageStore
 
 # What a write or a sync did.
@@ -83,6 +86,34 @@ class Mirror:
 
     def admits(self, passage: Passage) -> bool:
         return self.subset is None or self.subset.admits(passage.metadata)
+
+    def canonical(self, ids: list[str]) -> list[str]:
+        """The ids as the store would return them, without those that it cannot have."""
+        valid = []
+        for id in ids:
+            with suppress(ValueError):
+                valid.append(self.store.canonical(id) if self.store else id)
+        return valid
+
+    def match_by_content(self, hits: Sequence[Passage], index: KeywordIndex) -> list[str]:
+        """The ids under which `index` holds these hits, where it does not know the store's ids."""
+        taken = {hit.id for hit in hits}
+        by_text = defaultdict(list)
+        # The fullest description of a hit is the likeliest to be it.
+        indexed = index._with_texts(hit.text for hit in hits)
+        for passage in sorted(indexed, key=lambda passage: -len(passage.metadata)):
+            by_text[passage.text].append(passage)
+        matched = []
+        for hit in hits:
+            if any(passage.id == hit.id for passage in by_text[hit.text]):
+                continue
+            for passage in by_text[hit.text]:
+                is_free = passage.id not in taken and not self.can_confirm(passage)
+                if is_free and describes(passage, hit):
+                    taken.add(passage.id)
+                    matched.append(passage.id)
+                    break
+        return matched
 
     def can_confirm(self, passage: Passage) -> bool:
         return self.store is not None and self.store.can_look_up and has_store_id(passage)

@@ -11,8 +11,8 @@ from ..filters import All, AnyOf, Condition, Filter, both, parse_scope
 from ..filters.conditions import comparable
 from ..passage import Passage, digest, has_store_id, is_store_id
 from ..progress import progress
+from .confirming import admitted, confirm
 from .mirror import Changes, Mirror
-from .protocol import look_up
 
 _BATCH = 500
 
@@ -73,17 +73,19 @@ def delete(mirror: Mirror, ids: list[str] | None, filter: Filter | None) -> Chan
         if ids is None:
             found = list(_matching(mirror, filter))
         else:
-            ids = _canonical(mirror, ids)
-            held = {each.id: each for each in mirror.index.get(ids)} | _current(mirror, ids)
-            found = [id for id in dict.fromkeys(ids) if id in held and _admits(filter, held[id])]
+            ids = mirror.canonical(ids)
+            # One that has left the store is still to be deleted from the index.
+            known = admitted(mirror.index.get(ids), None) | _current(mirror, ids)
+            held = admitted(known.values(), filter)
+            found = [id for id in dict.fromkeys(ids) if id in held]
         _remove(mirror, found)
     return Changes(removed=len(found), ids=found, removed_ids=found)
 
 
 def get(mirror: Mirror, ids: list[str], filter: Filter | None) -> list[Passage]:
-    ids = _canonical(mirror, ids)
-    held = _current(mirror, ids)
-    return [held[id].copy() for id in ids if id in held and _admits(filter, held[id])]
+    ids = mirror.canonical(ids)
+    held = _current(mirror, ids, filter)
+    return [held[id].copy() for id in ids if id in held]
 
 
 def _is_as_indexed(given: Passage, indexed: Passage) -> bool:
@@ -96,13 +98,9 @@ def _kept(origin: object) -> object:
     return origin if isinstance(origin, dict) else getattr(origin, "stored", lambda: None)()
 
 
-def _admits(filter: Filter | None, passage: Passage) -> bool:
-    return filter is None or filter.admits(passage.metadata)
-
-
 def _require_admitted(passages: list[Passage], filter: Filter | None) -> None:
     for passage in passages:
-        if not _admits(filter, passage):
+        if filter and not filter.admits(passage.metadata):
             raise ValueError(
                 f"Passage {passage.id!r}, or the one that it would replace, is outside this "
                 "retriever's filter. Nothing was written; correct its metadata or its id."
@@ -140,14 +138,6 @@ def _owner(passage: Passage, keys: tuple[str, ...]) -> Filter:
     return All(tuple(parts))
 
 
-def _canonical(mirror: Mirror, ids: list[str]) -> list[str]:
-    valid = []
-    for id in ids:
-        with suppress(ValueError):  # An id that the store cannot have is simply not there.
-            valid.append(mirror.store.canonical(id) if mirror.store else id)
-    return valid
-
-
 def _identified(mirror: Mirror, passages: list[Passage]) -> Iterator[Passage]:
     store = mirror.store
     nameless = [passage.text for passage in passages if not has_store_id(passage)]
@@ -182,10 +172,11 @@ def _made_ids(content: bytes) -> Iterator[str]:
     return (str(uuid5(NAMESPACE_OID, f"{content.hex()}{repeat}")) for repeat in count())
 
 
-def _current(mirror: Mirror, ids: list[str]) -> dict[str, Passage]:
+def _current(mirror: Mirror, ids: list[str], filter: Filter | None = None) -> dict[str, Passage]:
+    """These passages as the store holds them, or as the index does if the store cannot be asked."""
     if mirror.store is None or not mirror.store.can_look_up:
-        return {passage.id: passage for passage in mirror.index.get(ids)}
-    return look_up(mirror.store, list(filter(is_store_id, dict.fromkeys(ids))))
+        return admitted(mirror.index.get(ids), filter)
+    return confirm(mirror.store, [id for id in dict.fromkeys(ids) if is_store_id(id)], filter)
 
 
 def _same_sources(passages: list[Passage], key: str, owner_keys: tuple[str, ...]) -> Filter:
@@ -210,12 +201,8 @@ def _matching(mirror: Mirror, filter: Filter | None) -> dict[str, Passage]:
     if mirror.store:
         found |= _current(mirror, list(found))
         with suppress(NotImplementedError):
-            found |= {
-                passage.id: passage
-                for passage in mirror.store.find(filter)
-                if _admits(filter, passage)
-            }
-    found = {id: passage for id, passage in found.items() if _admits(filter, passage)}
+            found |= admitted(mirror.store.find(filter), filter)
+    found = admitted(found.values(), filter)
     if mirror.store and not all(map(is_store_id, found)):
         raise ValueError(
             f"Some of these passages were attached without ids, so they cannot be deleted from "

@@ -5,10 +5,11 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ..hybrid.calls import Question, confirm
 from ..hybrid.driver import Steps
 from ..hybrid.pipeline import Pipeline
-from ..hybrid.search import Question, look_up
 from ..passage import Passage
+from ..stores.confirming import admitted
 from .catalog import catalog_of
 from .labels import Labeller
 from .output import Budget, Entry
@@ -57,8 +58,6 @@ class Memory:
 
 # The passages that one call may see, as the store holds them now.
 
-_BATCH = 500
-
 
 class View:
     def __init__(self, pipeline: Pipeline, labeller: Labeller) -> None:
@@ -71,19 +70,13 @@ class View:
     def current(self, passages: Sequence[Passage]) -> Steps[dict[str, Passage]]:
         """By id, without those that are gone or have left the filter."""
         pipeline = self.pipeline
-        asked = list(dict.fromkeys(p.id for p in passages if pipeline.mirror.can_confirm(p)))
-        held: dict[str, Passage] = {}
-        unanswered = {each.id for each in passages}
-        for start in range(0, len(asked), _BATCH):
-            ids = asked[start : start + _BATCH]
-            if (found := (yield from look_up(pipeline, ids))) is not None:
-                held |= {id: found[id] for id in ids if id in found}
-                unanswered.difference_update(ids)
-        if unanswered:
+        asked = [passage.id for passage in passages if pipeline.mirror.can_confirm(passage)]
+        verdicts = (yield from confirm(pipeline, asked, pipeline.filter)) if asked else {}
+        held = {id: passage for id, passage in verdicts.items() if passage}
+        if unanswered := {passage.id for passage in passages} - verdicts.keys():
             self.unconfirmed |= unanswered
-            held |= {each.id: each for each in pipeline.index.get(unanswered)}
-        filter = pipeline.filter
-        return {id: p for id, p in held.items() if filter is None or filter.admits(p.metadata)}
+            held |= admitted(pipeline.index.get(unanswered), pipeline.filter)
+        return held
 
 
 BEHIND = "Some recent documents are not indexed yet, so they may be missed."

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..hybrid.driver import Steps
-from ..hybrid.search import search as hybrid_search
+from ..hybrid.search import Search
 from ..passage import Passage
 from ..results import Hit, SearchResult
 from .call import BEHIND, ToolCall
@@ -14,8 +14,8 @@ from .output import Entry, entry
 
 # A ranking that can be extended without changing what came before.
 #
-# Fused scores shift when the fetch widens, so a deeper search cannot simply be sliced. The first tier
-# is the retriever's own best `fetch_k`; each further one searches four times as wide, and appends
+# Fused scores shift when the fetch widens, so a deeper search cannot simply be sliced. The first
+# tier is the retriever's own best `fetch_k`; each further one searches four times as wide, and adds
 # only what is new. The tiers do not depend on the offset, so even calls that share no run agree.
 
 DEEPEST = 1000
@@ -62,7 +62,7 @@ def wide_search(call: ToolCall, query: str, width: int) -> Steps[SearchResult]:
 def _search(call: ToolCall, query: str, **options: object) -> Steps[SearchResult]:
     pipeline = call.view.pipeline
     widened = replace(pipeline, options=pipeline.options.updated(**options))
-    return (yield from hybrid_search(widened, call.question(query)))
+    return (yield from Search(widened, call.question(query)).observed())
 
 
 _MOST_MISSING = 8

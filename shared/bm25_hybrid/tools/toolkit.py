@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from .. import checks
 from ..filters import FilterSpec, both
-from ..hybrid import driver, search
+from ..hybrid import calls, driver
+from ..hybrid.calls import Question
 from ..hybrid.driver import Steps
 from ..hybrid.options import SEARCH_OPTIONS
 from ..hybrid.pipeline import Pipeline
-from ..hybrid.search import Question
 from ..passage import Passage
 from ..segments.settings import INDEX_OPTIONS
 from .call import BEHIND, Memory, ToolCall, View
@@ -185,8 +185,8 @@ class Toolkit:
         behind: list[str] = []
         # A search does this itself. The other tools show what exists, so they always check.
         if spec.steps is not SEARCH.steps and (refresher := run.pipeline.active_refresher):
-            yield from search.keep_up(run.pipeline)
-            yield from search.catch_up(run.pipeline)
+            yield from calls.keep_up(run.pipeline)
+            yield from calls.catch_up(run.pipeline)
             behind = [BEHIND] * refresher.is_behind
             call.notes.extend(behind)
         try:
