@@ -2,7 +2,7 @@
 
 python run.py demo [folder] [question ...]   answer questions over a folder of documents
 python run.py test [pytest arguments]        run the tests
-python run.py lint                           run ruff and mypy
+python run.py lint                           run ruff, mypy and import-linter
 python run.py quality FOLDER                 measure ranking on BEIR-layout sets
 python run.py speed FOLDER                   measure speed and size beside other engines
 """
@@ -18,13 +18,13 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
-# For each job: the extra that it needs, and its modules with their arguments.
+# For each job: the extra that it needs, and its commands.
 JOBS = {
-    "demo": ("demo", [["examples.demo"]]),
-    "test": ("test", [["pytest", "--numprocesses=2", "--dist=loadfile"]]),
-    "lint": ("dev", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]),
-    "quality": ("test", [["benchmarks.quality"]]),
-    "speed": ("bench", [["benchmarks.speed"]]),
+    "demo": ("demo", ["python -m examples.demo"]),
+    "test": ("test", ["python -m pytest --numprocesses=2 --dist=loadfile"]),
+    "lint": ("dev", ["ruff check", "ruff format --check", "mypy", "lint-imports"]),
+    "quality": ("test", ["python -m benchmarks.quality"]),
+    "speed": ("bench", ["python -m benchmarks.speed"]),
 }
 INCLUDED_IN = {"demo": ["test", "dev", "bench"], "test": ["dev", "bench"]}
 
@@ -55,9 +55,12 @@ def main() -> int:
     environment = {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}
     try:
         install(extra)
-        for command in commands:
+        for program, *options in map(str.split, commands):
             subprocess.run(
-                [str(PYTHON), "-m", *command, *arguments], cwd=folder, env=environment, check=True
+                [PYTHON.parent / program, *options, *arguments],
+                cwd=folder,
+                env=environment,
+                check=True,
             )
     except subprocess.CalledProcessError as error:
         return error.returncode

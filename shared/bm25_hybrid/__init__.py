@@ -13,12 +13,10 @@ from .errors import (
     SyncError,
     WriteError,
 )
-from .hybrid.options import ByIdentifier, has_identifier
 from .index.base import KeywordIndex
 from .index.embedded import Index
 from .passage import Passage
 from .results import Hit, SearchResult, Status
-from .stores.mirror import Changes
 
 if TYPE_CHECKING:
     from .evaluation.comparison import Comparison, compare
@@ -27,7 +25,9 @@ if TYPE_CHECKING:
     from .evaluation.report import Evaluation
     from .evaluation.tuning import Tuning
     from .explain.report import Explanation
+    from .hybrid.options import ByIdentifier, has_identifier
     from .observing import SearchEvent
+    from .stores.mirror import Changes
 
 # A process that only searches a file never needs these, and is some megabytes smaller without them.
 _ON_DEMAND = {
@@ -39,7 +39,10 @@ _ON_DEMAND = {
     "Evaluation": ".evaluation.report",
     "Tuning": ".evaluation.tuning",
     "Explanation": ".explain.report",
+    "ByIdentifier": ".hybrid.options",
+    "has_identifier": ".hybrid.options",
     "SearchEvent": ".observing",
+    "Changes": ".stores.mirror",
 }
 
 __all__ = [

@@ -1,7 +1,6 @@
 """The settings of analysis, for passages and for queries."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 from . import checks
@@ -9,6 +8,7 @@ from .analysis import stamp
 from .analysis.lexer import CustomLexer, Lexer, Tokenizer
 from .analysis.stemming import snowball_name
 from .analysis.terms import Occurrences
+from .cache import cached_property
 from .query.model import Query
 from .query.parser import CustomParser, Parser
 from .query.segmenter import ENGLISH, Segmenter, SegmenterChoice

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -34,6 +34,22 @@ class Cache(dict[K, V]):
 T = TypeVar("T")
 
 LONGEST_KEPT = 100
+
+
+class cached_property(Generic[T]):
+    """A property computed on first use, as in `functools`, but without a lock.
+
+    Before Python 3.12 that one locks per class, so a child forked meanwhile would hang on it.
+    """
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = vars(instance)[self._compute.__name__] = self._compute(instance)
+        return value
 
 
 class Memo(dict[str, T]):

@@ -7,10 +7,8 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cached_property
 from itertools import count
 from queue import SimpleQueue
-from traceback import walk_stack
 
 import pytest
 from langchain_core.embeddings import DeterministicFakeEmbedding
@@ -100,12 +98,6 @@ def test_forks_while_other_threads_search_and_write(index):
     assert last_batch(index, 0) == next(numbers) - 1
 
 
-def holds_pythons_own_lock(frame):
-    """Before Python 3.12, a child forked inside a cached_property hangs when it computes that one."""
-    callers = (caller.f_code for caller, _ in walk_stack(frame))
-    return sys.version_info < (3, 12) and cached_property.__get__.__code__ in callers
-
-
 def fork_throughout(work, child):
     """Run `work` on a thread, and fork `child` as it first enters each function of the core.
 
@@ -118,7 +110,7 @@ def fork_throughout(work, child):
         if event != "call" or frame.f_code in entered or not forked.is_set():
             return
         is_core = frame.f_globals.get("__name__", "").startswith("bm25_hybrid")
-        if is_core and not holds_pythons_own_lock(frame):
+        if is_core:
             entered.add(frame.f_code)
             forked.clear()
             pauses.put(frame.f_code.co_qualname)

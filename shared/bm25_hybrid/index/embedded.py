@@ -104,7 +104,10 @@ class Index(KeywordIndex):
         return f"<Index of {len(self)} passages>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_readers": None, "_tasks": WeakSet()}
+        return vars(self) | {"_readers": None, "_tasks": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _tasks=WeakSet())
 
     def close(self) -> None:
         """Let go of the file. Nothing is lost without this, and a later call opens it again."""

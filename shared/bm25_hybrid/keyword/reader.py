@@ -1,7 +1,6 @@
 """A snapshot read with one set of BM25 settings: statistics, and each term's holders."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from itertools import accumulate
 from operator import attrgetter
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..analysis.normalize import fold_all, to_text
-from ..cache import Cache
+from ..cache import Cache, cached_property
 from ..filters import Filter
 from ..passage import Passage
 from ..query.model import Evidence, Term

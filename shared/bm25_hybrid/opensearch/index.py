@@ -25,7 +25,6 @@ from ..segments.memory import MemoryStorage
 from ..segments.segment import checksum
 from ..segments.settings import Settings
 from ..segments.sqlite.tables import encoded
-from ..tools.cluster_catalog import Listing
 from . import buckets
 from .connection import Connection, Json
 from .documents import id_in
@@ -178,7 +177,6 @@ class OpenSearchIndex(KeywordIndex):
         self._storage = ClusterStorage(self._connection, name, layout, read_only)
         self._overrides = {}
         self._threads = Threads()
-        self._listings: dict[object, Listing] = {}
         self._memory_copies: dict[str, MemoryCopy] = {}
         self._reset()
 

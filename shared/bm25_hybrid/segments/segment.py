@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate, compress
 from typing import Any, Protocol
 from zlib import crc32
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..analysis.terms import Occurrences
+from ..cache import cached_property
 from ..passage import Passage
 from .columns import Columns
 from .postings import MOST_ROWS, AnyPostings, Mask, Postings

@@ -5,16 +5,14 @@ each process instead, and after a write only the shelves that it changed, each 1
 """
 
 from collections import Counter, defaultdict
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from ..filters import Filter
-from ..opensearch import buckets
+from ..opensearch import OpenSearchIndex, buckets
 from ..opensearch.reader import by_id, passages
 from ..passage import Passage
 from .labels import NO_SOURCE, Labeller
-
-if TYPE_CHECKING:
-    from ..opensearch.index import OpenSearchIndex
 
 _MOST_SCOPES = 64
 
@@ -30,12 +28,16 @@ class Listing(NamedTuple):
     sources: dict[int, Sources]
 
 
+_Scope = tuple[str, Filter | None, Labeller]
+_LISTINGS: WeakKeyDictionary[OpenSearchIndex, dict[_Scope, Listing]] = WeakKeyDictionary()
+
+
 class ClusterCatalog:
     """It answers as `tools.catalog.Catalog` does, for one call of a tool."""
 
-    def __init__(self, index: "OpenSearchIndex", filter: Filter | None, labeller: Labeller) -> None:
+    def __init__(self, index: OpenSearchIndex, filter: Filter | None, labeller: Labeller) -> None:
         self._connection, self._alias = index._storage.connection, index._storage.alias
-        self._cache = index._listings
+        self._cache = _LISTINGS.setdefault(index, {})
         self._filter = filter
         self._labeller = labeller
         self._listing: Listing | None = None

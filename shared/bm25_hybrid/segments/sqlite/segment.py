@@ -4,7 +4,6 @@ import copy
 import json
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from itertools import chain, pairwise
 from typing import Any
 from zlib import crc32
@@ -13,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...analysis.terms import Keys
+from ...cache import cached_property
 from ...passage import Passage
 from .. import codec
 from ..columns import Columns
