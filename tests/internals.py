@@ -171,7 +171,7 @@ def after_hiding(index, query, *batches):
     with index._searching(query, None, 1) as matches:
         for ids in batches:
             matches.hide(ids)
-            seen.append((matches.missing(), len(matches.ranked(1)[0])))
+            seen.append((matches.missing(), len(matches.top_k(1)[0])))
     return seen
 
 
