@@ -14,7 +14,7 @@ from bm25_hybrid import Analyzer
 
 from .beir import LABELS, LabelledSet, SetError, find_sets, is_labelled, read_set
 from .stores import Stores
-from .systems import SYSTEMS
+from .systems import SYSTEMS, TUNED_PEERS
 from .tables import markdown_table
 
 # trec_eval's nDCG, which takes the grades themselves as gains.
@@ -75,11 +75,17 @@ def report(results: Sequence[Result], systems: Sequence[str]) -> str:
     facts = [[result.name, *result.facts.values()] for result in results]
     tables = {"Sets": markdown_table(["Set", *results[0].facts], facts)}
     header = ["Set", *(SYSTEMS[system].title for system in systems)]
+    tuned = [system for system in systems if system in TUNED_PEERS]
+    if tuned:
+        header.append("Tuned peer, best")
     for measure in MEASURES:
-        rows = [
-            (result.name, [result.figures[system][measure] for system in systems])
-            for result in results
-        ]
+        rows = []
+        for result in results:
+            values = [result.figures[system][measure] for system in systems]
+            if tuned:
+                # The peer gets its best fuser for each set and measure, chosen with hindsight.
+                values.append(max(result.figures[system][measure] for system in tuned))
+            rows.append((result.name, values))
         if len(rows) > 1:
             columns = zip(*(values for _, values in rows), strict=True)
             rows.append(("Mean", list(map(fmean, columns))))
@@ -127,7 +133,7 @@ def _parser() -> argparse.ArgumentParser:
     vectors = parser.add_mutually_exclusive_group()
     vectors.add_argument(
         "--model",
-        help="embed with this ONNX model, even where vectors are stored; by default, a set "
+        help="embed with this model, even where vectors are stored; by default, a set "
         "without vectors.npz gets an English or a multilingual model to suit its text",
     )
     vectors.add_argument("--keyword-only", action="store_true", help="BM25 alone, with no vectors")

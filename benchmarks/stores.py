@@ -22,25 +22,25 @@ class Stores:
     """Each part is built on first use, so a run without vector systems embeds nothing."""
 
     def __init__(self, data: LabelledSet, model: str | None = None) -> None:
-        self._data = data
+        self.data = data
         self._model = model
 
     def documents(self) -> list[Document]:
-        return [Document(text, id=id) for id, text in self._data.passages.items()]
+        return [Document(text, id=id) for id, text in self.data.passages.items()]
 
     def nodes(self) -> list[BaseNode]:
-        return [TextNode(id_=id, text=text) for id, text in self._data.passages.items()]
+        return [TextNode(id_=id, text=text) for id, text in self.data.passages.items()]
 
     @cached_property
     def vectors(self) -> Vectors:
-        return load_vectors(self._data, self._model)
+        return load_vectors(self.data, self._model)
 
     @cached_property
     def langchain(self) -> FAISS:
         return FAISS.from_embeddings(
-            zip(self._data.passages.values(), self.vectors.passages.tolist(), strict=True),
+            zip(self.data.passages.values(), self.vectors.passages.tolist(), strict=True),
             _LangChainQueries(self.vectors.queries),
-            ids=list(self._data.passages),
+            ids=list(self.data.passages),
             distance_strategy=DistanceStrategy.MAX_INNER_PRODUCT,
         )
 
