@@ -26,7 +26,7 @@ JOBS = {
     "quality": ("test", ["python -m benchmarks.quality"]),
     "speed": ("bench", ["python -m benchmarks.speed"]),
 }
-INCLUDED_IN = {"demo": ["test", "dev", "bench"], "test": ["dev", "bench"]}
+INCLUDED_IN = {"demo": ["multilingual", "test", "dev", "bench"], "test": ["dev", "bench"]}
 
 
 def install(extra: str) -> None:
@@ -50,6 +50,8 @@ def main() -> int:
         sys.exit(__doc__)
     job, *arguments = sys.argv[1:]
     extra, commands = JOBS[job]
+    if job == "demo" and "--multilingual" in arguments:
+        extra = "multilingual"
     # Paths given to the demo and the benchmarks are relative to where the user stands.
     folder = ROOT if job in ("test", "lint") else None
     environment = {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}

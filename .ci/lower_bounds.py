@@ -14,7 +14,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-FOR_DEVELOPERS = {"test", "bench", "dev"}
+# Three extras are for developers, and multilingual has no bound of its own and brings PyTorch.
+UNCHECKED = {"test", "bench", "dev", "multilingual"}
 
 
 def pins(requirements: Iterable[str]) -> list[str]:
@@ -51,7 +52,7 @@ def main(scratch: Path) -> None:
     (wheel,) = clone.glob("dist/*.whl")
 
     # LlamaIndex needs a later tqdm than ours, and langchain-chroma a later langchain-core.
-    together = sorted(extras.keys() - FOR_DEVELOPERS - {"llamaindex"})
+    together = sorted(extras.keys() - UNCHECKED - {"llamaindex"})
     oldest = pins(project["dependencies"] + [line for name in together for line in extras[name]])
     # The oldest chromadb that langchain-chroma allows.
     chroma = ["chromadb==1.3.5", "langchain-chroma", "llama-index-vector-stores-chroma"]

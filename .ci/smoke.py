@@ -1,6 +1,7 @@
 """Use each named part of an installed copy for real: `smoke.py core langchain ...`.
 
-Every extra needs a check here. Only the embeddings and the language model are fakes.
+Every extra that lower_bounds.py installs needs a check here. Only the embeddings and the language
+model are fakes.
 """
 
 import asyncio
@@ -16,7 +17,6 @@ from contextlib import redirect_stderr
 from pathlib import Path
 
 from bm25_hybrid import Analyzer, Index, Passage
-from bm25_hybrid.progress import progress
 
 os.environ |= {"ANONYMIZED_TELEMETRY": "False", "LANGSMITH_TRACING": "false"}
 
@@ -75,12 +75,15 @@ def check_core():
     index.delete(["pump"])
     assert not index.search("clean pump")
 
+    def slowly():
+        time.sleep(2.1)  # No bar is drawn for quicker work.
+        yield from PASSAGES
+
     terminal = io.StringIO()
     terminal.isatty = lambda: True
-    with redirect_stderr(terminal), progress("Waiting", total=2) as advance:
-        time.sleep(2.1)  # No bar is drawn for quicker work.
-        advance(1)
-    assert "1/2" in terminal.getvalue()
+    with redirect_stderr(terminal):
+        Index().upsert(slowly())
+    assert "Indexing" in terminal.getvalue()
 
 
 def check_jieba():

@@ -8,7 +8,7 @@ import ir_measures
 import numpy as np
 from ir_measures import RR, P, R, nDCG
 
-from examples.embeddings import CROSS_ENCODER, CrossEncoder
+from examples.embeddings import CROSS_ENCODER, CrossEncoder, MissingExtraError
 from langchain_bm25_hybrid import HybridRetriever
 
 from .beir import read_set
@@ -23,11 +23,15 @@ def main() -> None:
     parser.add_argument("set", type=Path, help="a folder in BEIR layout")
     parser.add_argument("--model", default=CROSS_ENCODER)
     arguments = parser.parse_args()
+    try:
+        reranker = CrossEncoder(arguments.model)
+    except MissingExtraError as error:
+        parser.error(str(error))
     data = read_set(arguments.set)
     fused = HybridRetriever.from_vectorstore(Stores(data).langchain, k=10, vector_timeout=None)
     systems = {
         "Fused": fused,
-        "Reranked": fused.with_options(reranker=CrossEncoder(arguments.model)),
+        "Reranked": fused.with_options(reranker=reranker),
     }
 
     rows, by_question = [], []

@@ -67,10 +67,13 @@ def _stored(data: LabelledSet) -> Vectors:
 
 def _embedded(data: LabelledSet, model: str | None) -> Vectors:
     # Imported late, as most runs need no ONNX runtime.
-    from examples.embeddings import ENGLISH, MULTILINGUAL, OnnxEmbeddings
+    from examples.embeddings import ENGLISH, MULTILINGUAL, MissingExtraError, load_embeddings
 
     model = model or (ENGLISH if is_english(data) else MULTILINGUAL)
-    embeddings = OnnxEmbeddings(model)
+    try:
+        embeddings = load_embeddings(model)
+    except MissingExtraError as error:
+        raise SetError(f"{data.folder} is to be embedded, but {error}") from error
     passages = embeddings.embed_documents(list(data.passages.values()))
     queries = [embeddings.embed_query(text) for text in data.queries.values()]
     return Vectors.of(data, passages, queries, model)

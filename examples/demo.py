@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from .columns import printable, wrap
 from .comparison import render
-from .embeddings import ENGLISH, MULTILINGUAL, OnnxEmbeddings
+from .embeddings import ENGLISH, MULTILINGUAL, MissingExtraError, load_embeddings
 from .library import Library, UnusableIndex
 from .loading import SUPPORTED, load_folder
 from .questions import DEFAULT_QUESTIONS, Question
@@ -41,7 +41,8 @@ def main(argv: Sequence[str] | None = None) -> None:
             warn_of_chinese = False
             say(
                 "Note: Chinese questions are running with the English model, which handicaps "
-                "the vector column. Add --multilingual (a 480 MB download) for a fair comparison."
+                "the vector column. For a fair comparison add --multilingual, which downloads "
+                "PyTorch and a 480 MB model."
             )
         vector = store.similarity_search(question.text, k=options.k)
         hybrid = retriever.invoke(question.text)
@@ -63,7 +64,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     add("-q", "--ask", action="append", default=[], metavar="QUESTION", help="needs no folder")
     add("-k", type=int, default=3, help="results in each column (default: 3)")
     add("--index", type=Path, metavar="FOLDER", help="keep the index here between runs")
-    add("--multilingual", action="store_true", help="embed with a multilingual model (480 MB)")
+    add("--multilingual", action="store_true", help="use a multilingual model (480 MB, PyTorch)")
     add("--explain", action="store_true", help="show what each side and each word scored")
     options = parser.parse_intermixed_args(argv)
     options.question += options.ask
@@ -90,7 +91,9 @@ def index_folder(folder: Path, model: str, saved: Path | None) -> Library:
         fail(f"Found no text in {folder}. The demo reads {SUPPORTED}.")
     say(f"Indexing {len(loaded.chunks):,} chunks with {model} (downloaded on first use) ...")
     try:
-        embeddings = OnnxEmbeddings(model)
+        embeddings = load_embeddings(model)
+    except MissingExtraError as error:
+        fail(str(error))
     except OSError as error:
         fail(f"Could not get {model}. Its first use needs huggingface.co or HF_ENDPOINT. {error}")
     try:

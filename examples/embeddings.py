@@ -1,21 +1,27 @@
-"""Sentence embeddings and a cross-encoder on the CPU, with no torch and no API key."""
+"""Local models that need no API key.
 
+The English embeddings run on ONNX Runtime. The multilingual embeddings and the cross-encoder run
+on sentence-transformers, which brings PyTorch and so has an extra of its own.
+"""
+
+import json
 import os
 from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 import numpy as np
+import tokenizers
 from langchain_core.embeddings import Embeddings
 from numpy.typing import NDArray
-from tokenizers import Padding, Tokenizer, Truncation
-
-from .bert import Bert
 
 ENGLISH = "Xenova/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
-# The lengths that sentence-transformers uses. The English tokenizer.json says 128 instead.
-MAX_TOKENS = {ENGLISH: 256, MULTILINGUAL: 128}
+# The length that sentence-transformers uses. The English tokenizer.json says 128 instead.
+MAX_TOKENS = {ENGLISH: 256}
 BATCH_SIZE = 8
 
 # Both libraries read these when they load, which is why they are imported in functions below.
@@ -26,20 +32,27 @@ Encoder = Callable[[NDArray[np.int64], NDArray[np.int64]], NDArray[np.float32]]
 """From token ids and their attention mask to a vector for each token."""
 
 
+class MissingExtraError(ImportError):
+    """A model needs the multilingual extra, which is not installed."""
+
+
+def load_embeddings(model_name: str = ENGLISH) -> Embeddings:
+    """The embeddings of MULTILINGUAL, or of any model that `OnnxEmbeddings` takes."""
+    if model_name == MULTILINGUAL:
+        return SentenceTransformerEmbeddings(model_name)
+    return OnnxEmbeddings(model_name)
+
+
 class OnnxEmbeddings(Embeddings):
     """Unit vectors from a mean-pooled Hugging Face model, which is downloaded once.
 
-    `model_name` is MULTILINGUAL, or a repository with `tokenizer.json` and `onnx/model.onnx`.
+    `model_name` is a repository with `tokenizer.json` and `onnx/model.onnx`.
     """
 
     def __init__(self, model_name: str = ENGLISH) -> None:
         self.model_name = model_name
-        tokenizer = Tokenizer.from_file(_download(model_name, "tokenizer.json"))
-        own_length = tokenizer.truncation.max_length if tokenizer.truncation else 512
-        tokenizer.truncation = Truncation(MAX_TOKENS.get(model_name, own_length))
-        tokenizer.padding = Padding()  # Padding is masked, so any token id serves.
-        self._tokenizer = tokenizer.compile()
-        self._encode = (_numpy_encoder if model_name == MULTILINGUAL else _onnx_encoder)(model_name)
+        self._tokenizer = _tokenizer(model_name)
+        self._encode = _onnx_encoder(model_name)
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
         # Texts of like length share a batch, so little time goes on padding.
@@ -54,10 +67,7 @@ class OnnxEmbeddings(Embeddings):
         return self._embed([text])[0]
 
     def _embed(self, texts: list[str]) -> list[list[float]]:
-        # The tokenizer rejects lone surrogates.
-        encodings = self._tokenizer.encode_batch(
-            [t.encode(errors="replace").decode() for t in texts]
-        )
+        encodings = self._tokenizer.encode_batch(_encodable(texts))
         ids = np.array([each.ids for each in encodings], dtype=np.int64)
         mask = np.array([each.attention_mask for each in encodings], dtype=np.int64)
         # The sum points the same way as the mean, and the length is divided out.
@@ -66,24 +76,46 @@ class OnnxEmbeddings(Embeddings):
         return vectors
 
 
+class SentenceTransformerEmbeddings(Embeddings):
+    """Unit vectors from a sentence-transformers model, which is downloaded once."""
+
+    def __init__(self, model_name: str = MULTILINGUAL) -> None:
+        self.model_name = model_name
+        self._model = _sentence_transformers(model_name).SentenceTransformer(model_name)
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        return self._model.encode(_encodable(texts), normalize_embeddings=True).tolist()
+
+    def embed_query(self, text: str) -> list[float]:
+        return self.embed_documents([text])[0]
+
+
 class CrossEncoder:
-    """A BERT cross-encoder as a function (query, texts) -> scores, for `reranker=`."""
+    """A sentence-transformers cross-encoder as a function (query, texts) -> scores."""
 
     def __init__(self, model_name: str = CROSS_ENCODER, max_tokens: int = 512) -> None:
-        tokenizer = Tokenizer.from_file(_download(model_name, "tokenizer.json"))
-        tokenizer.truncation = Truncation(max_tokens)
-        tokenizer.padding = None
-        self._tokenizer = tokenizer.compile()
-        self._model = _numpy_encoder(model_name)
+        library = _sentence_transformers(model_name)
+        self._model = library.CrossEncoder(model_name, max_length=max_tokens)
 
     def __call__(self, query: str, texts: list[str]) -> list[float]:
-        pairs = self._tokenizer.encode_batch(
-            [(query, text.encode(errors="replace").decode()) for text in texts]
-        )
-        return [
-            self._model.classify(np.array([pair.ids]), np.array([pair.type_ids])).item()
-            for pair in pairs
-        ]
+        query, *texts = _encodable([query, *texts])
+        return self._model.predict([(query, text) for text in texts]).tolist()
+
+
+def _sentence_transformers(model_name: str) -> ModuleType:
+    try:
+        import sentence_transformers
+    except ImportError as error:
+        raise MissingExtraError(
+            f"{model_name} needs the multilingual extra ({error}). "
+            'Run pip install ".[multilingual]" in the repository.'
+        ) from error
+    return sentence_transformers
+
+
+def _encodable(texts: list[str]) -> list[str]:
+    """The texts without lone surrogates, which tokenizers reject."""
+    return [text.encode(errors="replace").decode() for text in texts]
 
 
 def _download(model_name: str, filename: str) -> str:
@@ -92,6 +124,22 @@ def _download(model_name: str, filename: str) -> str:
     # Looking in the cache first lets every later run work with no network.
     cached = try_to_load_from_cache(model_name, filename)
     return cached if isinstance(cached, str) else hf_hub_download(model_name, filename)
+
+
+def _tokenizer(model_name: str) -> Any:
+    """The model's tokenizer, set to truncate and pad. Padding is masked, so any token serves."""
+    path = _download(model_name, "tokenizer.json")
+    truncation = json.loads(Path(path).read_bytes()).get("truncation") or {}
+    length = MAX_TOKENS.get(model_name, truncation.get("max_length", 512))
+    tokenizer = tokenizers.Tokenizer.from_file(path)
+    # Installing the multilingual extra takes tokenizers back to 0.x, which has another interface.
+    if tokenizers.__version__.startswith("0."):
+        tokenizer.enable_truncation(length)
+        tokenizer.enable_padding()
+        return tokenizer
+    tokenizer.truncation = tokenizers.Truncation(length)
+    tokenizer.padding = tokenizers.Padding()
+    return tokenizer.compile()
 
 
 def _onnx_encoder(model_name: str) -> Encoder:
@@ -111,8 +159,3 @@ def _onnx_encoder(model_name: str) -> Encoder:
         return np.asarray(session.run(None, {name: inputs[name] for name in names})[0])
 
     return encode
-
-
-def _numpy_encoder(model_name: str) -> Bert:
-    """From the model's original weights, since not every hub mirror carries its ONNX export."""
-    return Bert(_download(model_name, "config.json"), _download(model_name, "model.safetensors"))

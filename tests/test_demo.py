@@ -115,9 +115,15 @@ def test_ask_needs_no_folder(folder, capsys, monkeypatch):
 )
 def test_a_bad_folder_fails_before_any_download(folder, monkeypatch, name, message):
     (folder / "empty").mkdir()
-    monkeypatch.delattr(demo, "OnnxEmbeddings")
+    monkeypatch.delattr(demo, "load_embeddings")
     with pytest.raises(SystemExit, match=message):
         demo.main([str(folder / name), "question"])
+
+
+def test_the_multilingual_model_names_its_extra(folder, monkeypatch):
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)  # As if not installed.
+    with pytest.raises(SystemExit, match=r'pip install "\.\[multilingual\]"'):
+        demo.main([str(folder), "年假有几天？", "--multilingual"])
 
 
 def test_files_left_out_are_reported(folder):

@@ -1,6 +1,7 @@
 """The quality benchmark, on a set small enough to score on paper."""
 
 import json
+import sys
 from math import log2
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from benchmarks.beir import LabelledSet, read_set
 from benchmarks.quality import main, score
+from benchmarks.tuned_peer import TunedBM25
 from benchmarks.vectors import is_english, load_vectors
 
 # Id, title, text, vector. The last two have one text and different vectors.
@@ -97,9 +99,39 @@ def test_stored_vectors(tiny, capsys):
     assert figures(found, "BM25") == BM25
     for system in ("Re-rank only", "Default (LangChain)", "Default (LlamaIndex)"):
         assert figures(found, system) == HYBRID
-    # The peers pad in an order of their own, and merge equal texts, which may lose the twin.
-    for system in ("EnsembleRetriever", "QueryFusionRetriever"):
+    # The untuned peers pad in an order of their own, and merge equal texts, which may lose the twin.
+    for system in ("Untuned LangChain", "Untuned LlamaIndex"):
         assert float(found["Recall@5"]["tiny"][system]) >= 0.666
+
+
+def test_the_tuned_peer_is_credited_with_its_best_fuser(tiny, capsys):
+    main([str(tiny), "--systems", "bm25,tuned-rrf,tuned-relative,tuned-distribution"])
+
+    found = tables(capsys.readouterr().out)
+    for measure in ("nDCG@10", "Recall@5", "First-hit accuracy"):
+        row = found[measure]["tiny"]
+        best = row.pop("Tuned peer, best")
+        assert best == max(value for title, value in row.items() if title.startswith("Tuned"))
+    # Only its keyword side can put the apple and the boat first.
+    assert float(found["First-hit accuracy"]["tiny"]["Tuned, RRF"]) >= 0.666
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [("科学", ["zh"]), ("Cleaned PUMP", ["en"]), ("the", []), ("kitten", []), ("？", [])],
+)
+def test_the_tuned_peer_segments_stems_and_returns_only_matches(query, expected):
+    peer = TunedBM25({"zh": "他在中国科学院工作。", "en": "Cleaning the pumps"}, k=50)
+    assert [id for id, _, _ in peer.search(query)] == expected
+
+
+def test_a_set_that_needs_the_multilingual_model_names_the_extra(tiny, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)  # As if not installed.
+    (tiny / "vectors.npz").unlink()
+    write_rows(tiny / "corpus.jsonl", [{"_id": "apple", "text": "苹果"}])
+    with pytest.raises(SystemExit):
+        main([str(tiny)])
+    assert "[multilingual]" in capsys.readouterr().err
 
 
 def test_keyword_only_needs_no_vectors(tiny, capsys):
