@@ -35,7 +35,7 @@ def sets_with_vectors(description: str | None) -> list[Path]:
     return [each for each in found if is_labelled(each) and (each / "vectors.npz").is_file()]
 
 
-def recorded(folder: Path, fetch_k: int) -> tuple[Pipeline, replay.Run]:
+def recorded(folder: Path, fetch_k: int) -> tuple[Pipeline, replay.RecordedRun]:
     pipeline = HybridRetriever.from_vectorstore(Stores(read_set(folder)).langchain, k=10).pipeline
     wide = pipeline.with_options(fetch_k=fetch_k)
     return pipeline, replay.record(wide, read_questions(folder), lambda q: Question(q, {}), None)
