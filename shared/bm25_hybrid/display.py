@@ -1,44 +1,46 @@
 """Paragraphs and tables, for a terminal and for a notebook. Users' text stays text."""
 
-import html
 import unicodedata
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
 
 
 class Table(NamedTuple):
-    """The first column holds words, and the others figures."""
+    """A table whose first columns hold words, set left, and whose others hold figures."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    word_columns: int = 1
 
 
 Block = str | Table
 
 
-class Displayable(ABC):
+class Displayable:
+    """Something that shows itself as the same blocks in a terminal and in a notebook."""
+
     __slots__ = ()
 
-    @abstractmethod
-    def _blocks(self) -> list[Block]: ...
+    def _blocks(self) -> list[Block]:
+        raise NotImplementedError
 
     def __repr__(self) -> str:
         return "\n\n".join(
-            printable(each) if isinstance(each, str) else _text(each) for each in self._blocks()
+            printable(block) if isinstance(block, str) else _text(block) for block in self._blocks()
         )
 
     def _repr_html_(self) -> str:
         body = "".join(
-            f"<p>{escaped(each)}</p>" if isinstance(each, str) else _html(each)
-            for each in self._blocks()
+            f"<p>{escaped(block)}</p>" if isinstance(block, str) else _html(block)
+            for block in self._blocks()
         )
         # The classes stop notebooks from reading "$5 to $9" as mathematics.
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
 def optional(module: str) -> Any:
+    """Import a module of the reports extra, or say how to install it."""
     try:
         return import_module(module)
     except ImportError:
@@ -47,13 +49,14 @@ def optional(module: str) -> Any:
 
 
 def printable(text: str) -> str:
-    """One line, with nothing that a terminal would obey or an encoder reject."""
+    """The text as one line, with nothing that a terminal would obey or an encoder reject."""
     return "".join(
         char if char.isprintable() else " " if char.isspace() else "\ufffd" for char in text
     )
 
 
 def shortened(text: str, most: int = 60) -> str:
+    """The text cut to `most` characters, with an ellipsis if it was longer."""
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
@@ -61,14 +64,15 @@ def _text(table: Table) -> str:
     rows = [list(map(printable, row)) for row in (table.header, *table.rows)]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
 
-    def padded(at: int, cell: str) -> str:
-        space = " " * (widths[at] - _width(cell))
-        return space + cell if at else cell + space
+    def padded(column: int, cell: str) -> str:
+        space = " " * (widths[column] - _width(cell))
+        return space + cell if column >= table.word_columns else cell + space
 
-    return "\n".join("  ".join(padded(*each) for each in enumerate(row)).rstrip() for row in rows)
+    return "\n".join("  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in rows)
 
 
 def _width(text: str) -> int:
+    """The text's width in a terminal, where a Chinese character takes two cells."""
     return sum(
         2 if unicodedata.east_asian_width(char) in "WF" else 1
         for char in text
@@ -78,7 +82,7 @@ def _width(text: str) -> int:
 
 def _html(table: Table) -> str:
     def row(tag: str, cells: Sequence[str]) -> str:
-        sides = ["left"] + ["right"] * len(cells)
+        sides = ["left"] * table.word_columns + ["right"] * len(cells)
         return "<tr>{}</tr>".format(
             "".join(
                 f'<{tag} style="text-align:{side}">{escaped(cell)}</{tag}>'
@@ -86,10 +90,13 @@ def _html(table: Table) -> str:
             )
         )
 
-    head, body = row("th", table.header), "".join(row("td", each) for each in table.rows)
+    head, body = row("th", table.header), "".join(row("td", cells) for cells in table.rows)
     style = "margin-left:0;table-layout:auto"
     return f'<table style="{style}"><thead>{head}</thead><tbody>{body}</tbody></table>'
 
 
 def escaped(text: str) -> str:
+    """The text as one line of HTML that shows exactly it."""
+    import html  # Here, as a process that only searches does without its tables of entities.
+
     return html.escape(printable(text))

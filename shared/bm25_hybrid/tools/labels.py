@@ -9,6 +9,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from ..passage import Passage, locator
+from ..results import SOURCE_KEYS
 
 # Find `[[cite:id]]` marks in an answer, and spoil them in everything that a model is shown.
 #
@@ -79,7 +80,6 @@ def _plain(character: str) -> str:
 
 
 NO_SOURCE = "(no source)"
-SOURCE_KEYS = ("source", "file_path", "file_name", "filename", "url", "URL")
 _PAGE_KEYS = ("page_label", "page_number", "page")
 _LEVELS = [(f"Header {level}", f"Header_{level}", f"h{level}") for level in range(1, 7)]
 _LOCATOR_DIGITS = 10

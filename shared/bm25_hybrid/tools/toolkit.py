@@ -13,10 +13,11 @@ from ..hybrid.driver import Steps
 from ..hybrid.options import SEARCH_OPTIONS
 from ..hybrid.pipeline import Pipeline
 from ..passage import Passage
+from ..results import SOURCE_KEYS
 from ..segments.settings import INDEX_OPTIONS
 from .call import BEHIND, Memory, ToolCall, View
 from .citations import Citations, check
-from .labels import SOURCE_KEYS, Extras, Labeller, no_extras
+from .labels import Extras, Labeller, no_extras
 from .output import LEAST_CHARACTERS, Budget, ToolInputError, dumps
 from .specs import BROWSING, INSTRUCTIONS, SEARCH, Spec
 
