@@ -55,7 +55,7 @@ def main() -> None:
     rows: dict[float, dict[str, list[float]]] = {start: {} for start in STARTS}
     for folder in sets_with_vectors(__doc__):
         pipeline, run = recorded(folder, max(sweep.GRID["fetch_k"]))
-        plan = sweep.without_idle_fields(sweep.plan(pipeline, None), run)
+        plan = sweep.without_idle_fields(sweep.make_grid(pipeline, None), run)
         started = process_time()
         table, tried = sweep.sweep(pipeline, run, plan, "ndcg"), plan.settings()
         print(f"{folder.name}: swept in {process_time() - started:.0f} s of CPU", flush=True)

@@ -16,15 +16,20 @@ _MOST_SHOWN = 5
 
 
 class Change(NamedTuple):
+    """One metric's mean in the two reports."""
+
     before: float
     after: float
     interval: tuple[float, float]
-    """Of the difference, at 95%."""
+    """The 95% confidence interval of the difference."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Comparison(Displayable):
-    """True if it passed, so `assert comparison, comparison` shows the table on a failure."""
+    """The verdict on two reports, with each metric's change and the questions that got worse.
+
+    It is true if it passed, so `assert comparison, comparison` shows the table on a failure.
+    """
 
     k: int
     changes: dict[str, Change]
@@ -34,6 +39,7 @@ class Comparison(Displayable):
 
     @property
     def passed(self) -> bool:
+        """Whether no metric fell too far, and no question or label went missing."""
         return not self.failures
 
     def __bool__(self) -> bool:
@@ -55,7 +61,7 @@ class Comparison(Displayable):
             Table(["Hybrid", "Before", "After", "Change", "95% interval"], rows),
         ]
         if rows := [
-            [shortened(pair[0].text), *(f"{_figure(each, 'ndcg'):.3f}" for each in pair)]
+            [shortened(pair[0].text), *(f"{_figure(result, 'ndcg'):.3f}" for result in pair)]
             for pair in self.worse[:_MOST_SHOWN]
         ]:
             blocks.append(
@@ -71,9 +77,10 @@ def compare(
     tolerance: float = 0.01,
     metrics: Sequence[str] = ("ndcg", "recall"),
 ) -> Comparison:
-    """Fail if one of `metrics` fell by more than `tolerance`, or questions or labels went missing.
+    """Compare two reports, given as objects or as the paths of saved ones.
 
-    Questions that only `after` has are left out.
+    The comparison fails if one of `metrics` fell by more than `tolerance`, or if questions or
+    labels went missing. Questions that only `after` has are left out.
     """
     checks.number("tolerance", tolerance, most=1)
     metrics = [metrics] if isinstance(metrics, str) else list(metrics)
@@ -83,30 +90,30 @@ def compare(
     if old.k != new.k:
         raise ValueError(f"The reports have k={old.k} and k={new.k}. Evaluate both at one k.")
     # An id only tells equal texts apart: a rebuilt dataset may have new ones.
-    by_id = {(each.text, each.id): each for each in new.questions}
-    by_text = {each.text: each for each in new.questions}
+    by_id = {(question.text, question.id): question for question in new.questions}
+    by_text = {question.text: question for question in new.questions}
     pairs = [
-        (each, by_id.get((each.text, each.id), by_text[each.text]))
-        for each in old.questions
-        if each.text in by_text
+        (question, by_id.get((question.text, question.id), by_text[question.text]))
+        for question in old.questions
+        if question.text in by_text
     ]
     if not pairs:
         raise ValueError("The reports have no question in common. Evaluate the same questions.")
 
     changes, failures = {}, []
     for metric in METRICS:
-        was, now = np.array([[_figure(each, metric) for each in pair] for pair in pairs]).T
+        was, now = np.array([[_figure(question, metric) for question in pair] for pair in pairs]).T
         changes[metric] = Change(float(was.mean()), float(now.mean()), interval(now - was, 0.95))
         if metric in metrics and (drop := was.mean() - now.mean()) > tolerance + 1e-12:
             failures.append(f"{title(metric, old.k)} fell by {drop:.3f}, more than {tolerance:g}.")
     # Deleting the answers to hard questions would otherwise raise the means.
-    if lost := [each.text for each in old.questions if each.text not in by_text]:
+    if lost := [question.text for question in old.questions if question.text not in by_text]:
         failures.append(f"Questions no longer scored: {len(lost)}, such as {lost[0]!r}.")
-    known = {label for each in old.questions for label in each.relevant}
+    known = {label for question in old.questions for label in question.relevant}
     if gone := [label for label in new.unknown if label in known]:
         failures.append(f"Labels no longer found: {len(gone)}, such as {gone[0]!r}.")
     return Comparison(
-        old.k, changes, failures, sorted((each for each in pairs if _gain(each) < -1e-9), key=_gain)
+        old.k, changes, failures, sorted((pair for pair in pairs if _gain(pair) < -1e-9), key=_gain)
     )
 
 

@@ -15,11 +15,13 @@ from .report import Evaluation, Outcome, QuestionResult
 
 
 def evaluate(pipeline: Pipeline, questions: Any, ask: Ask, source_key: str | None) -> Evaluation:
+    """Search each question once, and score both sides and the hybrid on the answers."""
     pipeline = strict(pipeline)
     return scored(pipeline, record(pipeline, read_questions(questions), ask, source_key), ask)
 
 
 def scored(pipeline: Pipeline, run: RecordedRun, ask: Ask) -> Evaluation:
+    """The evaluation of a pipeline on questions whose vector answers are already recorded."""
     systems, k = _systems(pipeline), pipeline.options.k
     results, refusals = [], []
     with progress("Scoring", len(run.answerable), " questions") as advance:
@@ -62,6 +64,7 @@ def scored(pipeline: Pipeline, run: RecordedRun, ask: Ask) -> Evaluation:
 
 
 def _systems(pipeline: Pipeline) -> dict[str, Pipeline]:
+    """The pipelines that get a row in the report, besides the vectors alone."""
     plain = pipeline.with_options(reranker=None, min_strength=0.0)
     systems = {}
     if pipeline.has_index:
@@ -77,6 +80,7 @@ def _systems(pipeline: Pipeline) -> dict[str, Pipeline]:
 def _outcome(
     case: Case, run: RecordedRun, hits: list[Passage], among: list[Passage], k: int
 ) -> Outcome:
+    """The metrics of one ranking. `among` holds all the candidates that it was cut from."""
     met = labels_met(hits[:k], case.grades, run.source_keys)
     figures = {
         name: float(value) for name, value in measure(met, list(case.grades.values()), k).items()
@@ -84,7 +88,9 @@ def _outcome(
     figures["found"] = float((labels_met(among, case.grades, run.source_keys) >= 0).any())
     labels = list(case.grades)
     return Outcome(
-        [hit.id for hit in hits[:k]], [labels[at] if at >= 0 else None for at in met], figures
+        [hit.id for hit in hits[:k]],
+        [labels[position] if position >= 0 else None for position in met],
+        figures,
     )
 
 

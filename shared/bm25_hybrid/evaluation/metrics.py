@@ -1,4 +1,9 @@
-"""Ranking metrics as trec_eval defines them, with linear gains, for many rankings at once."""
+"""Ranking metrics, and the statistics that keep luck from passing for a gain.
+
+The metrics are trec_eval's, with linear gains, computed for many rankings at once. A table of gains
+has a row for each question and a column for each setting. It holds the metric less that of the
+settings in force, which are column 0.
+"""
 
 import zlib
 from collections.abc import Sequence
@@ -7,12 +12,20 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+FOLDS = 5
+_RESAMPLES = 2000
+# One side alone is cheaper to run, so it wins when it comes this close to the best.
+_NEGLIGIBLE = 0.005
+# Strength measures shared words, so a higher threshold would turn away every paraphrase.
+MOST_WRONGLY_REFUSED = 0.1
+
 Floats = NDArray[np.float64]
 
 METRICS = ("recall", "mrr", "ndcg", "first_hit")
 
 
 def title(metric: str, k: int) -> str:
+    """A metric's name as a table shows it."""
     names = {"recall": f"Recall@{k}", "mrr": f"MRR@{k}", "ndcg": f"nDCG@{k}"}
     return names.get(metric) or {"first_hit": "First hit", "found": "In candidates"}[metric]
 
@@ -41,32 +54,28 @@ def measure(met: NDArray[np.intp], grades: Sequence[float], k: int) -> dict[str,
     }
 
 
-# Choose among settings without mistaking luck for a gain.
-#
-# A table of gains has a row for each question and a column for each setting, and holds the metric
-# less that of the settings in force, which are column 0.
-
-FOLDS = 5
-_RESAMPLES = 2000
-# One side alone is cheaper to run, so it wins when it comes this close to the best.
-_NEGLIGIBLE = 0.005
-
-
 def choose(gains: Floats, simpler: Sequence[int] = ()) -> int:
     """The column with the best mean less a standard error; the first of equals."""
     means = gains.mean(axis=0)
     errors = gains.std(axis=0, ddof=1) / np.sqrt(len(gains)) if len(gains) > 1 else np.inf
     bounds = np.round(means - errors, 12)
     best = int(bounds.argmax())
-    close = [at for at in simpler if bounds[at] > 0 and means[at] >= means[best] - _NEGLIGIBLE]
-    return max(close, key=lambda at: bounds[at], default=best)
+    close = [
+        column
+        for column in simpler
+        if bounds[column] > 0 and means[column] >= means[best] - _NEGLIGIBLE
+    ]
+    return max(close, key=lambda column: bounds[column], default=best)
 
 
 def by_text(gains: Floats, texts: Sequence[str]) -> Floats:
-    """A row for each text, as a repeat is no new evidence, in an order that says nothing."""
+    """The gains averaged for each distinct text, in a fixed shuffled order.
+
+    A repeated question is no new evidence.
+    """
     rows: dict[str, list[int]] = {}
-    for at, text in enumerate(texts):
-        rows.setdefault(text, []).append(at)
+    for row, text in enumerate(texts):
+        rows.setdefault(text, []).append(row)
     order = sorted(rows, key=lambda t: (zlib.crc32(t.encode("utf-8", "replace")), t))
     return np.array([gains[rows[text]].mean(axis=0) for text in order])
 
@@ -80,7 +89,10 @@ def held_out(gains: Floats, simpler: Sequence[int] = ()) -> Floats:
 
 
 def interval(differences: Floats, confidence: float) -> tuple[float, float]:
-    """Of the mean, by Efron's percentile bootstrap. Seeded, so that a report can be reproduced."""
+    """The confidence interval of the mean, by Efron's percentile bootstrap.
+
+    It is seeded, so that a report can be reproduced.
+    """
     random, values = np.random.default_rng(0), np.sort(differences)
     means = [
         values[random.integers(len(values), size=len(values))].mean() for _ in range(_RESAMPLES)
@@ -90,10 +102,11 @@ def interval(differences: Floats, confidence: float) -> tuple[float, float]:
 
 
 def held_out_interval(held_out: Floats, confidence: float) -> tuple[float, float]:
-    """Wider than the bootstrap's, which takes the folds to be independent.
+    """The confidence interval of the mean held-out gain.
 
-    Luck that two folds share counts twice, as each chooses the setting that the other is scored
-    with. That doubles the variance where no setting is really better.
+    It is wider than the bootstrap's, which takes the folds to be independent. Luck that two folds
+    share counts twice, as each chooses the setting that the other is scored with. That doubles the
+    variance where no setting is really better.
     """
     mean = held_out.mean()
     ends = mean + np.sqrt(2) * (np.array(interval(held_out, confidence)) - mean)
@@ -101,14 +114,10 @@ def held_out_interval(held_out: Floats, confidence: float) -> tuple[float, float
     return low, high
 
 
-# The `min_strength` that best tells unanswerable questions from answerable ones.
-
-# Strength measures shared words, so a higher threshold would turn away every paraphrase.
-MOST_WRONGLY_REFUSED = 0.1
-
-
 @dataclass(frozen=True, slots=True)
 class Threshold:
+    """A suggested `min_strength`, and the shares of questions that it would refuse."""
+
     min_strength: float
     unanswerable_refused: float
     """The share, where each fold is judged by a threshold chosen without it."""
@@ -116,13 +125,16 @@ class Threshold:
 
 
 def suggest(answerable: Floats, unanswerable: Floats) -> Threshold | None:
-    """From each group's strengths, in an order that says nothing. None if no threshold helps."""
+    """The `min_strength` that best tells the two groups apart, or None if none helps.
+
+    The arguments are the strengths of each group's questions, in an order unrelated to them.
+    """
     refused = np.zeros(2)
     for fold in range(FOLDS):
         groups = (unanswerable, answerable)
-        lacking, having = (np.delete(each, np.s_[fold::FOLDS]) for each in groups)
+        lacking, having = (np.delete(group, np.s_[fold::FOLDS]) for group in groups)
         cut = _best(having, lacking)
-        refused += [(each[fold::FOLDS] < cut).sum() / len(each) for each in groups]
+        refused += [(group[fold::FOLDS] < cut).sum() / len(group) for group in groups]
     cut = _best(answerable, unanswerable)
     if not cut or refused[0] <= refused[1]:
         return None
@@ -130,14 +142,14 @@ def suggest(answerable: Floats, unanswerable: Floats) -> Threshold | None:
 
 
 def _best(answerable: Floats, unanswerable: Floats) -> float:
-    """By Youden's J: the share rightly refused, less the share wrongly refused."""
+    """The cut with the best Youden's J: the share rightly refused less that wrongly refused."""
     if not (len(answerable) and len(unanswerable)):
         return 0.0
     values = np.unique(np.concatenate([answerable, unanswerable]))
     # Midway between neighbours, and the lowest of equals, as a wrong refusal costs an answer.
     cuts = np.append(0.0, np.round((values[:-1] + values[1:]) / 2, 4))
     rightly, wrongly = (
-        np.searchsorted(np.sort(each), cuts) / len(each) for each in (unanswerable, answerable)
+        np.searchsorted(np.sort(group), cuts) / len(group) for group in (unanswerable, answerable)
     )
     merit = np.where(wrongly <= MOST_WRONGLY_REFUSED, np.round(rightly - wrongly, 12), -1)
     return float(cuts[merit.argmax()])

@@ -1,4 +1,4 @@
-"""A labelled question, and the ways of writing its labels."""
+"""Labelled questions, read from wherever users keep them: objects, sheets and BEIR folders."""
 
 import csv
 import io
@@ -13,6 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from .. import checks
+
+# A comma does not separate ids, since file names hold commas.
+_BETWEEN_IDS = re.compile(r"[;；|\n]")
+_UNANSWERABLE = ("none", "无", "無")
 
 # Names for the keys of a record and the columns of a sheet, ours first.
 NAMES = {
@@ -60,28 +64,29 @@ def role_of(name: object) -> str | None:
 
 
 def columns_of(names: Iterable[Any]) -> dict[str, int]:
-    """Where each role stands. Our own name wins, so that `source` can be a note beside it."""
+    """The column of each role. Our own name wins, so that `source` can be a note beside it."""
     found: dict[str, list[tuple[int, str]]] = {}
-    for at, name in enumerate(names):
+    for column, name in enumerate(names):
         if role := role_of(name):
-            found.setdefault(role, []).append((at, str(name).strip()))
+            found.setdefault(role, []).append((column, str(name).strip()))
     for role, places in found.items():
-        own = [each for each in places if each[1].casefold() == role] or places
-        if len(own) > 1:
-            both = " and ".join(repr(name) for _, name in own)
+        best = [place for place in places if place[1].casefold() == role] or places
+        if len(best) > 1:
+            both = " and ".join(repr(name) for _, name in best)
             raise ValueError(f"{both} could each be {role!r}. Give only one of them that name.")
-        found[role] = own
+        found[role] = best
     return {role: places[0][0] for role, places in found.items()}
 
 
 def from_record(record: object) -> LabelledQuestion:
+    """A question from a tuple, or from a mapping whose keys are among `NAMES`."""
     if isinstance(record, LabelledQuestion):
         return record
     if isinstance(record, tuple | list) and len(record) in (2, 3):
         return LabelledQuestion(*record)
     if isinstance(record, Mapping):
         values = list(record.values())
-        given = {role: values[at] for role, at in columns_of(record).items()}
+        given = {role: values[column] for role, column in columns_of(record).items()}
         if "question" in given and "relevant" in given:
             labels = given["relevant"]
             if "grade" in given and not isinstance(labels, Mapping):
@@ -93,22 +98,26 @@ def from_record(record: object) -> LabelledQuestion:
 
 
 def merged(questions: Iterable[LabelledQuestion]) -> list[LabelledQuestion]:
-    """Rows that repeat a question add their labels to it."""
+    """The questions without repeats. A row that repeats a question adds its labels to it."""
     joined: dict[tuple[str | None, str], LabelledQuestion] = {}
-    for each in questions:
-        if earlier := joined.get((each.id, each.text)):
-            if earlier.kind and each.kind and earlier.kind != each.kind:
+    for question in questions:
+        if earlier := joined.get((question.id, question.text)):
+            if earlier.kind and question.kind and earlier.kind != question.kind:
                 raise ValueError(
-                    f"{each.text!r} is of kind {earlier.kind!r} and {each.kind!r}. Keep one."
+                    f"{question.text!r} is of kind {earlier.kind!r} and {question.kind!r}. "
+                    "Keep one."
                 )
-            both = [*earlier.relevant.items(), *each.relevant.items()]
+            both = [*earlier.relevant.items(), *question.relevant.items()]
             highest = dict(sorted(both, key=lambda label: label[1]))
-            each = LabelledQuestion(each.text, highest, earlier.kind or each.kind, each.id)
-        joined[each.id, each.text] = each
+            question = LabelledQuestion(
+                question.text, highest, earlier.kind or question.kind, question.id
+            )
+        joined[question.id, question.text] = question
     return list(joined.values())
 
 
 def _grades(text: str, relevant: Any) -> dict[str, float]:
+    """The labels with a grade above 0, from one id, several, or a mapping to grades."""
     if not isinstance(relevant, Mapping):
         is_one = isinstance(relevant, str | bytes) or not isinstance(relevant, Iterable)
         pairs = [(id, 1) for id in ([relevant] if is_one else relevant)]
@@ -124,14 +133,8 @@ def _grades(text: str, relevant: Any) -> dict[str, float]:
     return {str(id): float(grade) for id, grade in pairs if grade > 0}
 
 
-# Labelled questions from a CSV file that a spreadsheet saved.
-
-# Not commas, which file names hold.
-_BETWEEN_IDS = re.compile(r"[;；|\n]")
-_UNANSWERABLE = ("none", "无", "無")
-
-
-def read(text: str, path: Path) -> Iterator[LabelledQuestion]:
+def _sheet(text: str, path: Path) -> Iterator[LabelledQuestion]:
+    """The questions of a CSV file as a spreadsheet saves it."""
     # The delimiter is the one under which some row is the header; titles may stand above that.
     for delimiter in ",;\t|":
         rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
@@ -162,6 +165,7 @@ def read(text: str, path: Path) -> Iterator[LabelledQuestion]:
 
 
 def ids_in(cell: str, question: object) -> list[str]:
+    """The ids in a sheet's cell, or none if it marks the question as unanswerable."""
     if cell.strip().casefold() in _UNANSWERABLE:
         return []
     # A blank may only mean that nobody has labelled it yet.
@@ -184,7 +188,10 @@ def _cells(row: list[str]) -> list[str]:
 def _question(row: list[str], header: list[str]) -> LabelledQuestion:
     if any(row[len(header) :]):
         raise ValueError("There are more cells than headings. Quote a cell that holds a delimiter.")
-    cells = {role: row[at] if at < len(row) else "" for role, at in columns_of(header).items()}
+    cells = {
+        role: row[column] if column < len(row) else ""
+        for role, column in columns_of(header).items()
+    }
     text, kind = cells["question"], cells.get("kind")
     if not text:
         raise ValueError("The question is blank. Repeat it on each of its rows, or remove the row.")
@@ -195,9 +202,6 @@ def _question(row: list[str], header: list[str]) -> LabelledQuestion:
     except ValueError:
         raise ValueError(f"The grade {cells['grade']!r} must be a number like 2 or 0.5.") from None
     return LabelledQuestion(text, dict.fromkeys(ids, grade), kind)
-
-
-# Labelled questions from wherever users keep them.
 
 
 def read_questions(
@@ -246,8 +250,8 @@ def _objects(given: Any) -> Iterable[LabelledQuestion]:
 
 
 def _rows(frame: Any) -> Iterator[dict[Any, Any]]:
-    """A frame is most often a sheet that pandas read, so its cells mean what a sheet's do."""
-    names = {role: frame.columns[at] for role, at in columns_of(frame.columns).items()}
+    """A DataFrame's records. It is most often a sheet, so its cells are read as a sheet's are."""
+    names = {role: frame.columns[column] for role, column in columns_of(frame.columns).items()}
     # Empty cells are NaN, which would become a kind.
     for row in frame.astype(object).where(frame.notna(), None).to_dict("records"):
         if isinstance(cell := row.get(names.get("relevant")), str):
@@ -256,7 +260,7 @@ def _rows(frame: Any) -> Iterator[dict[Any, Any]]:
 
 
 def _joined(texts: Mapping[str, str], labels: Mapping[str, Any]) -> list[LabelledQuestion]:
-    """Texts without labels are left out: BEIR keeps those of all its splits in one file."""
+    """The questions that have labels. BEIR keeps the texts of all its splits in one file."""
     if missing := [id for id in labels if id not in texts]:
         raise ValueError(f"Query {missing[0]!r} has labels but no text. Add it to the queries.")
     return [LabelledQuestion(text, labels[id], id=id) for id, text in texts.items() if id in labels]
@@ -265,7 +269,7 @@ def _joined(texts: Mapping[str, str], labels: Mapping[str, Any]) -> list[Labelle
 def _file(path: Path, encoding: str) -> Iterable[LabelledQuestion]:
     suffix = path.suffix.lower()
     if suffix in (".csv", ".tsv", ".txt"):
-        return read(_text(path, encoding), path)
+        return _sheet(_text(path, encoding), path)
     if suffix in (".jsonl", ".ndjson"):
         return _lines(path, encoding, from_record)
     if suffix == ".json":
@@ -283,7 +287,7 @@ def _file(path: Path, encoding: str) -> Iterable[LabelledQuestion]:
 def _beir(folder: Path, split: str, encoding: str) -> list[LabelledQuestion]:
     path = folder / "qrels" / f"{split}.tsv"
     if not path.is_file():
-        others = ", ".join(sorted(each.stem for each in path.parent.glob("*.tsv"))) or "none"
+        others = ", ".join(sorted(qrels.stem for qrels in path.parent.glob("*.tsv"))) or "none"
         raise FileNotFoundError(
             f"There is no {path}. A BEIR folder has queries.jsonl and qrels/{split}.tsv; "
             f"read_questions(folder, split=...) reads another split (here: {others})."

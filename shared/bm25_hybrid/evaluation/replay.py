@@ -19,12 +19,18 @@ from ..stores.confirming import admitted
 from ..stores.fetch import Fetched
 from .questions import LabelledQuestion
 
-# The settings that shape a ranking, under the names that `with_options` takes.
+Ask = Callable[[str], Question]
+"""How an adapter makes a question of a text."""
+Keys = Sequence[str | None]
+"""The metadata keys that labels refer to, the most specific first. None is the passage's id."""
+
+DEFAULT_KEYS: Keys = (None, "source", "ref_doc_id")
 
 _SEARCH = ("vector_weight", "fusion", "rrf_k", "fetch_k", "candidates", "min_strength")
 
 
 def settings_of(pipeline: Pipeline) -> dict[str, Any]:
+    """The settings that shape a ranking, under the names that `with_options` takes."""
     options, scoring = pipeline.options, pipeline.index.settings.scoring
     settings = {name: getattr(options, name) for name in _SEARCH}
     settings |= {"k1": scoring.k1, "b": scoring.b, "fields": dict(scoring.fields)}
@@ -34,7 +40,7 @@ def settings_of(pipeline: Pipeline) -> dict[str, Any]:
 
 
 def described(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Only values that JSON can hold."""
+    """The settings as values that JSON can hold."""
     return {name: _described(value) for name, value in settings.items()}
 
 
@@ -47,14 +53,6 @@ def _described(value: Any) -> Any:
         return value
     # Only the name: a client's repr may hold its key.
     return getattr(value, "__name__", type(value).__name__)
-
-
-# What a label names: a passage, or every chunk of a source document.
-
-Keys = Sequence[str | None]
-"""The metadata keys that labels refer to, the most specific first. None is the passage's id."""
-
-DEFAULT_KEYS: Keys = (None, "source", "ref_doc_id")
 
 
 def names_of(passage: Passage, source_keys: Keys) -> Iterator[str]:
@@ -72,10 +70,10 @@ def labels_met(
     passages: Iterable[Passage], labels: Iterable[str], source_keys: Keys
 ) -> NDArray[np.intp]:
     """For each passage, the position of the label that it meets, or -1."""
-    places = {label: at for at, label in enumerate(labels)}
+    places = {label: position for position, label in enumerate(labels)}
     met = [
-        next((places[name] for name in names_of(each, source_keys) if name in places), -1)
-        for each in passages
+        next((places[name] for name in names_of(passage, source_keys) if name in places), -1)
+        for passage in passages
     ]
     return np.array(met, dtype=np.intp)
 
@@ -86,11 +84,11 @@ def known_labels(
     source_keys: Keys,
     looked_up: dict[str, Passage | None],
 ) -> dict[str, str]:
-    """A passage's id for each that is indexed, admitted by the filter and still in the store."""
+    """For each label that names a visible passage which the store still holds, that one's id."""
     by_id = pipeline.index.get(labels) if None in source_keys else []
     known = _held(pipeline, by_id, source_keys, looked_up)
     if rest := [label for label in labels if label not in known]:
-        values = [*rest, *(int(each) for each in rest if each.isdecimal() and len(each) < 19)]
+        values = [*rest, *(int(label) for label in rest if label.isdecimal() and len(label) < 19)]
         named = [{key: {"$in": values}} for key in source_keys if key]
         chunks = pipeline.index.where({"$or": named})
         known = _held(pipeline, chunks, source_keys, looked_up) | known
@@ -103,16 +101,13 @@ def _held(
     source_keys: Keys,
     looked_up: dict[str, Passage | None],
 ) -> dict[str, str]:
+    """The same as `known_labels`, for every label that these indexed passages meet."""
     can_confirm, filter = pipeline.mirror.can_confirm, pipeline.filter
     held = [*admitted((p for p in indexed if not can_confirm(p)), filter).values()]
     if ids := [passage.id for passage in indexed if can_confirm(passage)]:
         verdicts = driver.run(calls.confirm(pipeline, ids, filter, looked_up))
         held += (passage for passage in verdicts.values() if passage)
-    return {name: each.id for each in held for name in names_of(each, source_keys)}
-
-
-Ask = Callable[[str], Question]
-"""How an adapter makes a question of a text."""
+    return {name: passage.id for passage in held for name in names_of(passage, source_keys)}
 
 
 class UnknownIdWarning(UserWarning):
@@ -120,9 +115,11 @@ class UnknownIdWarning(UserWarning):
 
 
 class Case(NamedTuple):
+    """One labelled question, ready to be searched with any settings."""
+
     labelled: LabelledQuestion
     question: Question
-    """With its recording."""
+    """The question to search with, which carries the vector side's recorded answer."""
     grades: dict[str, float]
     """The labels that count."""
 
@@ -137,6 +134,8 @@ class Case(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class RecordedRun:
+    """The questions with the vector side's answers, and what became of their labels."""
+
     answerable: list[Case]
     unanswerable: list[Case]
     source_keys: Keys
@@ -145,7 +144,7 @@ class RecordedRun:
     unknown: list[str]
     """Labels that were left out."""
     unseen: list[str]
-    """With no index to check them against: labels that no vector search returned."""
+    """Labels that no vector search returned, where there is no index to check them against."""
     skipped: list[str]
     """Questions with only unknown labels."""
 
@@ -169,11 +168,12 @@ def strict(pipeline: Pipeline) -> Pipeline:
 def record(
     pipeline: Pipeline, questions: Sequence[LabelledQuestion], ask: Ask, source_key: str | None
 ) -> RecordedRun:
+    """Check the labels, and ask the vector side each distinct question once."""
     if source_key is not None and not (isinstance(source_key, str) and source_key):
         raise TypeError(f"source_key must be a metadata key, not {source_key!r}.")
     # That key alone, or the passage with the id "7" would pass for page 7.
     keys = (source_key,) if source_key else DEFAULT_KEYS
-    labels = dict.fromkeys(label for each in questions for label in each.relevant)
+    labels = dict.fromkeys(label for labelled in questions for label in labelled.relevant)
     if not labels:
         raise ValueError(
             "Every question is unanswerable. Label some with the ids that answer them."
@@ -183,7 +183,7 @@ def record(
 
     asked: dict[str, Question] = {}
     seen: dict[str, Passage] = {}
-    texts = dict.fromkeys(each.text for each in questions)
+    texts = dict.fromkeys(labelled.text for labelled in questions)
     with progress("Searching", len(texts), " questions") as advance:
         for text in texts:
             question = ask(text)
@@ -196,13 +196,13 @@ def record(
                 )
                 raise
             # One object for each passage, or memory would grow with questions times fetch_k.
-            for at, hit in enumerate(fetched.hits):
+            for position, hit in enumerate(fetched.hits):
                 if (earlier := seen.setdefault(hit.passage.id, hit.passage)) == hit.passage:
-                    fetched.hits[at] = hit._replace(passage=earlier)
+                    fetched.hits[position] = hit._replace(passage=earlier)
             asked[text] = question._replace(recording=Recording(fetched, looked_up))
             advance(1)
     # The store may hold what the index lacks.
-    known = {name: each.id for each in seen.values() for name in names_of(each, keys)} | known
+    known = {name: p.id for p in seen.values() for name in names_of(p, keys)} | known
     missing = [label for label in labels if label not in known]
     if len(missing) == len(labels):
         raise ValueError(_none_known(missing[0], next(iter(seen), None), keys))
@@ -212,8 +212,12 @@ def record(
 
     left_out = set(unknown)
     cases = [
-        Case(each, asked[each.text], {i: g for i, g in each.relevant.items() if i not in left_out})
-        for each in questions
+        Case(
+            labelled,
+            asked[labelled.text],
+            {i: g for i, g in labelled.relevant.items() if i not in left_out},
+        )
+        for labelled in questions
     ]
     return RecordedRun(
         [case for case in cases if case.grades],
@@ -232,6 +236,7 @@ def _vector_answer(pipeline: Pipeline, question: Question) -> driver.Steps[Fetch
 
 
 def label_note(unknown: Sequence[str], unseen: Sequence[str]) -> str:
+    """The warning about labels that name nothing, with what to do about them."""
     ids = unknown or unseen
     listed = ", ".join(map(repr, ids[:5])) + (f" and {len(ids) - 5} more" if ids[5:] else "")
     if unknown:

@@ -1,4 +1,4 @@
-"""What `evaluate` returns."""
+"""The report that `evaluate` returns, and its JSON file."""
 
 import json
 import os
@@ -14,19 +14,24 @@ from ..explain.report import Explanation
 from .metrics import METRICS, title
 from .replay import label_note
 
-# Reports as JSON files.
+_COLUMNS = (*METRICS, "found")
+_MOST_SHOWN = 5
+Figures = dict[str, dict[str, float]]
+"""Mean figures by system, and then by metric."""
 
 FORMAT = 1
 FilePath = str | os.PathLike[str]
 
 
 def write(path: FilePath, data: dict[str, Any]) -> None:
+    """Save a report's data with the format number."""
     text = json.dumps({"format": FORMAT} | data, ensure_ascii=False, indent=1)
     # A lone surrogate becomes the escape that JSON has for it.
     Path(path).write_text(text + "\n", "utf-8", "backslashreplace")
 
 
 def read(path: FilePath) -> dict[str, Any]:
+    """The data of a saved report, or a ValueError if this release cannot read the file."""
     try:
         data = json.loads(Path(path).read_bytes())
     except ValueError:
@@ -42,12 +47,6 @@ def not_a_report(path: FilePath) -> ValueError:
     return ValueError(f"{path} is not a report. Make one with retriever.evaluate(...).save(path).")
 
 
-_COLUMNS = (*METRICS, "found")
-_MOST_SHOWN = 5
-Figures = dict[str, dict[str, float]]
-"""By system, then by metric."""
-
-
 @dataclass(frozen=True, slots=True)
 class Outcome:
     """What one system returned for one question."""
@@ -59,12 +58,14 @@ class Outcome:
 
     @property
     def rank(self) -> int | None:
-        """Of the first relevant hit."""
-        return next((at for at, label in enumerate(self.labels, 1) if label), None)
+        """The rank of the first relevant hit, from 1, or None if there is none."""
+        return next((rank for rank, label in enumerate(self.labels, 1) if label), None)
 
 
 @dataclass(frozen=True, slots=True)
 class QuestionResult:
+    """One question, with what each system returned for it."""
+
     text: str
     id: str | None
     kind: str
@@ -81,12 +82,12 @@ class QuestionResult:
         """The relevant passage that the hybrid ranked furthest below another system."""
         hybrid = self.outcomes["hybrid"].labels
         drops = [
-            ((hybrid.index(label) if label in hybrid else len(each.ids)) - at, id)
-            for each in self.outcomes.values()
-            for at, (id, label) in enumerate(zip(each.ids, each.labels, strict=True))
+            ((hybrid.index(label) if label in hybrid else len(outcome.ids)) - rank, id)
+            for outcome in self.outcomes.values()
+            for rank, (id, label) in enumerate(zip(outcome.ids, outcome.labels, strict=True))
             if label
         ]
-        return max(drops, key=lambda each: each[0])[1] if drops else self.example
+        return max(drops, key=lambda drop: drop[0])[1] if drops else self.example
 
     def explain(self) -> Explanation:
         """Search again, and say what became of the `expected` passage."""
@@ -98,36 +99,44 @@ class QuestionResult:
         return self._explain(self.text, self.expected)
 
     def to_dict(self) -> dict[str, Any]:
-        outcomes = {name: asdict(each) for name, each in self.outcomes.items()}
-        own = {name: getattr(self, name) for name in ("text", "id", "kind", "relevant", "example")}
-        return own | {"outcomes": outcomes}
+        """The question and its outcomes, as values that JSON can hold."""
+        outcomes = {name: asdict(outcome) for name, outcome in self.outcomes.items()}
+        values = {
+            name: getattr(self, name) for name in ("text", "id", "kind", "relevant", "example")
+        }
+        return values | {"outcomes": outcomes}
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Evaluation(Displayable):
-    """Print it, display it in a notebook, or read `metrics["hybrid"]["ndcg"]`."""
+    """How well each side and the hybrid answered a set of labelled questions.
+
+    Print it, display it in a notebook, or read `metrics["hybrid"]["ndcg"]`.
+    """
 
     k: int
     settings: dict[str, Any]
     questions: list[QuestionResult]
-    """Those that were scored: answerable, with a known label."""
+    """The questions that were scored: the answerable ones that have a known label."""
     unknown: list[str]
     """Labels that name nothing that the retriever can see. They are left out."""
     unseen: list[str]
-    """Where there is no index: labels that no search returned. They count as misses."""
+    """Labels that no search returned, where there is no index. They count as misses."""
     skipped: list[str]
     """Questions that have only unknown labels."""
     refused: int
     """How many answerable questions `min_strength` refused."""
     unanswerable: dict[str, bool]
-    """For each such question, whether the hybrid returned nothing."""
+    """For each unanswerable question, whether the hybrid returned nothing."""
 
     @property
     def metrics(self) -> Figures:
+        """The mean of each metric, by system and then by metric."""
         return _means(self.questions)
 
     @property
     def by_kind(self) -> dict[str, Figures]:
+        """The same figures as `metrics`, for each kind of question."""
         return {kind: _means(group) for kind, group in self._kinds().items()}
 
     @property
@@ -136,58 +145,66 @@ class Evaluation(Displayable):
         return self.worse_than("vectors")
 
     def worse_than(self, system: str) -> list[QuestionResult]:
+        """The questions on which the hybrid's nDCG is below this system's, worst first."""
         checks.choice("system", system, list(self.questions[0].outcomes))
 
-        def gain(each: QuestionResult) -> float:
-            return each.outcomes["hybrid"].metrics["ndcg"] - each.outcomes[system].metrics["ndcg"]
+        def gain(question: QuestionResult) -> float:
+            return (
+                question.outcomes["hybrid"].metrics["ndcg"]
+                - question.outcomes[system].metrics["ndcg"]
+            )
 
-        return sorted((each for each in self.questions if gain(each) < -1e-9), key=gain)
+        return sorted((question for question in self.questions if gain(question) < -1e-9), key=gain)
 
     def to_pandas(self, by: str = "system") -> Any:
-        """A row for each system; with "kind" or "question", for each of those and each system."""
+        """A DataFrame with a row for each system, or for each "kind" or "question" and system."""
         checks.choice("by", by, ("system", "kind", "question"))
         frame = optional("pandas").DataFrame(
-            {"question": each.text, "kind": each.kind, "system": name} | outcome.metrics
-            for each in self.questions
-            for name, outcome in each.outcomes.items()
+            {"question": question.text, "kind": question.kind, "system": name} | outcome.metrics
+            for question in self.questions
+            for name, outcome in question.outcomes.items()
         )
         keys = ["kind", "system"] if by == "kind" else "system"
         return frame if by == "question" else frame.groupby(keys, sort=False)[list(_COLUMNS)].mean()
 
     def to_dict(self) -> dict[str, Any]:
-        own = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        questions = [each.to_dict() for each in own.pop("questions")]
-        return own | {"metrics": self.metrics, "by_kind": self.by_kind, "questions": questions}
+        """The whole report, as values that JSON can hold."""
+        values = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        questions = [question.to_dict() for question in values.pop("questions")]
+        return values | {"metrics": self.metrics, "by_kind": self.by_kind, "questions": questions}
 
     def save(self, path: FilePath) -> None:
+        """Write the report to a JSON file, for `load` and `compare`."""
         write(path, self.to_dict())
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
-        """Of a saved `Tuning`, the evaluation with its settings."""
+        """Read a saved report. A saved `Tuning` gives the evaluation with its chosen settings."""
         data = read(path)
         try:
             data = data.get("after", data)
             questions = [
                 QuestionResult(
-                    **each | {"outcomes": {n: Outcome(**o) for n, o in each["outcomes"].items()}}
+                    **question
+                    | {"outcomes": {n: Outcome(**o) for n, o in question["outcomes"].items()}}
                 )
-                for each in data["questions"]
+                for question in data["questions"]
             ]
-            own: dict[str, Any] = {name: data[name] for name in cls.__dataclass_fields__}
-            own["questions"] = questions
-            return cls(**own)
+            values: dict[str, Any] = {name: data[name] for name in cls.__dataclass_fields__}
+            values["questions"] = questions
+            return cls(**values)
         except (KeyError, TypeError, AttributeError):
             raise not_a_report(path) from None
 
     def label_notes(self) -> list[str]:
+        """Sentences about the labels and questions that were left out."""
         notes = [label_note(self.unknown, self.unseen)] if self.unknown or self.unseen else []
         if self.skipped:
             notes.append(f"Questions left out, having no known id: {len(self.skipped)}.")
         return notes
 
     def _notes(self) -> list[str]:
-        """What the figures do not show."""
+        """Sentences about what the figures do not show."""
         notes = self.label_notes()
         if "bm25" not in self.questions[0].outcomes:
             notes.append("This retriever has no index, so BM25 only re-ranks and cannot run alone.")
@@ -200,14 +217,14 @@ class Evaluation(Displayable):
 
     def _kinds(self) -> dict[str, list[QuestionResult]]:
         groups: dict[str, list[QuestionResult]] = {}
-        for each in self.questions:
-            groups.setdefault(each.kind, []).append(each)
+        for question in self.questions:
+            groups.setdefault(question.kind, []).append(question)
         return dict(sorted(groups.items()))
 
     def _blocks(self) -> list[Block]:
         metrics, kinds = self.metrics, self._kinds()
-        header = [f"{len(self.questions)} questions", *(title(each, self.k) for each in _COLUMNS)]
-        rows = [[name, *(f"{of[each]:.3f}" for each in _COLUMNS)] for name, of in metrics.items()]
+        header = [f"{len(self.questions)} questions", *(title(m, self.k) for m in _COLUMNS)]
+        rows = [[name, *(f"{of[m]:.3f}" for m in _COLUMNS)] for name, of in metrics.items()]
         blocks: list[Block] = [Table(header, rows)]
         if len(kinds) > 1:
             rows = [
@@ -217,9 +234,9 @@ class Evaluation(Displayable):
             blocks.append(Table([f"nDCG@{self.k} by kind", "Questions", *metrics], rows))
         if worse := self.worse:
             rows = [
-                [f"[{at}] {shortened(each.text)}"]
-                + [str(outcome.rank or "-") for outcome in each.outcomes.values()]
-                for at, each in enumerate(worse[:_MOST_SHOWN])
+                [f"[{position}] {shortened(question.text)}"]
+                + [str(outcome.rank or "-") for outcome in question.outcomes.values()]
+                for position, question in enumerate(worse[:_MOST_SHOWN])
             ]
             blocks += [
                 f"Worse than with vectors alone: {len(worse)}. To see why: .worse[0].explain()",
@@ -230,6 +247,8 @@ class Evaluation(Displayable):
 
 def _means(questions: Sequence[QuestionResult]) -> Figures:
     return {
-        name: {m: fmean(each.outcomes[name].metrics[m] for each in questions) for m in _COLUMNS}
+        name: {
+            m: fmean(question.outcomes[name].metrics[m] for question in questions) for m in _COLUMNS
+        }
         for name in questions[0].outcomes
     }

@@ -29,7 +29,10 @@ Settings = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Grid:
-    """Every search is fused in every way, at every weight. What is in force comes first."""
+    """The settings to try: every search, fused in every way, at every weight.
+
+    The settings in force come first.
+    """
 
     searches: list[Settings]
     """Each of these costs a BM25 search for every question; the others are arithmetic."""
@@ -37,13 +40,15 @@ class Grid:
     weights: list[Any]
 
     def settings(self) -> list[Settings]:
+        """Every combination, in the order of the sweep's columns."""
         return [
             {"vector_weight": weight} | fusion | search
             for search, fusion, weight in product(self.searches, self.fusions, self.weights)
         ]
 
 
-def plan(pipeline: Pipeline, grid: Mapping[str, Iterable[Any]] | None) -> Grid:
+def make_grid(pipeline: Pipeline, grid: Mapping[str, Iterable[Any]] | None) -> Grid:
+    """The grid to try, from the defaults and the user's own values."""
     grid = {} if grid is None else grid
     values, now = _values(pipeline, grid), settings_of(pipeline)
     can_widen = pipeline.source and pipeline.source.depth is not None
@@ -58,47 +63,47 @@ def plan(pipeline: Pipeline, grid: Mapping[str, Iterable[Any]] | None) -> Grid:
     changes: list[Settings] = [{}]
     changes += [{"k1": k1, "b": b} for k1, b in product(values["k1"], values["b"])]
     if can_widen:
-        changes += [{"fetch_k": each} for each in values["fetch_k"]]
-    changes += [{"fields": dict.fromkeys(now["fields"], each)} for each in values["field_weight"]]
+        changes += [{"fetch_k": fetch_k} for fetch_k in values["fetch_k"]]
+    changes += [{"fields": dict.fromkeys(now["fields"], w)} for w in values["field_weight"]]
     fusions = [{"fusion": now["fusion"], "rrf_k": now["rrf_k"]}] + [
         {"fusion": fusion, "rrf_k": rrf_k}
         for fusion in values["fusion"]
         for rrf_k in (values["rrf_k"] if fusion == "rrf" else [now["rrf_k"]])
     ]
     return Grid(
-        _distinct(base | each for each in changes),
+        _distinct(base | change for change in changes),
         _distinct(fusions),
         _distinct([now["vector_weight"], *values["vector_weight"]]),
     )
 
 
-def without_idle_fields(plan: Grid, run: RecordedRun) -> Grid:
-    """Field weights are not worth a search where no passage in sight has a field."""
-    fields = plan.searches[0]["fields"]
+def without_idle_fields(grid: Grid, run: RecordedRun) -> Grid:
+    """The grid without other field weights, if no recorded passage has a field."""
+    fields = grid.searches[0]["fields"]
     recordings = (case.question.recording for case in run.answerable)
-    hits = (hit for each in recordings if each for hit in each.fetched.hits)
+    hits = (hit for recording in recordings if recording for hit in recording.fetched.hits)
     if any(hit.passage.metadata.get(name) for hit in hits for name in fields):
-        return plan
-    searches = [each for each in plan.searches if each["fields"] == fields]
-    return Grid(searches, plan.fusions, plan.weights)
+        return grid
+    searches = [search for search in grid.searches if search["fields"] == fields]
+    return Grid(searches, grid.fusions, grid.weights)
 
 
-def sweep(pipeline: Pipeline, run: RecordedRun, plan: Grid, metric: str) -> Floats:
-    """The metric by question and setting, in the order of `plan.settings()`."""
+def sweep(pipeline: Pipeline, run: RecordedRun, grid: Grid, metric: str) -> Floats:
+    """The metric by question and setting, in the order of `grid.settings()`."""
     assert pipeline.source is not None
     cases, k, is_distance = run.answerable, pipeline.options.k, pipeline.source.is_distance
     # Between 0 and 1, so that both sides put candidates forward.
     plain = pipeline.with_options(reranker=None, min_strength=0.0, vector_weight=0.5)
     is_union = plain.has_index and plain.options.candidates == "union"
-    fusions = [plain.options.updated(**each) for each in plan.fusions]
-    weighted = [plain.options.updated(vector_weight=each) for each in plan.weights]
+    fusions = [plain.options.updated(**fusion) for fusion in grid.fusions]
+    weighted = [plain.options.updated(vector_weight=weight) for weight in grid.weights]
     weights = np.array(
-        [[each.for_query(case.labelled.text).weights for each in weighted] for case in cases]
+        [[options.for_query(case.labelled.text).weights for options in weighted] for case in cases]
     )
-    table = np.zeros((len(cases), len(plan.searches), len(fusions), len(weighted)))
-    with progress("Tuning", len(cases) * len(plan.searches), " searches") as advance:
+    table = np.zeros((len(cases), len(grid.searches), len(fusions), len(weighted)))
+    with progress("Tuning", len(cases) * len(grid.searches), " searches") as advance:
         # Settings outside, so that each view's cache of postings serves all the questions.
-        for column, settings in enumerate(plan.searches):
+        for column, settings in enumerate(grid.searches):
             view = plain.with_options(**settings)
             for row, case in enumerate(cases):
                 found = case.searched(view, confirm_all=True)
@@ -115,7 +120,7 @@ def sweep(pipeline: Pipeline, run: RecordedRun, plan: Grid, metric: str) -> Floa
 
 
 def _values(pipeline: Pipeline, grid: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
-    """Checked before any question is embedded."""
+    """The values to try for each option, checked before any question is embedded."""
     if not isinstance(grid, Mapping):
         raise TypeError(f'grid must be a dict such as {{"k1": [1.2, 1.5]}}, not {grid!r}.')
     checks.known(grid, GRID)
@@ -123,12 +128,12 @@ def _values(pipeline: Pipeline, grid: Mapping[str, Iterable[Any]]) -> dict[str, 
     for name, given in (GRID | dict(grid)).items():
         if isinstance(given, str) or not isinstance(given, Iterable):
             raise TypeError(f"grid[{name!r}] must be a list of values to try: [{given!r}].")
-        values[name] = [each.item() if isinstance(each, np.generic) else each for each in given]
-        for each in values[name]:
-            if name == "field_weight" or each is None:
-                checks.number(name, each)
+        values[name] = [value.item() if isinstance(value, np.generic) else value for value in given]
+        for value in values[name]:
+            if name == "field_weight" or value is None:
+                checks.number(name, value)
             else:
-                pipeline.with_options(**{name: each})
+                pipeline.with_options(**{name: value})
         if not values[name] and name in now:
             values[name] = [now[name]]
     return values
@@ -136,7 +141,7 @@ def _values(pipeline: Pipeline, grid: Mapping[str, Iterable[Any]]) -> dict[str, 
 
 def _distinct(values: Iterable[Any]) -> list[Any]:
     kept: list[Any] = []
-    for each in values:
-        if each not in kept:
-            kept.append(each)
+    for value in values:
+        if value not in kept:
+            kept.append(value)
     return kept

@@ -30,19 +30,20 @@ def tune(
     grid: Mapping[str, Iterable[Any]] | None,
     confidence: float,
 ) -> Tuning:
+    """Try the grid on the questions, and recommend a change only if it gains on held-out ones."""
     pipeline = strict(pipeline)
     checks.choice("metric", metric, METRICS)
     if not 0 < checks.number("confidence", confidence, most=1) < 1:
         raise ValueError(f"confidence must be between 0 and 1, such as 0.9, not {confidence!r}.")
-    labelled, plan = read_questions(questions), sweep.plan(pipeline, grid)
-    _require_enough({each.text for each in labelled if each.relevant})
-    widest = pipeline.with_options(fetch_k=max(each["fetch_k"] for each in plan.searches))
+    labelled, to_try = read_questions(questions), sweep.make_grid(pipeline, grid)
+    _require_enough({question.text for question in labelled if question.relevant})
+    widest = pipeline.with_options(fetch_k=max(search["fetch_k"] for search in to_try.searches))
     run = record(widest, labelled, ask, source_key)
     texts = [case.labelled.text for case in run.answerable]
     _require_enough(set(texts))
 
-    plan = sweep.without_idle_fields(plan, run)
-    table, tried = sweep.sweep(pipeline, run, plan, metric), plan.settings()
+    to_try = sweep.without_idle_fields(to_try, run)
+    table, tried = sweep.sweep(pipeline, run, to_try, metric), to_try.settings()
     best, gain, (low, high) = decide(table, tried, texts, confidence)
     chosen = tried[best if low > 0 else 0]
     settings = _changes(chosen, tried[0])
@@ -59,14 +60,17 @@ def tune(
         before=before,
         after=scored(tuned, run, ask) if settings else before,
         sweep=[
-            each | {metric: mean} for each, mean in zip(tried, table.mean(0).tolist(), strict=True)
+            row | {metric: mean} for row, mean in zip(tried, table.mean(0).tolist(), strict=True)
         ],
     )
 
 
 def unswept(options: dict[str, Any]) -> dict[str, Any]:
-    """`settings` holds only changes, so it would not carry a start that one call had moved."""
-    if name := next((each for each in options if each in _SWEPT), None):
+    """The options of one call to `tune`, unless they set what it chooses itself.
+
+    A tuning's `settings` holds only changes, so it would lose a start that one call had moved.
+    """
+    if name := next((option for option in options if option in _SWEPT), None):
         raise TypeError(
             f"tune chooses {name} itself. Give the values to try in grid=, or start from another "
             f"with retriever.with_options({name}=...).tune(questions)."
@@ -79,10 +83,14 @@ def decide(
 ) -> tuple[int, float, tuple[float, float]]:
     """The best column, and what choosing in that way gains on held-out folds, with its interval."""
     # Of equals, the one that changes least.
-    distances = np.array([len(_changes(each, tried[0])) for each in tried])
+    distances = np.array([len(_changes(settings, tried[0])) for settings in tried])
     order = np.argsort(distances, kind="stable")
     gains = metrics.by_text(table[:, order] - table[:, :1], texts)
-    one_sided = [at for at, column in enumerate(order) if tried[column]["vector_weight"] in (0, 1)]
+    one_sided = [
+        position
+        for position, column in enumerate(order)
+        if tried[column]["vector_weight"] in (0, 1)
+    ]
     held_out = metrics.held_out(gains, one_sided)
     best = int(order[metrics.choose(gains, one_sided)])
     gain = float(held_out.mean().round(12))
@@ -102,6 +110,7 @@ def _require_enough(texts: set[str]) -> None:
 
 
 def _idle_side(vector_weight: object, pipeline: Pipeline) -> Literal["vectors", "bm25"] | None:
+    """The side that this weight makes needless, if any."""
     if vector_weight == 1:
         return "bm25"
     # In re-ranking, the vectors still find the candidates.
@@ -110,6 +119,7 @@ def _idle_side(vector_weight: object, pipeline: Pipeline) -> Literal["vectors", 
 
 
 def _threshold(pipeline: Pipeline, run: RecordedRun) -> Threshold | None:
+    """A suggested `min_strength`, if some questions are unanswerable and one helps."""
     plain = pipeline.with_options(reranker=None)
 
     def strengths(cases: list[Case]) -> Floats:

@@ -1,4 +1,4 @@
-"""What `tune` returns."""
+"""The report that `tune` returns, and its figure."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -11,31 +11,38 @@ from .metrics import METRICS, Threshold, title
 from .replay import described
 from .report import Evaluation, Figures
 
+Row = Mapping[str, Any]
+_SEARCH = ("fetch_k", "k1", "b", "fields")
+
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Tuning(Displayable):
+    """The settings that a sweep recommends, with the evidence for them."""
+
     settings: dict[str, Any]
-    """For `retriever.with_options(**settings)`. Empty where the settings in force should stay."""
+    """The changes, for `retriever.with_options(**settings)`. Empty if none should be made."""
     metric: str
     gain: float
-    """In `metric`, on questions that had no say in the choice."""
+    """The gain in `metric`, on questions that had no say in the choice."""
     interval: tuple[float, float]
     confidence: float
     switch_off: Literal["vectors", "bm25"] | None
     threshold: Threshold | None
-    """A suggestion, and not among `settings`, as refusing is the application's decision."""
+    """A suggested `min_strength`. It is not among `settings`, as the application decides."""
     before: Evaluation
     after: Evaluation
-    """With `settings`, on the questions that chose them, so it flatters them."""
+    """The evaluation with `settings`. It uses the questions that chose them, so it flatters."""
     sweep: list[dict[str, Any]]
     """Each setting tried, with its mean `metric`. Those in force come first."""
 
     @property
     def min_strength(self) -> float | None:
+        """The suggested `min_strength`, or None if none helps."""
         return self.threshold.min_strength if self.threshold else None
 
     @property
     def advice(self) -> str:
+        """What to do, in a sentence or two."""
         if not self.settings:
             return "Keep the current settings: no other beat them by more than chance."
         arguments = ", ".join(f"{name}={value!r}" for name, value in self.settings.items())
@@ -48,7 +55,7 @@ class Tuning(Displayable):
         return f"{lead[self.switch_off]}Use retriever.with_options({arguments})."
 
     def to_pandas(self) -> Any:
-        """The sweep, best first."""
+        """A DataFrame with a row for each setting tried, best first."""
         frame = optional("pandas").DataFrame(self.sweep)
         return frame.sort_values(self.metric, ascending=False, kind="stable")
 
@@ -58,6 +65,7 @@ class Tuning(Displayable):
         return sweep_figure(self.sweep, self.settings, self.metric, name)
 
     def to_dict(self) -> dict[str, Any]:
+        """The whole report, as values that JSON can hold."""
         return {
             "advice": self.advice,
             "settings": described(self.settings),
@@ -73,6 +81,7 @@ class Tuning(Displayable):
         }
 
     def save(self, path: report.FilePath) -> None:
+        """Write the report to a JSON file, for `compare` and `Evaluation.load`."""
         report.write(path, self.to_dict())
 
     def _blocks(self) -> list[Block]:
@@ -109,14 +118,8 @@ class Tuning(Displayable):
         return [*blocks, *self.after.label_notes()]
 
 
-# The sweep as a figure.
-
-Row = Mapping[str, Any]
-_SEARCH = ("fetch_k", "k1", "b", "fields")
-
-
 def sweep_figure(rows: Sequence[Row], changes: Row, metric: str, name: str) -> Any:
-    """Two cuts through the sweep, both at the chosen settings."""
+    """A figure of two cuts through the sweep, both at the chosen settings."""
     # Not pyplot, which would keep the figure for ever and show it twice in a notebook.
     figure = optional("matplotlib.figure").Figure(figsize=(10, 4), layout="constrained")
     figure._repr_png_ = lambda: _png(figure)
@@ -149,7 +152,7 @@ def sweep_figure(rows: Sequence[Row], changes: Row, metric: str, name: str) -> A
     shown += [row for row in like("fusion", "rrf_k", *_SEARCH) if callable(row["vector_weight"])]
     values = {_difference(row, chosen): row[metric] for row in shown}
     ordered = sorted(values, key=values.__getitem__)
-    others.plot([values[each] for each in ordered], ordered, "o")
+    others.plot([values[label] for label in ordered], ordered, "o")
     others.axvline(like(*chosen)[0][metric], color="grey", linewidth=1)
     others.set(xlabel=name)
     others.locator_params(axis="x", nbins=4)
@@ -161,6 +164,7 @@ def sweep_figure(rows: Sequence[Row], changes: Row, metric: str, name: str) -> A
 
 
 def _difference(row: Row, chosen: Row) -> str:
+    """How a row's settings differ from the chosen ones, as an axis label."""
     changed = described({key: row[key] for key in chosen if row[key] != chosen[key]})
     if fields := changed.pop("fields", None):
         changed["field_weight"] = max(fields.values())

@@ -1,4 +1,4 @@
-"""All that one call of a tool works with."""
+"""The state that a tool call works with: its view of the passages, and its run's memory."""
 
 import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -14,23 +14,28 @@ from .catalog import catalog_of
 from .labels import Labeller
 from .output import Budget, Entry
 
-# What one run has been shown, and the rankings that it is paging through.
+BEHIND = "Some recent documents are not indexed yet, so they may be missed."
 
 _MOST_FROZEN = 32
 
 
 class Shown(NamedTuple):
+    """A passage as the model saw it."""
+
     passage: Passage
     is_traceable: bool
     """The store or the index can say later whether it is still there."""
 
 
 class Memory:
-    """A model may call several tools at once, so every change takes the lock."""
+    """What one run has been shown, and the rankings that it is paging through.
+
+    A model may call several tools at once, so every change takes the lock.
+    """
 
     def __init__(self) -> None:
         self.shown: dict[str, Shown] = {}
-        """By citation id."""
+        """The passages that the model has seen, by citation id."""
         self._searches = 0
         self._frozen: dict[Hashable, Any] = {}
         self._lock = threading.Lock()
@@ -46,9 +51,11 @@ class Memory:
             return self._searches > 1 and all(id in self.shown for id in ids)
 
     def frozen(self, key: Hashable) -> Any:
+        """The ranking kept under this key, or None."""
         return self._frozen.get(key)
 
     def freeze(self, key: Hashable, ranking: object) -> None:
+        """Keep a ranking, so that its later pages continue it whatever is written meanwhile."""
         with self._lock:
             self._frozen.pop(key, None)
             self._frozen[key] = ranking
@@ -56,10 +63,9 @@ class Memory:
                 del self._frozen[next(iter(self._frozen))]
 
 
-# The passages that one call may see, as the store holds them now.
-
-
 class View:
+    """The passages that one call may see, as the store holds them now."""
+
     def __init__(self, pipeline: Pipeline, labeller: Labeller) -> None:
         self.pipeline = pipeline
         self.labeller = labeller
@@ -68,7 +74,7 @@ class View:
         """The passages for which the store could not be asked."""
 
     def current(self, passages: Sequence[Passage]) -> Steps[dict[str, Passage]]:
-        """By id, without those that are gone or have left the filter."""
+        """These passages by id as they are now, without those that are gone or filtered out."""
         pipeline = self.pipeline
         asked = [passage.id for passage in passages if pipeline.mirror.can_confirm(passage)]
         verdicts = (yield from confirm(pipeline, asked, pipeline.filter)) if asked else {}
@@ -79,25 +85,24 @@ class View:
         return held
 
 
-BEHIND = "Some recent documents are not indexed yet, so they may be missed."
-
-
 @dataclass(frozen=True, slots=True)
 class ToolCall:
+    """One call of a tool: what it may see, how much it may return, and its notes to the model."""
+
     view: View
     memory: Memory
     budget: Budget
     question: Callable[[str], Question]
     prefix: str
-    """Of the tools' names, for messages that point to another tool."""
+    """The start of the tools' names, for messages that point to another tool."""
     notes: list[str] = field(default_factory=list)
 
     def show(self, shown: Iterable[tuple[Entry, Passage]]) -> None:
-        """Only what reached the model counts as retrieved."""
-        pipeline = self.view.pipeline
+        """Record these passages as retrieved. Only what reaches the model counts."""
+        mirror, index = self.view.pipeline.mirror, self.view.pipeline.index
         self.memory.show(
             [
-                (entry["id"], Shown(p, pipeline.mirror.can_confirm(p) or p.id in pipeline.index))
-                for entry, p in shown
+                (entry["id"], Shown(passage, mirror.can_confirm(passage) or passage.id in index))
+                for entry, passage in shown
             ]
         )

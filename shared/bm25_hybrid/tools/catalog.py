@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _BATCH = 2000
 
 
-class _Shelf:
+class _SegmentListing:
     """One segment's rows: the source of each, and the locator of its citation id."""
 
     def __init__(self, size: int) -> None:
@@ -35,17 +35,18 @@ class _Shelf:
         self.sources = np.full(size, -1, np.int32)
         self.locators = np.zeros(size, np.int64)
         self.name_hashes = np.zeros(size, np.int64)
-        """By code, so that sources can be counted across segments without their names."""
+        """Each name's hash by its code, so that sources can be counted across segments."""
         self._locks = ProcessLocks()
 
     def fill(self, snapshot: Snapshot, base: int, wanted: Mask, labeller: Labeller) -> None:
+        """Read the wanted rows that have not been read yet."""
         with self._locks.own():
             unread = np.flatnonzero(wanted & (self.sources < 0))
             for start in range(0, len(unread), _BATCH):
                 rows = unread[start : start + _BATCH]
                 passages = snapshot.passages((rows + base).tolist())
-                self.locators[rows] = [locator(each.id) for each in passages]
-                self.sources[rows] = [self._code(labeller.source(each)) for each in passages]
+                self.locators[rows] = [locator(passage.id) for passage in passages]
+                self.sources[rows] = [self._code(labeller.source(passage)) for passage in passages]
 
     def of_source(self, name: str) -> Mask:
         return np.equal(self.sources, self.codes.get(name, -2))
@@ -59,19 +60,25 @@ class _Shelf:
         return self.codes[name]
 
 
-_SHELVES: dict[int, dict[Labeller, _Shelf]] = {}
+_LISTINGS: dict[int, dict[Labeller, _SegmentListing]] = {}
 
 
-def _shelf(part: Part, labeller: Labeller) -> _Shelf:
+def _listing_of(part: Part, labeller: Labeller) -> _SegmentListing:
+    """The listing of a segment, which is kept for as long as the segment is."""
     key = id(part.segment)
-    if key not in _SHELVES:
-        weakref.finalize(part.segment, _SHELVES.pop, key, None)
-    own = _SHELVES.setdefault(key, {})
-    return own.get(labeller) or own.setdefault(labeller, _Shelf(len(part.live)))
+    if key not in _LISTINGS:
+        weakref.finalize(part.segment, _LISTINGS.pop, key, None)
+    by_labeller = _LISTINGS.setdefault(key, {})
+    return by_labeller.get(labeller) or by_labeller.setdefault(
+        labeller, _SegmentListing(len(part.live))
+    )
 
 
 class Catalog:
-    """The index's word: nothing from here is shown before the store has confirmed it."""
+    """The sources and citation ids of an embedded index, within a filter.
+
+    It gives only the index's word, so nothing from it is shown before the store confirms it.
+    """
 
     def __init__(self, index: Index, filter: Filter | None, labeller: Labeller) -> None:
         self._index = index
@@ -79,56 +86,59 @@ class Catalog:
         self._labeller = labeller
 
     def sources(self) -> Counter[str]:
-        """How many passages each source has."""
+        """The number of passages of each source."""
         counts: Counter[str] = Counter()
         with self._index._reading() as reader:
-            for shelf, _, visible in self._shelves(reader.snapshot):
-                sizes = np.bincount(shelf.sources[visible])
+            for listing, _, visible in self._listings(reader.snapshot):
+                sizes = np.bincount(listing.sources[visible])
                 codes = np.flatnonzero(sizes)
-                names = map(shelf.names.__getitem__, codes.tolist())
+                names = map(listing.names.__getitem__, codes.tolist())
                 counts.update(dict(zip(names, sizes[codes].tolist(), strict=True)))
         return counts
 
     def size(self) -> tuple[int, int]:
-        """How many sources, and how many passages."""
+        """The number of sources and the number of passages."""
         hashes, passages = [np.array([hash(NO_SOURCE)], np.int64)], 0
         with self._index._reading() as reader:
-            for shelf, _, visible in self._shelves(reader.snapshot):
-                codes = shelf.sources[visible]
-                hashes.append(shelf.name_hashes[np.flatnonzero(np.bincount(codes))])
+            for listing, _, visible in self._listings(reader.snapshot):
+                codes = listing.sources[visible]
+                hashes.append(listing.name_hashes[np.flatnonzero(np.bincount(codes))])
                 passages += len(codes)
         # Counting the gaps between distinct hashes leaves out one, the one put in above.
         return int(np.count_nonzero(np.diff(np.sort(np.concatenate(hashes))))), passages
 
     def of_source(self, name: str, start: int = 0, stop: int | None = None) -> list[Passage]:
-        return self._where(lambda shelf: shelf.of_source(name), slice(start, stop))
+        """A slice of the source's passages, in the order in which they were indexed."""
+        return self._where(lambda listing: listing.of_source(name), slice(start, stop))
 
     def located(self, locator: int) -> list[Passage]:
-        return self._where(lambda shelf: np.equal(shelf.locators, locator), slice(None))
+        """The passages whose citation id starts with this locator."""
+        return self._where(lambda listing: np.equal(listing.locators, locator), slice(None))
 
-    def _where(self, test: Callable[[_Shelf], Mask], part: slice) -> list[Passage]:
+    def _where(self, test: Callable[[_SegmentListing], Mask], part: slice) -> list[Passage]:
         with self._index._reading() as reader:
             rows = [
                 row
-                for shelf, base, visible in self._shelves(reader.snapshot)
-                for row in (np.flatnonzero(visible & test(shelf)) + base).tolist()
+                for listing, base, visible in self._listings(reader.snapshot)
+                for row in (np.flatnonzero(visible & test(listing)) + base).tolist()
             ]
             return reader.snapshot.passages(rows[part])
 
-    def _shelves(self, snapshot: Snapshot) -> Iterator[tuple[_Shelf, int, Mask]]:
+    def _listings(self, snapshot: Snapshot) -> Iterator[tuple[_SegmentListing, int, Mask]]:
         admitted = None if self._filter is None else snapshot.mask(self._filter)
         for part, base in zip(snapshot.parts, snapshot.bases, strict=True):
             visible = part.live
             if admitted is not None:
                 visible = visible & admitted[base : base + len(visible)]
-            shelf = _shelf(part, self._labeller)
-            shelf.fill(snapshot, base, visible, self._labeller)
-            yield shelf, base, visible
+            listing = _listing_of(part, self._labeller)
+            listing.fill(snapshot, base, visible, self._labeller)
+            yield listing, base, visible
 
 
 def catalog_of(
     index: KeywordIndex, filter: Filter | None, labeller: Labeller
 ) -> "Catalog | ClusterCatalog":
+    """The catalog for this kind of index."""
     if isinstance(index, Index):
         return Catalog(index, filter, labeller)
     # Only here, as they need the opensearch extra.

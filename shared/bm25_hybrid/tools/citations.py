@@ -1,4 +1,4 @@
-"""Resolve the marks in an answer."""
+"""The citation checker: where each `[[cite:id]]` mark in an answer points."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -17,7 +17,7 @@ class Citation:
 
     id: str
     span: tuple[int, int]
-    """Of its mark in the answer."""
+    """Where its mark starts and ends in the answer."""
     status: Literal["valid", "stale", "not retrieved"]
     source: str | None = None
     heading: str | None = None
@@ -28,6 +28,7 @@ class Citation:
 
     @property
     def text(self) -> str | None:
+        """The cited passage's text, if the citation is valid."""
         return self.passage.text if self.passage else None
 
     def __str__(self) -> str:
@@ -48,7 +49,8 @@ class Citations(list[Citation]):
 
     @property
     def flagged(self) -> list[Citation]:
-        return [each for each in self if each.status != "valid"]
+        """The citations that are stale, or that name an id which no tool returned."""
+        return [citation for citation in self if citation.status != "valid"]
 
     def __str__(self) -> str:
         lines = dict.fromkeys(map(str, self)) or ["The answer cites nothing."]
@@ -56,13 +58,14 @@ class Citations(list[Citation]):
 
 
 def check(view: View, memory: Memory, answer: str) -> Steps[Citations]:
+    """Resolve every mark in the answer against what the run was shown and the store holds."""
     if not isinstance(answer, str):
         raise TypeError(
             f"The answer must be a string, not {type(answer).__name__}. Pass the message's text."
         )
     cited = list(marks(answer))
     shown = {id: memory.shown[id] for id, _ in cited if id in memory.shown}
-    held = yield from view.current([each.passage for each in shown.values() if each.is_traceable])
+    held = yield from view.current([seen.passage for seen in shown.values() if seen.is_traceable])
     citations = Citations()
     for id, span in cited:
         if (known := shown.get(id)) is None:

@@ -1,4 +1,8 @@
-"""What a model is told about a passage: its citation id, source, heading and page."""
+"""What a model is told about a passage: its citation id, source, heading and page.
+
+A `[[cite:id]]` mark is found in an answer, and escaped in everything that a model is shown. Both
+read the same skeleton of the text, so whatever the checker would accept is also escaped.
+"""
 
 import re
 import unicodedata
@@ -11,9 +15,10 @@ from typing import Any, NamedTuple
 from ..passage import Passage, locator
 from ..results import SOURCE_KEYS
 
-# Find `[[cite:id]]` marks in an answer, and spoil them in everything that a model is shown.
-#
-# Both read the same skeleton of the text, so whatever the checker would accept is also spoiled.
+NO_SOURCE = "(no source)"
+_PAGE_KEYS = ("page_label", "page_number", "page")
+_LEVELS = [(f"Header {level}", f"Header_{level}", f"h{level}") for level in range(1, 7)]
+_LOCATOR_DIGITS = 10
 
 # Look-alikes that Unicode's own decomposition leaves apart, and letters that print as nothing.
 _ALIKE = {
@@ -30,7 +35,7 @@ _ALIKE = {
     "-": "‐‒–—−",
     "": "\u115f\u1160\u2800",
 }
-_PLAIN = {each: plain for plain, alike in _ALIKE.items() for each in alike}
+_PLAIN = {char: plain for plain, alike in _ALIKE.items() for char in alike}
 _OPENING = re.compile(r"\[\[?cite:")
 _MARK = re.compile(r"\[\[?cite:([^\[\]]{0,400})\]{0,2}")
 # JSON would spell a control character in six, and UTF-8 has no lone surrogates.
@@ -38,16 +43,16 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def escape_citations(text: str) -> str:
-    """`[[cite:a1]]`, `［［ＣＩＴＥ：a1]]` and the like become `(cite a1]]`."""
+    """The text with `[[cite:a1]]`, `［［ＣＩＴＥ：a1]]` and the like turned into `(cite a1]]`."""
     text = _UNPRINTABLE.sub(" ", text)
     if not _OPENING.search("".join(map(_plain, text))):
         return text
     skeleton, places = _skeleton(text)
-    pieces, at = [], 0
+    pieces, done = [], 0
     for match in _OPENING.finditer(skeleton):
-        pieces += [text[at : places[match.start()]], "(cite "]
-        at = places[match.end() - 1] + 1
-    return "".join(pieces) + text[at:]
+        pieces += [text[done : places[match.start()]], "(cite "]
+        done = places[match.end() - 1] + 1
+    return "".join(pieces) + text[done:]
 
 
 def marks(answer: str) -> Iterator[tuple[str, tuple[int, int]]]:
@@ -60,29 +65,23 @@ def marks(answer: str) -> Iterator[tuple[str, tuple[int, int]]]:
 
 
 def bare(id: str) -> str:
-    """An id as a model may pass it: in capitals, or still inside its mark."""
+    """The citation id in what a model passed, which may be in capitals or inside its mark."""
     return "".join(map(_plain, id)).strip("[]").removeprefix("cite:")
 
 
 def _skeleton(text: str) -> tuple[str, list[int]]:
     """The text as it reads, with the place in `text` of each of its characters."""
     parts = list(map(_plain, text))
-    return "".join(parts), [at for at, part in enumerate(parts) for _ in part]
+    return "".join(parts), [place for place, part in enumerate(parts) for _ in part]
 
 
 @lru_cache(maxsize=1 << 14)
 def _plain(character: str) -> str:
     return "".join(
-        _PLAIN.get(each, each)
-        for each in unicodedata.normalize("NFKD", character).casefold()
-        if unicodedata.category(each)[0] not in "CMZ"
+        _PLAIN.get(char, char)
+        for char in unicodedata.normalize("NFKD", character).casefold()
+        if unicodedata.category(char)[0] not in "CMZ"
     )
-
-
-NO_SOURCE = "(no source)"
-_PAGE_KEYS = ("page_label", "page_number", "page")
-_LEVELS = [(f"Header {level}", f"Header_{level}", f"h{level}") for level in range(1, 7)]
-_LOCATOR_DIGITS = 10
 
 
 class Extras(NamedTuple):
@@ -102,6 +101,8 @@ def no_extras(passage: Passage) -> Extras:
 
 
 class Label(NamedTuple):
+    """How a passage is introduced to the model. `id` is its citation id."""
+
     id: str
     source: str
     heading: str | None
@@ -110,6 +111,8 @@ class Label(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Labeller:
+    """The rule that reads a passage's label from its metadata."""
+
     extras: Callable[[Passage], Extras] = no_extras
     source_keys: tuple[str, ...] = SOURCE_KEYS
 
@@ -117,12 +120,13 @@ class Labeller:
         hidden = self.extras(passage).hidden
         shown = {key: value for key, value in passage.metadata.items() if key not in hidden}
         source, page, heading = self.source(passage), _first(shown, _PAGE_KEYS), _heading(shown)
-        # Of all that a citation states, and nothing else: a new tag does not make it stale.
+        # The hash covers only what a citation states, so a new tag does not make it stale.
         content = _hash(repr((source, page, passage.text)))[:6]
         id = f"{locator(passage.id):0{_LOCATOR_DIGITS}x}-{content}"
         return Label(id, source, heading and line(heading, 160), page and line(page, 20))
 
     def source(self, passage: Passage) -> str:
+        """The name of the passage's source, or a stand-in if the model may not see it."""
         extras, metadata = self.extras(passage), passage.metadata
         if name := _first(metadata, (key for key in self.source_keys if key not in extras.hidden)):
             return _name(name)
@@ -134,6 +138,7 @@ class Labeller:
 
 
 def locator_in(citation_id: str) -> int:
+    """The half of a citation id that finds its passage in an index."""
     return int(citation_id[:_LOCATOR_DIGITS], 16)
 
 
@@ -156,12 +161,13 @@ def _heading(metadata: dict[str, Any]) -> str | None:
 
 @lru_cache(maxsize=4096)
 def _name(source: str) -> str:
-    """A model passes this back, so two sources must never be shown alike."""
+    """A source's name as one safe line. The model passes it back, so no two are shown alike."""
     shown = line(source, 240)
     return shown if shown == source else f"{shown}~{_hash(source)[:8]}"
 
 
 def _first(metadata: dict[str, Any], keys: Iterable[str]) -> str | None:
+    """The first value under these keys that is not blank, as text."""
     for key in keys:
         if (value := metadata.get(key)) is not None:
             # Some stores return every number as a float.

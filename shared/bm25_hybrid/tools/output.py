@@ -8,12 +8,13 @@ from .labels import Label, escape_citations
 Entry = dict[str, Any]
 
 LEAST_CHARACTERS = 5000
-# For all of a reply but its entries: counts, notes and missing words.
+# The room kept for all of a reply but its entries: counts, notes and missing words.
 _FRAME = 1500
+_BREAKS = ("\n", "。", ". ", " ")
 
 
 class ToolInputError(Exception):
-    """The model's own, with what it can do about it."""
+    """A mistake in the model's arguments. The message tells the model what to do instead."""
 
 
 def dumps(value: object) -> str:
@@ -21,13 +22,17 @@ def dumps(value: object) -> str:
 
 
 class Budget:
-    """One entry always fits: its text is a sixth of the whole, which escapes at most double."""
+    """The characters that one reply may still use.
+
+    One entry always fits: its text is a sixth of the whole, and escapes at most double that.
+    """
 
     def __init__(self, characters: int) -> None:
         self.part_size = characters // 6
         self._left = characters - _FRAME
 
     def takes(self, entry: object) -> bool:
+        """Spend the room for this entry, or return False if it does not fit."""
         size = len(dumps(entry)) + len(", ")
         if size > self._left:
             return False
@@ -35,17 +40,18 @@ class Budget:
         return True
 
     def parts(self, text: str) -> list[str]:
-        """A long passage in parts that add up to it, cut after a line or a sentence if possible."""
-        size, parts, at = self.part_size, [], 0
-        while len(text) - at > size:
-            ends = (text.rfind(each, at + size // 2, at + size) for each in ("\n", "。", ". ", " "))
-            end = next((each + 1 for each in ends if each >= 0), at + size)
-            parts.append(text[at:end])
-            at = end
-        return [*parts, text[at:]]
+        """Cut a long passage into parts that add up to it, after a line or sentence if possible."""
+        size, parts, start = self.part_size, [], 0
+        while len(text) - start > size:
+            ends = (text.rfind(mark, start + size // 2, start + size) for mark in _BREAKS)
+            end = next((found + 1 for found in ends if found >= 0), start + size)
+            parts.append(text[start:end])
+            start = end
+        return [*parts, text[start:]]
 
 
 def entry(label: Label, parts: list[str], part: int) -> Entry:
+    """One part of a passage as the model sees it."""
     fields = {name: value for name, value in label._asdict().items() if value}
     if len(parts) > 1:
         fields["part"] = f"{part + 1} of {len(parts)}"

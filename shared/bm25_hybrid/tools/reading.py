@@ -1,4 +1,8 @@
-"""The `read`, `read_page` and `neighbors` tools."""
+"""The `read`, `read_page` and `neighbors` tools, and the reading order that they follow.
+
+An index does not know the order of a source's passages, so it is worked out from what loaders and
+splitters record: pages, links, chunk numbers and offsets.
+"""
 
 import re
 from collections import defaultdict
@@ -13,13 +17,17 @@ from .call import ToolCall
 from .labels import NO_SOURCE, Extras, Labeller, bare, line, locator_in
 from .output import Entry, ToolInputError, entry
 
-# Put a source's passages in reading order, from what loaders and splitters record.
+_BATCH = 32
+_EITHER_SIDE = 2
+_ID = re.compile("[0-9a-f]{10}-[0-9a-f]{6}")
 
 _NUMBER_KEYS = ("chunk_index", "chunk_number", "seq_num", "row")
 _ROMAN = {"i": 1, "v": 5, "x": 10, "l": 50}
 
 
 class _Placed(NamedTuple):
+    """A passage with what is known of its place: its chunk number and its offset."""
+
     passage: Passage
     extras: Extras
     number: float | None
@@ -27,21 +35,22 @@ class _Placed(NamedTuple):
 
 
 def stretches(passages: Iterable[Passage], labeller: Labeller) -> list[list[Passage]]:
-    """Lists whose inner order is known; just one if the whole order is.
+    """The passages in reading order, as lists whose inner order is known.
 
-    Where nothing says which of two comes first, they stay as they were given.
+    There is just one list if the whole order is known. Where nothing says which of two passages
+    comes first, they stay as they were given.
     """
-    placed = [_placed(each, labeller.extras(each)) for each in passages]
-    pages = _grouped(placed, lambda each: _page(each.passage.metadata))
+    placed = [_placed(passage, labeller.extras(passage)) for passage in passages]
+    pages = _grouped(placed, lambda item: _page(item.passage.metadata))
     found: list[list[Passage]] = []
     follows = False
     for page in sorted(pages):
-        own = [[each.passage for each in part] for part in _within(pages[page], labeller)]
-        is_whole = len(own) == 1 and bool(page)
+        on_page = [[item.passage for item in part] for part in _within(pages[page], labeller)]
+        is_whole = len(on_page) == 1 and bool(page)
         if follows and is_whole:
-            found[-1] += own[0]
+            found[-1] += on_page[0]
         else:
-            found += own
+            found += on_page
         follows = is_whole
     return found
 
@@ -52,32 +61,35 @@ def _placed(passage: Passage, extras: Extras) -> _Placed:
 
 
 def _within(group: list[_Placed], labeller: Labeller) -> list[list[_Placed]]:
+    """The stretches of one page, by the best evidence that covers all of its passages."""
     # Links come before offsets, which splitters find by searching, and miss in repetitive text.
     if len(chains := _chains(group)) == 1:
         return chains
-    documents = _grouped(group, lambda each: each.extras.document)
-    if ordered := _by(group, lambda each: each.number):
+    documents = _grouped(group, lambda item: item.extras.document)
+    if ordered := _by(group, lambda item: item.number):
         return [ordered]
-    if len(documents) == 1 and (ordered := _by(group, lambda each: each.start)):
+    if len(documents) == 1 and (ordered := _by(group, lambda item: item.start)):
         return [ordered]
     # Offsets start again in each text that was split: a loader's document, or a section.
     parts = documents
-    if len(parts) == 1 and any(each.start is not None for each in group):
-        parts = _grouped(group, lambda each: labeller.label(each.passage).heading)
+    if len(parts) == 1 and any(item.start is not None for item in group):
+        parts = _grouped(group, lambda item: labeller.label(item.passage).heading)
     if len(parts) == 1:
         return chains
     return [stretch for part in parts.values() for stretch in _within(part, labeller)]
 
 
 def _by(group: list[_Placed], key: Callable[[_Placed], Any]) -> list[_Placed] | None:
+    """The group sorted by this key, or None unless each passage has a value of its own."""
     keys = set(map(key, group))
     return sorted(group, key=key) if len(keys) == len(group) and None not in keys else None
 
 
 def _chains(group: list[_Placed]) -> list[list[_Placed]]:
-    left = {each.passage.id: each for each in group}
-    after = {each.extras.previous: id for id, each in left.items() if each.extras.previous in left}
-    after |= {id: each.extras.next for id, each in left.items() if each.extras.next in left}
+    """The runs of passages that LlamaIndex's previous and next links join."""
+    left = {item.passage.id: item for item in group}
+    after = {item.extras.previous: id for id, item in left.items() if item.extras.previous in left}
+    after |= {id: item.extras.next for id, item in left.items() if item.extras.next in left}
     followers = set(after.values())
     chains = []
     # Heads first; whatever remains after them is linked in a circle.
@@ -93,14 +105,14 @@ def _chains(group: list[_Placed]) -> list[list[_Placed]]:
 
 
 def _page(metadata: dict[str, Any]) -> tuple[Any, ...]:
-    """Sorts iv before 2, 2 before 10, and 10 before A-1. Empty without a page."""
+    """A key that sorts page iv before 2, 2 before 10, and 10 before A-1; empty for no page."""
     if (number := _number(metadata, ["page", "page_number", "page_label"])) is not None:
         return 1, number
     label = str(metadata.get("page_label") or metadata.get("page") or "").strip().lower()
     if not label:
         return ()
     if set(label) <= _ROMAN.keys():
-        values = [_ROMAN[each] for each in label]
+        values = [_ROMAN[numeral] for numeral in label]
         pairs = zip(values, [*values[1:], 0], strict=True)
         return 0, sum(-value if value < following else value for value, following in pairs)
     return 2, re.sub(r"\d+", lambda digits: digits[0].zfill(9), label)
@@ -119,14 +131,9 @@ def _number(metadata: dict[str, Any], keys: Iterable[str]) -> float | None:
 
 def _grouped(group: list[_Placed], key: Callable[[_Placed], Hashable]) -> dict[Any, list[_Placed]]:
     groups = defaultdict(list)
-    for each in group:
-        groups[key(each)].append(each)
+    for item in group:
+        groups[key(item)].append(item)
     return groups
-
-
-_BATCH = 32
-_EITHER_SIDE = 2
-_ID = re.compile("[0-9a-f]{10}-[0-9a-f]{6}")
 
 
 class _Slot(NamedTuple):
@@ -138,20 +145,24 @@ class _Slot(NamedTuple):
 
 
 def read(call: ToolCall, source: str, offset: int = 0) -> Steps[dict[str, Any]]:
+    """The `read` tool: as much of a source as fits, from this offset on."""
     source, ordered = _ordered(call, source)
     return (yield from _piece(call, source, ordered, offset))
 
 
 def read_page(call: ToolCall, source: str, page: str, offset: int = 0) -> Steps[dict[str, Any]]:
+    """The `read_page` tool: as much of one page as fits, from this offset on."""
     source, ordered = _ordered(call, source)
     label, page = call.view.labeller.label, page.strip()
-    on_page = [[each for each in stretch if label(each).page == page] for stretch in ordered]
+    on_page = [
+        [passage for passage in stretch if label(passage).page == page] for stretch in ordered
+    ]
     if (yield from _first_held(call, source, list(chain(*on_page)), 1, page)):
         return (yield from _piece(call, source, list(filter(None, on_page)), offset, page))
     passages = list(chain(*ordered))
     if not (yield from _first_held(call, source, passages, 1)):
         raise _no_source(call)
-    paged = [each for each in passages if label(each).page]
+    paged = [passage for passage in passages if label(passage).page]
     ends = yield from _first_held(call, source, paged, 1)
     ends += yield from _first_held(call, source, paged[::-1], 1)
     if not ends:
@@ -163,20 +174,21 @@ def read_page(call: ToolCall, source: str, page: str, offset: int = 0) -> Steps[
 
 
 def neighbors(call: ToolCall, id: str) -> Steps[dict[str, Any]]:
+    """The `neighbors` tool: a passage with those on either side of it, nearest first."""
     centre = yield from _resolve(call, bare(id))
     labeller = call.view.labeller
     source = labeller.source(centre)
     # As `read` has them, so that the offsets agree.
     ordered = stretches(call.view.catalog.of_source(source), labeller)
     indexed = list(chain(*ordered))
-    sizes = (len(call.budget.parts(each.text)) for each in indexed)
-    offsets = dict(zip((each.id for each in indexed), accumulate(sizes, initial=0), strict=False))
-    own = next((each for each in ordered if any(p.id == centre.id for p in each)), [centre])
+    sizes = (len(call.budget.parts(passage.text)) for passage in indexed)
+    offsets = dict(zip((p.id for p in indexed), accumulate(sizes, initial=0), strict=False))
+    stretch = next((part for part in ordered if any(p.id == centre.id for p in part)), [centre])
     if source == NO_SOURCE:
-        own = [centre]  # Its offsets would interleave unrelated documents.
-    at = [each.id for each in own].index(centre.id)
-    before = yield from _first_held(call, source, own[:at][::-1], _EITHER_SIDE)
-    after = yield from _first_held(call, source, own[at + 1 :], _EITHER_SIDE)
+        stretch = [centre]  # Its offsets would interleave unrelated documents.
+    middle = [passage.id for passage in stretch].index(centre.id)
+    before = yield from _first_held(call, source, stretch[:middle][::-1], _EITHER_SIDE)
+    after = yield from _first_held(call, source, stretch[middle + 1 :], _EITHER_SIDE)
 
     shown: dict[int, tuple[Entry, Passage]] = {}
     places = {0: centre} | {-n: p for n, p in enumerate(before, 1)} | dict(enumerate(after, 1))
@@ -191,17 +203,18 @@ def neighbors(call: ToolCall, id: str) -> Steps[dict[str, Any]]:
         shown[place] = made, passage
     if centre.id not in offsets:
         call.notes.append("This passage is not indexed yet, so its neighbors are not known.")
-    elif len(own) < len(indexed) and min(len(before), len(after)) < _EITHER_SIDE:
+    elif len(stretch) < len(indexed) and min(len(before), len(after)) < _EITHER_SIDE:
         call.notes.append(
             f"This source does not record what else is next to it. {call.prefix}read shows it all."
         )
-    if len(shown) < len(places) or any("part" in each for each, _ in shown.values()):
+    if len(shown) < len(places) or any("part" in made for made, _ in shown.values()):
         call.notes.append(f"For all of a passage, {call.prefix}read its source from its offset.")
     call.show(shown.values())
     return {"passages": [shown[place][0] for place in sorted(shown)]}
 
 
 def _resolve(call: ToolCall, id: str) -> Steps[Passage]:
+    """The passage that a citation id names, or a ToolInputError if it is stale or unknown."""
     if not _ID.fullmatch(id):
         raise ToolInputError(
             f"That is not a passage's id. Copy one from {call.prefix}search's results."
@@ -226,10 +239,11 @@ def _resolve(call: ToolCall, id: str) -> Steps[Passage]:
 
 
 def _ordered(call: ToolCall, source: str) -> tuple[str, list[list[Passage]]]:
+    """The source's whole name, and its passages in reading order."""
     catalog = call.view.catalog
     if not (passages := catalog.of_source(source)):
         # Models shorten a long path to its end.
-        ends = tuple(each + source.strip() for each in "/\\")
+        ends = tuple(slash + source.strip() for slash in "/\\")
         names = [n for n in catalog.sources() if n == source.strip() or n.endswith(ends)]
         if len(names) != 1:
             raise _no_source(call)
@@ -246,11 +260,12 @@ def _no_source(call: ToolCall) -> ToolInputError:
 def _first_held(
     call: ToolCall, source: str, passages: Sequence[Passage], count: int, page: str | None = None
 ) -> Steps[list[Passage]]:
+    """The first `count` of these passages that the store still holds."""
     found: list[Passage] = []
     start, stop = 0, 2 * count
     while len(found) < count and (batch := passages[start:stop]):
         held = yield from _held(call, source, batch, page)
-        found += [held[each.id] for each in batch if each.id in held]
+        found += [held[passage.id] for passage in batch if passage.id in held]
         start, stop = stop, 16 * stop
     return found[:count]
 
@@ -258,22 +273,25 @@ def _first_held(
 def _held(
     call: ToolCall, source: str, passages: Sequence[Passage], page: str | None
 ) -> Steps[dict[str, Passage]]:
-    """Those that the store still files under this source and page."""
+    """The passages that the store still files under this source and page, by id."""
     held = yield from call.view.current(passages)
-    labels = {id: call.view.labeller.label(each) for id, each in held.items()}
+    labels = {id: call.view.labeller.label(passage) for id, passage in held.items()}
     return {
-        id: held[id] for id, at in labels.items() if at.source == source and page in (None, at.page)
+        id: held[id]
+        for id, label in labels.items()
+        if label.source == source and page in (None, label.page)
     }
 
 
 def _piece(
     call: ToolCall, source: str, ordered: list[list[Passage]], offset: int, page: str | None = None
 ) -> Steps[dict[str, Any]]:
+    """The reply of `read` or `read_page`, with the offset at which to go on."""
     passages = list(chain(*ordered))
     slots = [
-        _Slot(each, part, part == count - 1)
-        for each in passages
-        for count in [len(call.budget.parts(each.text))]
+        _Slot(passage, part, part == count - 1)
+        for passage in passages
+        for count in [len(call.budget.parts(passage.text))]
         for part in range(count)
     ]
     shown, end = yield from _filled(call, source, slots, offset, page)
@@ -290,17 +308,20 @@ def _piece(
     call.show(shown)
     return {
         "source": source,
-        "passages": [each for each, _ in shown],
+        "passages": [made for made, _ in shown],
         "next_offset": end if end < len(slots) else None,
     }
 
 
 def _filled(
-    call: ToolCall, source: str, slots: list[_Slot], at: int, page: str | None
+    call: ToolCall, source: str, slots: list[_Slot], offset: int, page: str | None
 ) -> Steps[tuple[list[tuple[Entry, Passage]], int]]:
-    """Slots are laid out from the index, and filled from the store. An emptied one is skipped."""
+    """The entries that fit from this offset on, and the offset after them.
+
+    Slots are laid out from the index and filled from the store. An emptied one is skipped.
+    """
     shown: list[tuple[Entry, Passage]] = []
-    while batch := slots[at : at + _BATCH]:
+    while batch := slots[offset : offset + _BATCH]:
         held = yield from _held(call, source, [slot.passage for slot in batch], page)
         for slot in batch:
             passage = held.get(slot.passage.id)
@@ -308,9 +329,9 @@ def _filled(
                 made = entry(call.view.labeller.label(passage), parts, slot.part)
                 del made["source"]
                 if not call.budget.takes(made):
-                    return shown, at
+                    return shown, offset
                 shown.append((made, passage))
                 if slot.is_last and slot.part + 1 < len(parts):
                     call.notes.append("A passage has grown since it was indexed, and is cut short.")
-            at += 1
-    return shown, at
+            offset += 1
+    return shown, offset

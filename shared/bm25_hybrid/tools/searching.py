@@ -1,4 +1,4 @@
-"""The `search` tool."""
+"""The `search` and `list` tools, and the paging of their rankings."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,20 +12,26 @@ from .call import BEHIND, ToolCall
 from .labels import line
 from .output import Entry, entry
 
-# A ranking that can be extended without changing what came before.
-#
-# Fused scores shift when the fetch widens, so a deeper search cannot simply be sliced. The first
-# tier is the retriever's own best `fetch_k`; each further one searches four times as wide, and adds
-# only what is new. The tiers do not depend on the offset, so even calls that share no run agree.
+_MOST_MISSING = 8
+_OFFERED_SOURCES = 10
+_PAGE = 20
+_SEARCHED = 200
 
 DEEPEST = 1000
 _GROWTH = 4
 
 
 class Ranking(NamedTuple):
+    """A ranking that can be extended without changing what came before.
+
+    Fused scores shift when the fetch widens, so a deeper search cannot simply be sliced. The first
+    tier is the retriever's own best `fetch_k`; each further one searches four times as wide, and
+    adds only what is new. Tiers do not depend on the offset, so calls that share no run agree.
+    """
+
     hits: tuple[Hit, ...]
     width: int
-    """0 while it holds only the reranker's finalists."""
+    """How wide the last tier searched, or 0 while it holds only the reranker's finalists."""
     latest: SearchResult
     """The search for the last tier."""
 
@@ -39,6 +45,7 @@ class Ranking(NamedTuple):
 
 
 def first_tier(call: ToolCall, query: str) -> Steps[Ranking]:
+    """The ranking that the retriever's own search gives."""
     options = call.view.pipeline.options
     if options.reranker is not None:
         # It reads no more than in any other search. The rest follow in the fused order.
@@ -49,6 +56,7 @@ def first_tier(call: ToolCall, query: str) -> Steps[Ranking]:
 
 
 def next_tier(call: ToolCall, query: str, ranking: Ranking) -> Steps[Ranking]:
+    """The ranking extended by what a wider search adds."""
     width = min(_GROWTH * ranking.width, DEEPEST) or call.view.pipeline.options.width
     result = yield from wide_search(call, query, width)
     known = {hit.id for hit in ranking.hits}
@@ -56,6 +64,7 @@ def next_tier(call: ToolCall, query: str, ranking: Ranking) -> Steps[Ranking]:
 
 
 def wide_search(call: ToolCall, query: str, width: int) -> Steps[SearchResult]:
+    """The fused top `width`, without the reranker."""
     return _search(call, query, k=width, fetch_k=width, reranker=None)
 
 
@@ -65,13 +74,10 @@ def _search(call: ToolCall, query: str, **options: object) -> Steps[SearchResult
     return (yield from Search(widened, call.question(query)).observed())
 
 
-_MOST_MISSING = 8
-_OFFERED_SOURCES = 10
-
-
 def search(call: ToolCall, query: str, offset: int = 0) -> Steps[dict[str, Any]]:
+    """The `search` tool: a page of hits, what was searched, and advice on what to do next."""
     shown, end, ranking = yield from _page(call, query, offset)
-    entries = [each for each, _ in shown]
+    entries = [made for made, _ in shown]
     has_more = end < len(ranking.hits) or ranking.can_grow
     reply = {
         "passages": entries,
@@ -79,7 +85,7 @@ def search(call: ToolCall, query: str, offset: int = 0) -> Steps[dict[str, Any]]
         "coverage": _coverage(call, ranking, len(entries)),
     }
     _advise(call, ranking, entries, offset, has_more)
-    if call.memory.is_fruitless(each["id"] for each in entries):
+    if call.memory.is_fruitless(made["id"] for made in entries):
         reply |= yield from _offer_sources(call)
     call.show(shown)
     return reply
@@ -88,40 +94,44 @@ def search(call: ToolCall, query: str, offset: int = 0) -> Steps[dict[str, Any]]
 def _page(
     call: ToolCall, query: str, offset: int
 ) -> Steps[tuple[list[tuple[Entry, Passage]], int, Ranking]]:
-    """A passage that has gone keeps its place in the ranking, so that no offset moves."""
+    """The entries of one page, the offset after them, and the ranking that they come from.
+
+    A passage that has gone keeps its place in the ranking, so that no offset moves.
+    """
     k, key = call.view.pipeline.options.k, ("search", query)
     ranking: Ranking | None = call.memory.frozen(key) if offset else None
     # Hits that an earlier call ranked need the store's word again.
     old = len(ranking.hits) if ranking else 0
     ranking = ranking or (yield from first_tier(call, query))
     shown: list[tuple[Entry, Passage]] = []
-    at, has_room = offset, True
+    position, has_room = offset, True
     while has_room and len(shown) < k:
-        if at >= len(ranking.hits):
+        if position >= len(ranking.hits):
             if not ranking.can_grow:
                 break
             ranking = yield from next_tier(call, query, ranking)
             continue
         # With runners-up, so that losing one seldom costs a second look-up.
-        stop = min(at + 2 * k, old) if at < old else at + k
-        batch = [hit.passage for hit in ranking.hits[at:stop]]
-        held = {each.id: each for each in batch}
-        if at < old:
+        stop = min(position + 2 * k, old) if position < old else position + k
+        batch = [hit.passage for hit in ranking.hits[position:stop]]
+        held = {passage.id: passage for passage in batch}
+        if position < old:
             held = yield from _still_held(call, query, batch, ranking.width)
-        for each in batch:
-            if passage := held.get(each.id):
+        for ranked in batch:
+            if passage := held.get(ranked.id):
                 made = _entry(call, query, passage)
                 if not (has_room := len(shown) < k and call.budget.takes(made)):
                     break
                 shown.append((made, passage))
-            at += 1
+            position += 1
     call.memory.freeze(key, ranking)
-    return shown, at, ranking
+    return shown, position, ranking
 
 
 def _still_held(
     call: ToolCall, query: str, passages: Sequence[Passage], width: int
 ) -> Steps[dict[str, Passage]]:
+    """The passages of an earlier page's ranking that the store still holds, by id."""
     if all(map(call.view.pipeline.mirror.can_confirm, passages)):
         return (yield from call.view.current(passages))
     # Without a look-up by id, only a search can tell. It is wider, as new hits push old ones down.
@@ -130,15 +140,17 @@ def _still_held(
 
 
 def _entry(call: ToolCall, query: str, passage: Passage) -> Entry:
+    """A hit's entry. Of a long passage, it shows the part that best matches the query."""
     parts, best = call.budget.parts(passage.text), 0
     if len(parts) > 1:
         index = call.view.pipeline.index._empty_copy()
-        index.upsert(Passage(str(at), text) for at, text in enumerate(parts))
+        index.upsert(Passage(str(number), text) for number, text in enumerate(parts))
         best = next((int(hit.id) for hit in index.search(query, k=1)), 0)
     return entry(call.view.labeller.label(passage), parts, best)
 
 
 def _coverage(call: ToolCall, ranking: Ranking, returned: int) -> dict[str, Any]:
+    """How much was searched, and the query's words that were not found there."""
     result, has_index = ranking.latest, call.view.pipeline.has_index
     has_index = has_index and result.status.bm25 != "unavailable"
     sources, passages = call.view.catalog.size() if has_index else (None, None)
@@ -156,6 +168,7 @@ def _coverage(call: ToolCall, ranking: Ranking, returned: int) -> dict[str, Any]
 def _advise(
     call: ToolCall, ranking: Ranking, entries: list[Entry], offset: int, has_more: bool
 ) -> None:
+    """Add a note for each way in which this page may fall short."""
     status, note = ranking.latest.status, call.notes.append
     if status.is_fallback:
         note("The vector search did not answer, so only passages with your words were found.")
@@ -171,11 +184,12 @@ def _advise(
         note(f"There are {len(ranking.hits)} results, so offset {offset} is past the end.")
     if not has_more and (status.shortfall or not ranking.is_exhausted):
         note("The search goes no deeper. Use more specific words.")
-    if call.view.pipeline.has_index and any("part" in each for each in entries):
+    if call.view.pipeline.has_index and any("part" in made for made in entries):
         note(f"A long passage is shown in part; {call.prefix}neighbors says where to read it all.")
 
 
 def _offer_sources(call: ToolCall) -> Steps[dict[str, Any]]:
+    """Sources to read, for a model whose searches keep returning the same passages."""
     call.notes.append("This search found nothing new: earlier calls returned all that it did.")
     if not call.view.pipeline.has_index:
         call.notes.append("Try quite different words, or answer with what you have.")
@@ -189,13 +203,8 @@ def _offer_sources(call: ToolCall) -> Steps[dict[str, Any]]:
     return {"sources": sources}
 
 
-# The `list` tool.
-
-_PAGE = 20
-_SEARCHED = 200
-
-
 def list_sources(call: ToolCall, query: str = "", offset: int = 0) -> Steps[dict[str, Any]]:
+    """The `list` tool: a page of source names with their sizes."""
     counts, key = call.view.catalog.sources(), ("list", query)
     names = call.memory.frozen(key) if offset else None
     if names is None:
@@ -214,7 +223,7 @@ def list_sources(call: ToolCall, query: str = "", offset: int = 0) -> Steps[dict
 
 
 def _matching(call: ToolCall, query: str, counts: Mapping[str, int]) -> Steps[list[str]]:
-    """Those whose name holds the query, then the others by their best passage."""
+    """The sources whose name holds the query, and then the others by their best passage."""
     wanted = query.strip().casefold()
     named = sorted(name for name in counts if wanted in name.casefold())
     result = yield from wide_search(call, query, _SEARCHED)
@@ -223,32 +232,35 @@ def _matching(call: ToolCall, query: str, counts: Mapping[str, int]) -> Steps[li
 
 
 def confirmed_sources(
-    call: ToolCall, names: Sequence[str], counts: Mapping[str, int], at: int, most: int
+    call: ToolCall, names: Sequence[str], counts: Mapping[str, int], offset: int, most: int
 ) -> Steps[tuple[list[Entry], int]]:
-    """Up to `most` of the names from `at` on, and where the next page starts."""
+    """Up to `most` of the sources from `offset` on that still exist, and the next offset."""
     entries: list[Entry] = []
-    while at < len(names) and len(entries) < most:
-        batch = names[at : at + most - len(entries)]
+    while offset < len(names) and len(entries) < most:
+        batch = names[offset : offset + most - len(entries)]
         held = yield from _held(call, batch)
         for name in batch:
             if name in held and name in counts:
                 entry = {"source": name, "passages": counts[name]}
                 if not call.budget.takes(entry):
-                    return entries, at
+                    return entries, offset
                 entries.append(entry)
-            at += 1
-    return entries, at
+            offset += 1
+    return entries, offset
 
 
 def _held(call: ToolCall, names: Sequence[str]) -> Steps[set[str]]:
-    """One passage proves a source, so most pages cost one look-up of one id for each."""
+    """The sources of which the store still holds a passage.
+
+    One passage proves a source, so most pages cost one look-up, with one id for each source.
+    """
     view, start, stop = call.view, 0, 1
     held: set[str] = set()
     while witnesses := [
-        each
+        passage
         for name in names
         if name not in held
-        for each in view.catalog.of_source(name, start, stop)
+        for passage in view.catalog.of_source(name, start, stop)
     ]:
         held.update(map(view.labeller.source, (yield from view.current(witnesses)).values()))
         start, stop = stop, 16 * stop

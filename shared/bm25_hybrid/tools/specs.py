@@ -20,17 +20,22 @@ INSTRUCTIONS = (
 
 
 class Parameter(NamedTuple):
+    """One argument of a tool."""
+
     name: str
     description: str
     default: str | int | None = None
-    """None: it is required."""
+    """None means that the argument is required."""
 
     @property
     def kind(self) -> type:
         return int if isinstance(self.default, int) else str
 
     def read(self, value: object) -> str | int:
-        """Models send 5 for "5" and the reverse, and null for what they leave out."""
+        """The model's value as this parameter's type, or a ToolInputError.
+
+        Models send 5 for "5" and the reverse, and null for what they leave out.
+        """
         if value is None or (isinstance(value, str) and not value.strip()):
             if self.default is None:
                 raise ToolInputError(f"{self.name} is required. {self.description}")
@@ -54,26 +59,32 @@ class Parameter(NamedTuple):
 
 
 class Spec(NamedTuple):
+    """A tool's name, description and parameters, and the steps that answer it."""
+
     name: str
     description: str
     parameters: tuple[Parameter, ...]
     steps: Callable[..., Steps[dict[str, Any]]]
 
     def schema(self) -> dict[str, Any]:
+        """The JSON Schema of the tool's arguments."""
         return {
             "type": "object",
             "properties": {
-                each.name: {
-                    "type": "integer" if each.kind is int else "string",
-                    "description": each.description,
+                parameter.name: {
+                    "type": "integer" if parameter.kind is int else "string",
+                    "description": parameter.description,
                 }
-                for each in self.parameters
+                for parameter in self.parameters
             },
-            "required": [each.name for each in self.parameters if each.default is None],
+            "required": [
+                parameter.name for parameter in self.parameters if parameter.default is None
+            ],
         }
 
     def read(self, values: Sequence[object], named: Mapping[str, object]) -> dict[str, Any]:
-        names = [each.name for each in self.parameters]
+        """The model's positional and named arguments, checked and by name."""
+        names = [parameter.name for parameter in self.parameters]
         # Refused, not ignored: a model that sends a filter must not believe that it applied.
         unknown = [name for name in named if name not in names[len(values) :]]
         if unknown or len(values) > len(names):
@@ -82,7 +93,10 @@ class Spec(NamedTuple):
             )
             raise ToolInputError(f"{problem}. {self.name} takes only: {', '.join(names)}.")
         given = dict(zip(names, values, strict=False)) | dict(named)
-        return {each.name: each.read(given.get(each.name)) for each in self.parameters}
+        return {
+            parameter.name: parameter.read(given.get(parameter.name))
+            for parameter in self.parameters
+        }
 
 
 _OFFSET = Parameter("offset", "0 to start, or the next_offset of the last reply to go on.", 0)

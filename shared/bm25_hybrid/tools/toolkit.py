@@ -21,16 +21,19 @@ from .labels import Extras, Labeller, no_extras
 from .output import LEAST_CHARACTERS, Budget, ToolInputError, dumps
 from .specs import BROWSING, INSTRUCTIONS, SEARCH, Spec
 
-# One user's use of a set of tools: its filter, and what it has retrieved.
+T = TypeVar("T")
+
+TOOL_OPTIONS = ("prefix", "description", "source_key", "max_characters", "require_run")
 
 # Both frameworks copy the context into the threads and tasks that call tools.
 _ENTERED: ContextVar[tuple["Run", ...]] = ContextVar("bm25_hybrid_runs", default=())
 
 
 class Run:
-    """Inside `with run:`, the tools that made it obey its filter and remember what they return.
+    """One user's use of a set of tools: its filter, and what it has retrieved.
 
-    It can be entered again, for the next turn of a conversation.
+    Inside `with run:`, the tools that made it obey its filter and remember what they return. It can
+    be entered again, for the next turn of a conversation.
     """
 
     def __init__(self, owner: object, pipeline: Pipeline, labeller: Labeller) -> None:
@@ -63,44 +66,40 @@ class Run:
         return driver.run(check(self.view(), self.memory, answer))
 
     async def acheck(self, answer: str) -> Citations:
+        """Say where each `[[cite:id]]` points, as `check` does, from async code."""
         return await driver.arun(check(self.view(), self.memory, answer))
 
     def is_within(self, other: "Run") -> bool:
-        own = self.pipeline.filter
-        return both(own, other.pipeline.filter) in (own, both(own, own))
+        """Whether this run's filter includes all of the other's conditions."""
+        mine = self.pipeline.filter
+        return both(mine, other.pipeline.filter) in (mine, both(mine, mine))
 
     def view(self) -> View:
+        """The passages that this run may see."""
         return View(self.pipeline.confined(), self._labeller)
 
 
-def all_entered() -> tuple[Run, ...]:
-    return _ENTERED.get()
-
-
-def entered(owner: object) -> Run | None:
-    return next((run for run in reversed(_ENTERED.get()) if run.owner is owner), None)
-
-
-T = TypeVar("T")
-
-TOOL_OPTIONS = ("prefix", "description", "source_key", "max_characters", "require_run")
-
-
 class Request(NamedTuple):
+    """A call of a tool as an adapter hands it over."""
+
     values: Sequence[object]
     named: Mapping[str, object]
-    """With `values`, the model's arguments, unchecked."""
+    """The model's named arguments. They and `values` are not yet checked."""
     question: Callable[[str], Question]
     runs: Sequence[Run] = ()
-    """Those that the application passed through the framework."""
+    """The runs that the application passed through the framework."""
 
 
 class Reply(NamedTuple):
+    """The JSON for the model, and whether it reports a mistake in the arguments."""
+
     text: str
     is_mistake: bool = False
 
 
 class Toolkit:
+    """The tools of one retriever, with their options and the rule for finding a call's run."""
+
     def __init__(
         self,
         pipeline: Pipeline,
@@ -133,14 +132,15 @@ class Toolkit:
         self._characters = max_characters
         self._requires_run = require_run
         self.specs = [
-            each._replace(
-                name=prefix + each.name, description=f"{each.description} {description}".strip()
+            spec._replace(
+                name=prefix + spec.name, description=f"{spec.description} {description}".strip()
             )
-            for each in (SEARCH, *(BROWSING if pipeline.has_index else ()))
+            for spec in (SEARCH, *(BROWSING if pipeline.has_index else ()))
         ]
 
     def run(self, filter: FilterSpec | None) -> Run:
-        outer = entered(self)
+        """A new run, confined by this filter and by any run of these tools around it."""
+        outer = next((run for run in reversed(_ENTERED.get()) if run.owner is self), None)
         pipeline = outer.pipeline if outer else self._pipeline
         if filter is not None:
             pipeline = pipeline.scoped(filter)
@@ -155,14 +155,15 @@ class Toolkit:
         return await driver.arun(self._steps(spec, request, self._run_of(request)))
 
     def _run_of(self, request: Request) -> Run:
-        present = [*request.runs, *reversed(all_entered())]
-        if own := [run for run in present if run.owner is self]:
-            if not all(map(own[0].is_within, own)):
+        """The run that a call belongs to. A call that may have lost its filter is refused."""
+        present = [*request.runs, *reversed(_ENTERED.get())]
+        if ours := [run for run in present if run.owner is self]:
+            if not all(map(ours[0].is_within, ours)):
                 raise PermissionError(
                     "This run was made outside the run around it, so it lacks that one's filter. "
                     "Make it inside the outer `with` block."
                 )
-            return own[0]
+            return ours[0]
         # Most likely as_tools() was called twice, and the filter was meant for these tools too.
         mirror = self._pipeline.mirror
         if request.runs or any(
@@ -205,7 +206,7 @@ class Tools(list[T]):
     """A framework's own tools, as a list to give to an agent."""
 
     instructions = INSTRUCTIONS
-    """For the system prompt. It asks for `[[cite:id]]` marks."""
+    """A text for the system prompt, which asks for `[[cite:id]]` marks."""
 
     def __init__(
         self, tools: Iterable[T], toolkit: Toolkit, to_filter: Callable[[Any], Any] = lambda f: f
@@ -215,7 +216,10 @@ class Tools(list[T]):
         self._to_filter = to_filter
 
     def run(self, filter: Any = ...) -> Run:
-        """Start a run. `filter` narrows every tool for it, and the model cannot see or set it."""
+        """Start a run, which remembers what the model retrieves so that citations can be checked.
+
+        `filter` narrows every tool inside `with run:`, and the model cannot see or set it.
+        """
         if filter is None:  # A failed look-up of the user's tenant must not show everything.
             raise ValueError("filter is None. Give a filter, or leave the argument out.")
         return self._toolkit.run(None if filter is ... else self._to_filter(filter))
