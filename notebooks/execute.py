@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import nbformat
@@ -11,20 +10,8 @@ from nbclient import NotebookClient
 FOLDER = Path(__file__).parent
 
 
-def without_pytorch(notebook: nbformat.NotebookNode) -> None:
-    """Swap the multilingual model for the English one, and drop the cross-encoder's cell."""
-    notebook.cells = [cell for cell in notebook.cells if "CrossEncoder" not in cell.source]
-    for cell in notebook.cells:
-        cell.source = cell.source.replace("MULTILINGUAL", "ENGLISH")
-
-
 def execute(path: Path, save: bool) -> None:
     notebook = nbformat.read(path, as_version=4)
-    if not find_spec("sentence_transformers"):
-        if save:
-            sys.exit('--save needs every model. Run pip install ".[dev,multilingual]".')
-        print("Without the multilingual extra, the English model stands in.", flush=True)
-        without_pytorch(notebook)
     client = NotebookClient(notebook, timeout=600, record_timing=False, coalesce_streams=True)
     client.execute(cwd=FOLDER)
     for cell in notebook.cells:
