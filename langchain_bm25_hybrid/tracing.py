@@ -15,7 +15,7 @@ from langchain_core.callbacks import AsyncCallbackManager, CallbackManager
 from langchain_core.documents import Document
 from langsmith.run_helpers import tracing_context
 
-from bm25_hybrid.stores.protocol import Page, VectorQuery
+from bm25_hybrid.stores.protocol import VectorQuery, VectorResult
 
 from .convert import to_document
 
@@ -28,7 +28,9 @@ _TOKEN_COUNTERS = (
 _is_muted = ContextVar("bm25_hybrid_muted", default=False)
 
 
-def traced(search: Callable[[], Page], query: VectorQuery, name: str, like: object = None) -> Page:
+def traced(
+    search: Callable[[], VectorResult], query: VectorQuery, name: str, like: object = None
+) -> VectorResult:
     """`like` is a retriever whose tags and metadata the run takes."""
     if (callbacks := _callbacks(query, like)) is None:
         with _muted(query):
@@ -45,8 +47,11 @@ def traced(search: Callable[[], Page], query: VectorQuery, name: str, like: obje
 
 
 async def atraced(
-    search: Callable[[], Awaitable[Page]], query: VectorQuery, name: str, like: object = None
-) -> Page:
+    search: Callable[[], Awaitable[VectorResult]],
+    query: VectorQuery,
+    name: str,
+    like: object = None,
+) -> VectorResult:
     if (callbacks := _callbacks(query, like)) is None:
         with _muted(query):
             return await search()
@@ -71,7 +76,7 @@ def _callbacks(query: VectorQuery, like: object) -> Any:
     return callbacks
 
 
-def _visible(page: Page, query: VectorQuery) -> list[Document]:
+def _visible(page: VectorResult, query: VectorQuery) -> list[Document]:
     passages = (hit.passage for hit in page.hits)
     return [
         to_document(each.copy())

@@ -13,12 +13,12 @@ from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
 
 from bm25_hybrid.filters import Condition, Filter
 from bm25_hybrid.stores.probing import overrides
-from bm25_hybrid.stores.protocol import WRAPPED, Page, VectorHit, VectorQuery, VectorSource
+from bm25_hybrid.stores.protocol import WRAPPED, VectorHit, VectorQuery, VectorResult, VectorSource
 
 from .convert import to_passage
-from .stores import StoreSource, store_source
-from .stores.faiss import FaissSource
-from .stores.in_memory import InMemorySource
+from .stores import LangChainStore, store_source
+from .stores.faiss import FaissStore
+from .stores.in_memory import InMemoryStore
 from .tracing import atraced, traced
 
 Retriever = Runnable[str, list[Document]]
@@ -42,7 +42,7 @@ class RetrieverSource(VectorSource):
             )
         self._retriever: Any = retriever
         self.own_k = _own_k(retriever)
-        self._reader: StoreSource | None = None
+        self._reader: LangChainStore | None = None
         if type(retriever) is VectorStoreRetriever:
             self._reader = store_source(retriever.vectorstore, {})
         if self._reader and retriever.search_type == "similarity":  # type: ignore[attr-defined]
@@ -54,7 +54,7 @@ class RetrieverSource(VectorSource):
         direct = self._direct()
         return direct.pushes(condition) if direct else None
 
-    def search(self, query: VectorQuery) -> Page:
+    def search(self, query: VectorQuery) -> VectorResult:
         name = self._retriever.get_name()
         if direct := self._direct():
             return traced(lambda: direct.page(_for(direct, query)), query, name, self._retriever)
@@ -62,7 +62,7 @@ class RetrieverSource(VectorSource):
             return traced(lambda: self._invoke(query, callbacks=[]), query, name, self._retriever)
         return self._invoke(query)
 
-    async def asearch(self, query: VectorQuery) -> Page:
+    async def asearch(self, query: VectorQuery) -> VectorResult:
         name = self._retriever.get_name()
         if direct := self._direct():
             return await atraced(
@@ -74,7 +74,7 @@ class RetrieverSource(VectorSource):
             )
         return await self._ainvoke(query)
 
-    def _direct(self) -> StoreSource | None:
+    def _direct(self) -> LangChainStore | None:
         """The same search as a plain vector retriever's, but with the scores that it would drop."""
         retriever = self._retriever
         if self._reader is None or retriever.search_type != "similarity":
@@ -84,21 +84,23 @@ class RetrieverSource(VectorSource):
             return self._reader
         return store_source(retriever.vectorstore, own)
 
-    def _invoke(self, query: VectorQuery, **config: Any) -> Page:
+    def _invoke(self, query: VectorQuery, **config: Any) -> VectorResult:
         retriever = _widened(self._retriever, query.k, query.context) or self._retriever
         return self._page(retriever.invoke(query.text, query.context | config))
 
-    async def _ainvoke(self, query: VectorQuery, **config: Any) -> Page:
+    async def _ainvoke(self, query: VectorQuery, **config: Any) -> VectorResult:
         retriever = _widened(self._retriever, query.k, query.context) or self._retriever
         if _is_sync_only(retriever):
             return await query.threads.run(lambda: self._invoke(query, **config), query.inline)
         return self._page(await retriever.ainvoke(query.text, query.context | config))
 
-    def _page(self, documents: list[Document]) -> Page:
+    def _page(self, documents: list[Document]) -> VectorResult:
         # Some stores keep a document's id in its metadata.
         convert = self._reader.passage if self._reader else to_passage
         # A short page proves nothing: chunks may have been merged into their parents.
-        return Page([VectorHit(convert(document), None) for document in documents], has_more=None)
+        return VectorResult(
+            [VectorHit(convert(document), None) for document in documents], has_more=None
+        )
 
 
 def _own_k(retriever: Any) -> int:
@@ -115,7 +117,7 @@ def _is_sync_only(retriever: Any) -> bool:
         return not hasattr(retriever, "afunc")
     if type(retriever) is VectorStoreRetriever:
         store = retriever.vectorstore
-        if isinstance(store_source(store, {}), InMemorySource | FaissSource):
+        if isinstance(store_source(store, {}), InMemoryStore | FaissStore):
             model = store.embeddings
             return model is None or not overrides(model, Embeddings, "aembed_query")
         return not any(overrides(store, VectorStore, each) for each in _ASYNC_SEARCHES)
@@ -124,7 +126,7 @@ def _is_sync_only(retriever: Any) -> bool:
     )
 
 
-def _for(direct: StoreSource, query: VectorQuery) -> VectorQuery:
+def _for(direct: LangChainStore, query: VectorQuery) -> VectorQuery:
     """The retriever may have gained a filter of its own since ours was chosen."""
     return query._replace(pushed=None) if direct.own_kwargs else query
 
@@ -149,4 +151,4 @@ def _widened(retriever: Any, k: int, config: RunnableConfig | None) -> Retriever
     if getattr(retriever, "search_type", None) == "mmr":
         # MMR picks its k from a pool of 20 by default.
         kwargs["fetch_k"] = max(kwargs.get("fetch_k", 0), 2 * k)
-    return retriever.model_copy(update={"search_kwargs": kwargs, "vectorstore": reader.guarded()})
+    return retriever.model_copy(update={"search_kwargs": kwargs, "vectorstore": reader.locked()})

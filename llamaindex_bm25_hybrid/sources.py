@@ -1,9 +1,7 @@
 """LlamaIndex's retrievers as the vector side."""
 
-import asyncio
 import copy
 from dataclasses import replace
-from functools import partial
 
 from llama_index.core.base.base_retriever import BaseRetriever
 from llama_index.core.retrievers import VectorIndexRetriever
@@ -11,7 +9,7 @@ from llama_index.core.schema import NodeWithScore, QueryBundle
 
 from bm25_hybrid.filters import Condition, Filter
 from bm25_hybrid.stores.probing import awaits
-from bm25_hybrid.stores.protocol import WRAPPED, Page, VectorQuery, VectorSource
+from bm25_hybrid.stores.protocol import WRAPPED, VectorQuery, VectorResult, VectorSource
 
 from .convert import to_hits
 from .stores import store_reader
@@ -32,17 +30,17 @@ class RetrieverSource(VectorSource):
     def __init__(self, retriever: BaseRetriever) -> None:
         self._retriever = retriever
 
-    def search(self, query: VectorQuery) -> Page:
+    def search(self, query: VectorQuery) -> VectorResult:
         bundle = _bundle(query)
         with muted(bundle, when=query.scope):
-            return Page(to_hits(self._retriever.retrieve(bundle)), has_more=None)
+            return VectorResult(to_hits(self._retriever.retrieve(bundle)), has_more=None)
 
-    async def asearch(self, query: VectorQuery) -> Page:
+    async def asearch(self, query: VectorQuery) -> VectorResult:
         if not awaits(self._retriever._aretrieve):
             return await super().asearch(query)
         bundle = _bundle(query)
         with muted(bundle, when=query.scope):
-            return Page(to_hits(await self._retriever.aretrieve(bundle)), has_more=None)
+            return VectorResult(to_hits(await self._retriever.aretrieve(bundle)), has_more=None)
 
 
 class IndexSource(VectorSource):
@@ -62,11 +60,11 @@ class IndexSource(VectorSource):
     def pushes(self, condition: Condition) -> Filter | None:
         # Ours would replace the user's own.
         has_own = self._retriever._filters is not None or self._retriever._kwargs
-        return None if has_own else self.store.supported(condition)
+        return None if has_own else self.store.pushes(condition)
 
-    def search(self, query: VectorQuery) -> Page:
+    def search(self, query: VectorQuery) -> VectorResult:
         if self.store.is_empty():
-            return Page([], has_more=False)
+            return VectorResult([], has_more=False)
         bundle = _bundle(query)
         # Apart from the search, so that a slow service holds up no write.
         if self._needs_embedding(bundle):
@@ -79,13 +77,15 @@ class IndexSource(VectorSource):
             nodes = retriever._retrieve(bundle) if self._is_ours else retriever.retrieve(bundle)
         return self._page(nodes, query)
 
-    async def asearch(self, query: VectorQuery) -> Page:
+    async def asearch(self, query: VectorQuery) -> VectorResult:
         bundle, model = _bundle(query), self._retriever._embed_model
         if self._needs_embedding(bundle):
-            embed = partial(model.aget_agg_embedding_from_queries, bundle.embedding_strs)
-            is_async = awaits(model._aget_query_embedding)
+            texts = bundle.embedding_strs
+            # Every model has a sync method, so that is the safe one when in doubt.
             bundle.embedding = await (
-                embed() if is_async else query.threads.run(lambda: asyncio.run(embed()))
+                model.aget_agg_embedding_from_queries(texts)
+                if awaits(model._aget_query_embedding, if_unknown=False)
+                else query.threads.run(lambda: model.get_agg_embedding_from_queries(texts))
             )
         if not self.store.is_async:
             return await super().asearch(query._replace(context=bundle))
@@ -111,5 +111,5 @@ class IndexSource(VectorSource):
         self.store.narrow(retriever, query.pushed)
         return retriever
 
-    def _page(self, nodes: list[NodeWithScore], query: VectorQuery) -> Page:
-        return Page(self.store.corrected(to_hits(nodes)), has_more=len(nodes) >= query.k)
+    def _page(self, nodes: list[NodeWithScore], query: VectorQuery) -> VectorResult:
+        return VectorResult(self.store.corrected(to_hits(nodes)), has_more=len(nodes) >= query.k)

@@ -1,42 +1,45 @@
-"""One small reader for each known vector store."""
+"""LangChain's vector stores behind the store protocol. A new one is registered here."""
 
 from typing import Any
 
-from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
+from langchain_core.vectorstores import VectorStore
 
 from bm25_hybrid.stores.probing import is_a
 
-from .base import StoreSource
-from .chroma import ChromaSource
-from .faiss import FaissSource
-from .in_memory import InMemorySource
-from .qdrant import QdrantSource
+from .base import LangChainStore
+from .chroma import ChromaStore
+from .faiss import FaissStore
+from .in_memory import InMemoryStore
+from .qdrant import QdrantStore
 
-__all__ = ["StoreSource", "store_source"]
+__all__ = ["LangChainStore", "store_source"]
+
+_KNOWN: dict[tuple[str, str], type[LangChainStore]] = {
+    ("langchain_core", "InMemoryVectorStore"): InMemoryStore,
+    ("langchain_chroma", "Chroma"): ChromaStore,
+    ("langchain_community", "FAISS"): FaissStore,
+    ("langchain_qdrant", "QdrantVectorStore"): QdrantStore,
+}
+"""Our class for each store, by the package and name of the store's class."""
 
 
-def store_source(store: VectorStore, search_kwargs: dict[str, Any]) -> StoreSource:
+def store_source(store: VectorStore, search_kwargs: dict[str, Any]) -> LangChainStore:
+    """The `PassageStore` for a vector store, which is searched with these arguments."""
     if not isinstance(store, VectorStore):
         raise TypeError(
             f"from_vectorstore takes a VectorStore, not {type(store).__name__}. "
             "For a retriever, use from_retriever."
         )
-    reader = StoreSource
-    if isinstance(store, InMemoryVectorStore):
-        reader = InMemorySource
-    elif is_a(store, "langchain_chroma", "Chroma"):
-        reader = ChromaSource
-    elif is_a(store, "langchain_community", "FAISS"):
-        reader = FaissSource
-    elif is_a(store, "langchain_qdrant", "QdrantVectorStore"):
-        reader = QdrantSource
-    # These two are imported late, as they need the store's own dependencies.
-    elif is_a(store, "langchain_postgres", "PGVector"):
-        from .postgres_collection import CollectionSource
+    for (package, name), known in _KNOWN.items():
+        if is_a(store, package, name):
+            return known(store, search_kwargs)
+    # These two are imported late, as they need SQLAlchemy.
+    if is_a(store, "langchain_postgres", "PGVector"):
+        from .postgres_collection import PostgresCollectionStore
 
-        reader = CollectionSource
-    elif is_a(store, "langchain_postgres", "PGVectorStore"):
-        from .postgres_table import TableSource
+        return PostgresCollectionStore(store, search_kwargs)
+    if is_a(store, "langchain_postgres", "PGVectorStore"):
+        from .postgres_table import PostgresTableStore
 
-        reader = TableSource
-    return reader(store, search_kwargs)
+        return PostgresTableStore(store, search_kwargs)
+    return LangChainStore(store, search_kwargs)

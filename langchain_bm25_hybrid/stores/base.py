@@ -11,7 +11,7 @@ from langchain_core.vectorstores import VectorStore
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter
 from bm25_hybrid.stores.probing import awaits, off_the_loop, overrides
-from bm25_hybrid.stores.protocol import Page, VectorHit, VectorQuery, VectorSource, restricted_by
+from bm25_hybrid.stores.protocol import VectorHit, VectorQuery, VectorResult, restricted_by
 from bm25_hybrid.stores.staging import NEAREST, StagedStore
 
 from ..convert import to_document, to_passage
@@ -20,7 +20,7 @@ from ..tracing import atraced, traced
 Scored = Sequence[tuple[Document, float | None]]
 
 
-class StoreSource(VectorSource, StagedStore):
+class LangChainStore(StagedStore):
     def __init__(self, store: VectorStore, search_kwargs: dict[str, Any]) -> None:
         if "k" in search_kwargs:
             raise ValueError(
@@ -33,14 +33,14 @@ class StoreSource(VectorSource, StagedStore):
         self.own_kwargs = {name: each for name, each in search_kwargs.items() if each is not None}
         self.restriction = restricted_by(self.own_kwargs)
         self.has_scores = _has_scores(store)
-        if type(self) is not StoreSource and not self.has_scores:
+        if type(self) is not LangChainStore and not self.has_scores:
             self.restriction = (
                 f"{self.name} has a similarity_search of its own, which may restrict it"
             )
-        if type(self) is StoreSource and self._is_async("aget_by_ids"):
+        if type(self) is LangChainStore and self._is_async("aget_by_ids"):
             self.alookup = self._alookup
 
-    def guarded(self) -> Any:
+    def locked(self) -> Any:
         """The store, or a view of it whose searches keep clear of our writes."""
         return self.store
 
@@ -59,22 +59,22 @@ class StoreSource(VectorSource, StagedStore):
     def widened(self, kwargs: dict[str, Any], k: int) -> dict[str, Any]:
         return kwargs | {"k": k}
 
-    def search(self, query: VectorQuery) -> Page:
+    def search(self, query: VectorQuery) -> VectorResult:
         return traced(lambda: self.page(query), query, self.name)
 
-    async def asearch(self, query: VectorQuery) -> Page:
+    async def asearch(self, query: VectorQuery) -> VectorResult:
         return await atraced(lambda: self.apage(query), query, self.name)
 
-    def page(self, query: VectorQuery) -> Page:
+    def page(self, query: VectorQuery) -> VectorResult:
         return self._page(self.scored(query.text, self._kwargs(query)), query)
 
-    async def apage(self, query: VectorQuery) -> Page:
+    async def apage(self, query: VectorQuery) -> VectorResult:
         if (scored := await self.ascored(query, self._kwargs(query))) is None:
             return await query.threads.run(lambda: self.page(query), query.inline)
         return self._page(scored, query)
 
     def scored(self, text: str, kwargs: dict[str, Any]) -> Scored:
-        store = self.guarded()
+        store = self.locked()
         if self.has_scores:
             with suppress(NotImplementedError):
                 return list(store.similarity_search_with_score(text, **kwargs))
@@ -84,11 +84,9 @@ class StoreSource(VectorSource, StagedStore):
         """None where the store has no real async search, so that the sync one runs in a thread."""
         if self.has_scores and self._is_async("asimilarity_search_with_score"):
             with suppress(NotImplementedError):
-                return list(
-                    await self.guarded().asimilarity_search_with_score(query.text, **kwargs)
-                )
+                return list(await self.locked().asimilarity_search_with_score(query.text, **kwargs))
         if (
-            type(self) is StoreSource
+            type(self) is LangChainStore
             and not self.has_scores
             and self._is_async("asimilarity_search")
         ):
@@ -104,12 +102,12 @@ class StoreSource(VectorSource, StagedStore):
         pushed = {} if query.pushed is None else {"filter": self.native_filter(query.pushed)}
         return self.widened(self.own_kwargs | pushed, query.k)
 
-    def _page(self, scored: Scored, query: VectorQuery) -> Page:
+    def _page(self, scored: Scored, query: VectorQuery) -> VectorResult:
         hits = [
             VectorHit(self.passage(each), None if score is None else float(score))
             for each, score in scored
         ]
-        return Page(hits, len(hits) >= query.k)
+        return VectorResult(hits, len(hits) >= query.k)
 
     # Reading
 
@@ -145,7 +143,7 @@ class StoreSource(VectorSource, StagedStore):
 
     def can_delete(self) -> bool:
         return overrides(self.store, VectorStore, "delete") and (
-            type(self) is not StoreSource or self.implements_delete()
+            type(self) is not LangChainStore or self.implements_delete()
         )
 
     def nearest(self, passage: Passage) -> Iterable[Passage]:

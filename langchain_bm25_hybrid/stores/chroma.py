@@ -8,30 +8,35 @@ from langchain_core.documents import Document
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
-from bm25_hybrid.stores.backends import chroma_state, chroma_where
-from bm25_hybrid.stores.protocol import StoreState, check_each, in_pages
+from bm25_hybrid.stores.backends import (
+    chroma_can_search_lists,
+    chroma_ids,
+    chroma_name,
+    chroma_replacement,
+    chroma_state,
+    chroma_where,
+)
+from bm25_hybrid.stores.protocol import StoreState, check_passages, in_pages
 
-from .base import StoreSource
+from .base import LangChainStore
 
 
-class ChromaSource(StoreSource):
+class ChromaStore(LangChainStore):
     depth = 10_000
     is_distance = True
 
     @property
     def collection(self) -> str:  # type: ignore[override]
-        return f"Chroma collection {self.store._collection.name!r}"
+        return chroma_name(self.store._collection)
 
-    def passages(self, where: Any = None) -> Iterator[Passage]:
-        # By id, because a deletion would shift the rows under an offset.
-        return in_pages(self, self.store.get(where=where, include=[])["ids"])
+    def passages(self, pushed: Filter | None = None) -> Iterator[Passage]:
+        return in_pages(self, chroma_ids(self.store, pushed))
 
     def state(self) -> StoreState | None:
         return chroma_state(self.store._collection)
 
     def find(self, filter: Filter) -> Iterable[Passage]:
-        pushed = pushdown.weaken(filter, self.supported)
-        return self.passages(pushed and self.native_filter(pushed))
+        return self.passages(pushdown.weaken(filter, self.supported))
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
         # `get_by_ids` fails on a passage that has no metadata.
@@ -45,7 +50,7 @@ class ChromaSource(StoreSource):
                 yield self.passage(Document(text, id=id, metadata=metadata or {}))
 
     def supported(self, condition: Condition) -> Filter | None:
-        extras = ("bool", "$contains") if _can_search_lists() else ("bool",)
+        extras = ("bool", "$contains") if chroma_can_search_lists() else ("bool",)
         return pushdown.portable(condition, extras)
 
     def native_filter(self, filter: Filter) -> Any:
@@ -54,30 +59,16 @@ class ChromaSource(StoreSource):
     def check_write(self, passages: list[Passage], replaces: bool) -> None:
         from chromadb.api.types import validate_metadata
 
-        check_each(self.name, passages, lambda key, value: validate_metadata({key: value}))
+        check_passages(self.name, passages, lambda key, value: validate_metadata({key: value}))
 
     def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
-        # Chroma merges new metadata into the old; None takes a key out.
-        stale = (
-            dict.fromkeys(old[each.id].metadata) if each.id in old else {} for each in passages
-        )
+        stored = {id: passage.metadata for id, passage in old.items()}
         self.add(
             [
-                replace(each, metadata=gone | each.metadata)
-                for each, gone in zip(passages, stale, strict=True)
+                replace(new, metadata=chroma_replacement(stored.get(new.id), new.metadata))
+                for new in passages
             ]
         )
 
     def remove(self, ids: list[str]) -> None:
         self.delete(ids)
-
-
-def _can_search_lists() -> bool:
-    """Whether the installed chromadb takes `$contains` on metadata, which 1.3.5 does not."""
-    from chromadb.api.types import validate_where
-
-    try:
-        validate_where(chroma_where(Condition("key", "$contains", "value")))
-    except ValueError:
-        return False
-    return True

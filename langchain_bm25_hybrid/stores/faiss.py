@@ -12,11 +12,12 @@ from langchain_core.embeddings import Embeddings
 from bm25_hybrid import Passage
 from bm25_hybrid.concurrency.locks import lock_of
 from bm25_hybrid.stores.backends import faiss_is_distance
+from bm25_hybrid.stores.confirming import confirm
 from bm25_hybrid.stores.probing import is_a
-from bm25_hybrid.stores.protocol import StoreState, VectorQuery, in_pages, look_up
+from bm25_hybrid.stores.protocol import StoreState, VectorQuery, check_dimensions, in_pages
 
 from ..convert import to_passage
-from .base import Scored, StoreSource, embed_query
+from .base import LangChainStore, Scored, embed_query
 
 _SEARCHES = (
     "similarity_search_with_score_by_vector",
@@ -24,7 +25,7 @@ _SEARCHES = (
 )
 
 
-class FaissSource(StoreSource):
+class FaissStore(LangChainStore):
     depth = sys.maxsize
     _keys: Mapping[int, tuple[Document, str]] = {}
 
@@ -39,7 +40,7 @@ class FaissSource(StoreSource):
         method = self.store.similarity_search_with_score
         return self.has_scores and method.__module__.startswith("langchain_community.")
 
-    def guarded(self) -> Any:
+    def locked(self) -> Any:
         # Every search ends in one of these, once its query is embedded.
         view = copy.copy(self.store)
         for name in _SEARCHES:
@@ -104,10 +105,7 @@ class FaissSource(StoreSource):
 
     def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
         vectors = self.store._embed_documents([passage.text for passage in passages])
-        if any(len(each) != self.store.index.d for each in vectors):
-            raise ValueError(
-                f"The embeddings do not have the store's {self.store.index.d} dimensions"
-            )
+        check_dimensions(vectors, self.store.index.d)
         rows = {
             document.id: (document, vector)
             for document, vector in zip(self.documents(passages), vectors, strict=True)
@@ -128,7 +126,8 @@ class FaissSource(StoreSource):
 
         with lock_of(self.store).writing():
             # Adding an id again would corrupt the store, so what it holds is read under the guard.
-            self.write_staged(passages, look_up(self, [passage.id for passage in passages]), add)
+            held = confirm(self, [passage.id for passage in passages], None)
+            self.write_staged(passages, held, add)
 
     def remove(self, ids: list[str]) -> None:
         with lock_of(self.store).writing():

@@ -11,10 +11,10 @@ from bm25_hybrid.filters import Condition, Filter
 from bm25_hybrid.stores.probing import overrides
 from bm25_hybrid.stores.protocol import StoreState, VectorQuery, in_pages
 
-from .base import Scored, StoreSource, embed_query
+from .base import LangChainStore, Scored, embed_query
 
 
-class InMemorySource(StoreSource):
+class InMemoryStore(LangChainStore):
     depth = sys.maxsize
     is_distance = False
 

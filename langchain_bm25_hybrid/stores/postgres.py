@@ -13,12 +13,12 @@ from bm25_hybrid.filters import Condition, Filter, pushdown
 from bm25_hybrid.stores.postgres import EXTRAS, Clause, Database, nearest, pages, state_of, where
 from bm25_hybrid.stores.protocol import StoreState, VectorQuery
 
-from .base import Scored, StoreSource, embed_query
+from .base import LangChainStore, Scored, embed_query
 
 T = TypeVar("T")
 
 
-class PostgresSource(StoreSource):
+class PostgresStore(LangChainStore):
     depth = 10_000
     database: Database
     is_stock: bool

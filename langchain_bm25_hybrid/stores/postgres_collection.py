@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from langchain_core.documents import Document
 from langchain_core.vectorstores import VectorStore
-from sqlalchemy import ColumnElement, Connection, Row, Select, Text, any_, delete, literal, select
-from sqlalchemy.dialects.postgresql import ARRAY, insert
+from sqlalchemy import ColumnElement, Connection, Row, Select, delete, select
+from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncEngine, async_sessionmaker
 
 from bm25_hybrid import Passage
@@ -16,18 +16,18 @@ from bm25_hybrid.filters import Condition
 from bm25_hybrid.stores.postgres import (
     Clause,
     Database,
+    among,
     check_storable,
     in_indexed_jsonb,
-    is_storable,
     storable_id,
 )
 
-from .postgres import PostgresSource
+from .postgres import PostgresStore
 
 T = TypeVar("T")
 
 
-class CollectionSource(PostgresSource):
+class PostgresCollectionStore(PostgresStore):
     is_distance = True  # The inner product comes negated.
 
     def __init__(self, store: VectorStore, search_kwargs: dict[str, Any]) -> None:
@@ -75,9 +75,7 @@ class CollectionSource(PostgresSource):
         return Document(row.document, id=row.id, metadata=row.cmetadata or {})
 
     def among(self, connection: Connection, ids: list[str]) -> Clause:
-        wanted = literal(list(filter(is_storable, ids)), ARRAY(Text))
-        clause: Clause = self._table.id == any_(wanted)
-        return clause
+        return among(self._table.id, ids)
 
     def clause(self, connection: Connection, condition: Condition) -> Clause:
         return in_indexed_jsonb(self._table.cmetadata, condition)
@@ -98,8 +96,8 @@ class CollectionSource(PostgresSource):
         check_storable(self.name, passages, lambda key, value: encode({key: value}))
 
         def foreign(connection: Connection) -> str | None:
-            among = self.among(connection, [each.id for each in passages])
-            query = select(self._table.id).where(among, self._is_own().is_not(True))
+            is_given = self.among(connection, [each.id for each in passages])
+            query = select(self._table.id).where(is_given, self._is_own().is_not(True))
             return connection.scalar(query.limit(1))
 
         if passages and (id := self.run(foreign)):

@@ -27,7 +27,7 @@ from bm25_hybrid.stores.postgres import (
     storable_id,
 )
 
-from .postgres import PostgresSource
+from .postgres import PostgresStore
 
 _TYPES = sql.text("""
     SELECT attname, format_type(atttypid, -1) FROM pg_attribute
@@ -36,7 +36,7 @@ _TYPES = sql.text("""
 _INTEGERS = ("smallint", "integer", "bigint")
 
 
-class TableSource(PostgresSource):
+class PostgresTableStore(PostgresStore):
     def __init__(self, store: VectorStore, search_kwargs: dict[str, Any]) -> None:
         super().__init__(store, search_kwargs)
         self._inner = inner = self.store._PGVectorStore__vs

@@ -10,25 +10,27 @@ from pydantic_core import to_jsonable_python
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
 from bm25_hybrid.stores.backends import (
-    GuardedQdrant,
-    qdrant_guard,
+    LockedQdrant,
+    qdrant_filter,
     qdrant_id,
+    qdrant_lock,
+    qdrant_name,
     qdrant_points,
     qdrant_state,
 )
-from bm25_hybrid.stores.protocol import StoreState, check_each
+from bm25_hybrid.stores.protocol import StoreState, check_passages
 
 from ..convert import to_passage
-from .base import StoreSource
+from .base import LangChainStore
 
 
-class QdrantSource(StoreSource):
+class QdrantStore(LangChainStore):
     depth = 10_000
     added_keys = ("_id", "_collection_name")
 
     @property
     def collection(self) -> str:  # type: ignore[override]
-        return f"Qdrant collection {self.store.collection_name!r}"
+        return qdrant_name(self.store.collection_name)
 
     @property
     def is_distance(self) -> bool:  # type: ignore[override]
@@ -37,12 +39,12 @@ class QdrantSource(StoreSource):
             "Manhattan",
         )
 
-    def guarded(self) -> Any:
-        if qdrant_guard(self.store.client) is None:
+    def locked(self) -> Any:
+        if qdrant_lock(self.store.client) is None:
             return self.store
         # Only the client's calls are guarded, so a slow embedding holds up nobody.
         view = copy.copy(self.store)
-        view._client = GuardedQdrant(self.store.client)
+        view._client = LockedQdrant(self.store.client)
         return view
 
     def passage(self, document: Document) -> Passage:
@@ -65,18 +67,18 @@ class QdrantSource(StoreSource):
         return str(qdrant_id(id))
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
-        return map(self.passage, self.guarded().get_by_ids(list(map(qdrant_id, ids))))
+        return map(self.passage, self.locked().get_by_ids(list(map(qdrant_id, ids))))
 
     def check_write(self, passages: list[Passage], replaces: bool) -> None:
-        check_each(self.name, passages, lambda key, value: to_jsonable_python(value))
+        check_passages(self.name, passages, lambda key, value: to_jsonable_python(value))
 
     def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
-        self.guarded().add_documents(
+        self.locked().add_documents(
             self.documents(passages), ids=[qdrant_id(each.id) for each in passages]
         )
 
     def remove(self, ids: list[str]) -> None:
-        self.guarded().delete(list(map(qdrant_id, ids)))
+        self.locked().delete(list(map(qdrant_id, ids)))
 
     def supported(self, condition: Condition) -> Filter | None:
         if condition.key in self.added_keys:  # They are not in the payload.
@@ -84,25 +86,4 @@ class QdrantSource(StoreSource):
         return pushdown.portable(condition, extras=("bool", "$contains"))
 
     def native_filter(self, filter: Filter) -> Any:
-        from qdrant_client import models
-
-        def leaf(condition: Condition) -> Any:
-            key = f"{self.store.metadata_payload_key}.{condition.key}"
-            if condition.operator in ("$gte", "$lte"):
-                bound = {condition.operator[1:]: condition.value}
-                return models.FieldCondition(key=key, range=models.Range(**bound))
-            values: Any = (
-                pushdown.values(condition) if condition.operator == "$in" else [condition.value]
-            )
-            match = (
-                models.MatchAny(any=values) if values[1:] else models.MatchValue(value=values[0])
-            )
-            return models.FieldCondition(key=key, match=match)
-
-        tree = pushdown.translate(
-            filter,
-            leaf,
-            lambda parts: models.Filter(must=parts),
-            lambda parts: models.Filter(should=parts),
-        )
-        return models.Filter(must=[tree])
+        return qdrant_filter(filter, f"{self.store.metadata_payload_key}.")

@@ -1,34 +1,36 @@
-"""One small reader for each known vector store."""
+"""LlamaIndex's stores behind the store protocol. A new one is registered here."""
 
 from llama_index.core import VectorStoreIndex
-from llama_index.core.vector_stores import SimpleVectorStore
 
 from bm25_hybrid.stores.probing import is_a
 
-from .base import StoreReader
-from .chroma import ChromaReader
+from .base import LlamaIndexStore
+from .chroma import ChromaStore
 from .docstore import Docstore
-from .faiss import FaissReader
-from .qdrant import QdrantReader
-from .simple import SimpleReader
+from .faiss import FaissStore
+from .qdrant import QdrantStore
+from .simple import SimpleStore
 
-__all__ = ["Docstore", "StoreReader", "store_reader"]
+__all__ = ["Docstore", "LlamaIndexStore", "store_reader"]
+
+_KNOWN: dict[tuple[str, str], type[LlamaIndexStore]] = {
+    ("llama_index.core", "SimpleVectorStore"): SimpleStore,
+    ("llama_index.vector_stores", "ChromaVectorStore"): ChromaStore,
+    ("llama_index.vector_stores", "FaissVectorStore"): FaissStore,
+    ("llama_index.vector_stores", "QdrantVectorStore"): QdrantStore,
+}
+"""Our class for each store, by the package and name of the store's class."""
 
 
-def store_reader(index: VectorStoreIndex) -> StoreReader:
+def store_reader(index: VectorStoreIndex) -> LlamaIndexStore:
+    """The `PassageStore` for an index's vector store."""
     store = index.vector_store
-    if isinstance(store, SimpleVectorStore):
-        return SimpleReader(index)
-    for name, reader in (
-        ("ChromaVectorStore", ChromaReader),
-        ("FaissVectorStore", FaissReader),
-        ("QdrantVectorStore", QdrantReader),
-    ):
-        if is_a(store, "llama_index.vector_stores", name):
-            return reader(index)
+    for (package, name), known in _KNOWN.items():
+        if is_a(store, package, name):
+            return known(index)
     if is_a(store, "llama_index.vector_stores.postgres", "PGVectorStore"):
         # Imported late, as it needs the store's own package.
-        from .postgres import PostgresReader
+        from .postgres import PostgresStore
 
-        return PostgresReader(index)
-    return StoreReader(index)
+        return PostgresStore(index)
+    return LlamaIndexStore(index)

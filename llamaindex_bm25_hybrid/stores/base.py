@@ -14,9 +14,15 @@ from llama_index.core.vector_stores.utils import node_to_metadata_dict
 
 from bm25_hybrid import Passage
 from bm25_hybrid.concurrency.locks import ReadWriteLock, lock_of
-from bm25_hybrid.filters import Condition, Filter
+from bm25_hybrid.filters import Filter
 from bm25_hybrid.stores.probing import awaits, overrides
-from bm25_hybrid.stores.protocol import StoreState, VectorHit, VectorSource, check_each, in_pages
+from bm25_hybrid.stores.protocol import (
+    StoreState,
+    VectorHit,
+    check_dimensions,
+    check_passages,
+    in_pages,
+)
 from bm25_hybrid.stores.staging import NEAREST, StagedStore
 
 from ..convert import to_node, to_passage
@@ -25,9 +31,7 @@ from ..tracing import muted
 from .docstore import docstore_state, stored_nodes
 
 
-class StoreReader(StagedStore):
-    depth = VectorSource.depth
-    is_distance: bool | None = None
+class LlamaIndexStore(StagedStore):
     is_in_process = False
     obeys_node_ids = True
     """Whether the index's own retriever keeps to the index's nodes in this store."""
@@ -97,21 +101,18 @@ class StoreReader(StagedStore):
     def get_nodes(self, ids: list[str]) -> Iterable[BaseNode]:
         return list(self.store.get_nodes(node_ids=ids))
 
-    def guard(self) -> ReadWriteLock | None:
+    def lock(self) -> ReadWriteLock | None:
         return lock_of(self.store) if self.is_in_process else None
 
     def searching(self) -> AbstractContextManager[None]:
-        return guard.searching() if (guard := self.guard()) else nullcontext()
+        return lock.searching() if (lock := self.lock()) else nullcontext()
 
     def writing(self) -> AbstractContextManager[None]:
-        return guard.writing() if (guard := self.guard()) else nullcontext()
+        return lock.writing() if (lock := self.lock()) else nullcontext()
 
     def is_empty(self) -> bool:
         """For stores that fail when they are searched before anything is added."""
         return False
-
-    def supported(self, condition: Condition) -> Filter | None:
-        return None
 
     def narrow(self, retriever: VectorIndexRetriever, pushed: Filter | None) -> None:
         if pushed is not None:
@@ -145,7 +146,7 @@ class StoreReader(StagedStore):
                     blank.model_copy(update={"metadata": {key: value}}), flat_metadata=is_flat
                 )
 
-        check_each(self.name, passages, validate)
+        check_passages(self.name, passages, validate)
         self.check_ids()
         if replaces and not self.replaces_by_id:
             self.check_removal()
@@ -153,7 +154,7 @@ class StoreReader(StagedStore):
     def can_delete(self) -> bool:
         if not overrides(self.store, BasePydanticVectorStore, "delete_nodes"):
             return False
-        if type(self) is not StoreReader:
+        if type(self) is not LlamaIndexStore:
             return True
         # LlamaIndex deletes by node id, which misses a node that the store filed under another.
         keys = {} if self.store.stores_text else self.index.index_struct.nodes_dict
@@ -172,10 +173,8 @@ class StoreReader(StagedStore):
             self._reuse_vectors(list(nodes.values()), old)
             sample = self.vectors(replaced[:1]) if replaced else {}
         vectors = embed_nodes(list(nodes.values()), self.index._embed_model)
-        # Some stores take a vector of any size, and then fail in every search.
         for stored in sample.values():
-            if any(len(vector) != len(stored) for vector in vectors.values()):
-                raise ValueError(f"The embeddings do not have the store's {len(stored)} dimensions")
+            check_dimensions(vectors.values(), len(stored))
 
         def add(ids: Mapping[str, str]) -> list[str]:
             return self.insert(
@@ -220,7 +219,7 @@ class StoreReader(StagedStore):
     def insert(self, nodes: list[BaseNode]) -> list[str]:
         """Add embedded nodes, and return the ids under which the store can be asked for them."""
         ids = [node.node_id for node in nodes]
-        if type(self) is not StoreReader or not self.store.stores_text:
+        if type(self) is not LlamaIndexStore or not self.store.stores_text:
             self.index.insert_nodes(nodes)
             return ids
         index, store = copy.copy(self.index), _Recording(self.store)

@@ -9,14 +9,14 @@ from llama_index.core.vector_stores.utils import node_to_metadata_dict
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
-from bm25_hybrid.stores.backends import chroma_state, chroma_where
+from bm25_hybrid.stores.backends import chroma_ids, chroma_name, chroma_replacement, chroma_state
 from bm25_hybrid.stores.protocol import StoreState, VectorHit, in_pages
 
 from ..filters import by_source, portable
-from .base import StoreReader
+from .base import LlamaIndexStore
 
 
-class ChromaReader(StoreReader):
+class ChromaStore(LlamaIndexStore):
     depth = 10_000
     is_distance = True
     obeys_node_ids = False
@@ -24,17 +24,16 @@ class ChromaReader(StoreReader):
 
     @property
     def collection(self) -> str:  # type: ignore[override]
-        return f"Chroma collection {self.store.client.name!r}"
+        return chroma_name(self.store.client)
 
-    def passages(self, where: Any = None) -> Iterator[Passage]:
-        return in_pages(self, self.store.client.get(where=where, include=[])["ids"])
+    def passages(self, pushed: Filter | None = None) -> Iterator[Passage]:
+        return in_pages(self, chroma_ids(self.store.client, pushed))
 
     def state(self) -> StoreState | None:
         return chroma_state(self.store.client)
 
     def find(self, filter: Filter) -> Iterable[Passage]:
-        pushed = pushdown.weaken(filter, by_source)
-        return self.passages(pushed and chroma_where(pushed))
+        return self.passages(pushdown.weaken(filter, by_source))
 
     def vectors(self, ids: list[str]) -> dict[str, list[float]]:
         rows = self.store.client.get(ids=ids, include=["embeddings"])
@@ -49,9 +48,8 @@ class ChromaReader(StoreReader):
                 ids=[node.node_id for node in replacing],
                 embeddings=[node.embedding for node in replacing],
                 documents=[node.get_content(MetadataMode.NONE) for node in replacing],
-                # Chroma merges new metadata into the old; None takes a key out.
                 metadatas=[
-                    dict.fromkeys(old[node.node_id] or ()) | self._metadata(node)
+                    chroma_replacement(old[node.node_id], self._metadata(node))
                     for node in replacing
                 ],
             )
@@ -62,7 +60,7 @@ class ChromaReader(StoreReader):
         flat = node_to_metadata_dict(node, remove_text=True, flat_metadata=self.store.flat_metadata)
         return {key: "" if value is None else value for key, value in flat.items()}
 
-    def supported(self, condition: Condition) -> Filter | None:
+    def pushes(self, condition: Condition) -> Filter | None:
         return portable(condition)
 
     def corrected(self, hits: list[VectorHit]) -> list[VectorHit]:

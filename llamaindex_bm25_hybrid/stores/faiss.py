@@ -12,10 +12,10 @@ from llama_index.core.schema import BaseNode
 from bm25_hybrid.filters import Filter
 from bm25_hybrid.stores.backends import faiss_is_distance
 
-from .base import StoreReader
+from .base import LlamaIndexStore
 
 
-class FaissReader(StoreReader):
+class FaissStore(LlamaIndexStore):
     depth = sys.maxsize
     is_in_process = True
 

@@ -20,9 +20,9 @@ from bm25_hybrid.stores.postgres import (
     WIDEST_HNSW,
     Clause,
     Database,
+    among,
     check_storable,
     in_json,
-    is_storable,
     nearest,
     pages,
     state_of,
@@ -33,12 +33,12 @@ from bm25_hybrid.stores.probing import overrides
 from bm25_hybrid.stores.protocol import StoreState
 
 from ..filters import by_source, portable
-from .base import StoreReader
+from .base import LlamaIndexStore
 
 _SEARCHES = ("query", "aquery", "_query_with_score", "_build_query", "_apply_filters_and_limit")
 
 
-class PostgresReader(StoreReader):
+class PostgresStore(LlamaIndexStore):
     depth = 10_000
     is_distance = False  # One minus the cosine distance, the store's only measure.
     obeys_node_ids = False
@@ -69,7 +69,7 @@ class PostgresReader(StoreReader):
 
     # Searching
 
-    def supported(self, condition: Condition) -> Filter | None:
+    def pushes(self, condition: Condition) -> Filter | None:
         return portable(condition, EXTRAS) if self.is_stock else None
 
     def narrow(self, retriever: VectorIndexRetriever, pushed: Filter | None) -> None:
@@ -136,8 +136,7 @@ class PostgresReader(StoreReader):
         return {id: json.loads(vector) for id, vector in rows if vector}
 
     def _among(self, ids: list[str]) -> Clause:
-        clause: Clause = self._table.node_id.in_(list(filter(is_storable, ids)))
-        return clause
+        return among(self._table.node_id, ids)
 
     # Writing
 
@@ -166,7 +165,7 @@ class PostgresReader(StoreReader):
 class _Searching:
     """The store as one search's copy of the retriever sees it."""
 
-    def __init__(self, reader: PostgresReader, pushed: Filter | None) -> None:
+    def __init__(self, reader: PostgresStore, pushed: Filter | None) -> None:
         self._reader, self._pushed = reader, pushed
 
     def __getattr__(self, name: str) -> Any:

@@ -9,14 +9,21 @@ from llama_index.core.schema import BaseNode
 from bm25_hybrid import Passage
 from bm25_hybrid.concurrency.locks import ReadWriteLock
 from bm25_hybrid.filters import Condition, Filter, pushdown
-from bm25_hybrid.stores.backends import qdrant_guard, qdrant_id, qdrant_points, qdrant_state
+from bm25_hybrid.stores.backends import (
+    qdrant_filter,
+    qdrant_id,
+    qdrant_lock,
+    qdrant_name,
+    qdrant_points,
+    qdrant_state,
+)
 from bm25_hybrid.stores.protocol import StoreState
 
-from ..filters import by_source, portable, to_metadata_filters
-from .base import StoreReader
+from ..filters import by_source, portable
+from .base import LlamaIndexStore
 
 
-class QdrantReader(StoreReader):
+class QdrantStore(LlamaIndexStore):
     depth = 10_000
     replaces_by_id = True
 
@@ -24,11 +31,11 @@ class QdrantReader(StoreReader):
         super().__init__(index)
         # Its async methods need a second client, so the sync one is used in a thread.
         self.is_async = self.store.client is None
-        self.collection = f"Qdrant collection {self.store.collection_name!r}"
+        self.collection = qdrant_name(self.store.collection_name)
         self._exists = False
 
-    def guard(self) -> ReadWriteLock | None:
-        return qdrant_guard(self.store.client)
+    def lock(self) -> ReadWriteLock | None:
+        return qdrant_lock(self.store.client)
 
     def is_empty(self) -> bool:
         # The collection is made with the first node.
@@ -55,7 +62,7 @@ class QdrantReader(StoreReader):
 
     def find(self, filter: Filter) -> Iterable[Passage]:
         pushed = pushdown.weaken(filter, by_source)
-        return self.passages(pushed and self.store._build_subfilter(to_metadata_filters(pushed)))
+        return self.passages(pushed and qdrant_filter(pushed))
 
     def canonical(self, id: str) -> str:
         # A node keeps its id as it was written.
@@ -73,7 +80,7 @@ class QdrantReader(StoreReader):
     def _nodes(self, points: Any) -> list[BaseNode]:
         return list(self.store.parse_to_query_result(points).nodes)
 
-    def supported(self, condition: Condition) -> Filter | None:
+    def pushes(self, condition: Condition) -> Filter | None:
         return portable(condition)
 
     def check_write(self, passages: list[Passage], replaces: bool) -> None:

@@ -8,10 +8,10 @@ from llama_index.core.retrievers import VectorIndexRetriever
 from bm25_hybrid.filters import Condition, Filter
 
 from ..filters import portable
-from .base import StoreReader
+from .base import LlamaIndexStore
 
 
-class SimpleReader(StoreReader):
+class SimpleStore(LlamaIndexStore):
     depth = sys.maxsize
     is_distance = False
     is_in_process = True
@@ -27,7 +27,7 @@ class SimpleReader(StoreReader):
         stored = self.store.data.embedding_dict
         return {id: stored[id] for id in ids if id in stored}
 
-    def supported(self, condition: Condition) -> Filter | None:
+    def pushes(self, condition: Condition) -> Filter | None:
         return portable(condition, extras=("bool", "$contains"))
 
     def narrow(self, retriever: VectorIndexRetriever, pushed: Filter | None) -> None:

@@ -8,8 +8,9 @@ from hashlib import blake2b
 
 from ..errors import SyncError
 from ..passage import Passage, describes, digest, has_store_id, is_store_id, kept_apart
+from .confirming import confirm
 from .mirror import Mirror, other_mirror
-from .protocol import PassageStore, look_up
+from .protocol import PassageStore
 from .sync import apply_listing, check_overlap, listing, sync
 
 _logger = logging.getLogger("bm25_hybrid")
@@ -115,7 +116,7 @@ def resolve_by_lookup(
         return given
     ids = list(dict.fromkeys(passage.id for passage in given if has_store_id(passage)))
     try:
-        stored = look_up(store, ids)
+        stored = confirm(store, ids, None)
     except NotImplementedError:
         store.can_look_up = False
         return given

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..filters import Filter
 from ..filters.pushdown import weaken
-from .protocol import Page, VectorHit, VectorQuery, VectorSource
+from .protocol import VectorHit, VectorQuery, VectorResult, VectorSource
 
 _GROWTH = 4
 
@@ -34,7 +34,7 @@ async def afetch(source: VectorSource, query: VectorQuery, filter: Filter | None
 
 def _rounds(
     source: VectorSource, query: VectorQuery, filter: Filter | None
-) -> Generator[VectorQuery | Fetched, Page, None]:
+) -> Generator[VectorQuery | Fetched, VectorResult, None]:
     """Ask for more until `query.k` hits pass, or the store has no more to give."""
     wanted = query.k
     pushed = None if filter is None else weaken(filter, source.pushes)
@@ -52,7 +52,7 @@ def _rounds(
         k = min(max(_GROWTH * k, 2 * k * wanted // (len(hits) + 1)), depth)
 
 
-def _sift(page: Page, filter: Filter | None) -> tuple[list[VectorHit], list[VectorHit]]:
+def _sift(page: VectorResult, filter: Filter | None) -> tuple[list[VectorHit], list[VectorHit]]:
     hits: list[VectorHit] = []
     rejected: list[VectorHit] = []
     texts: dict[str, list[str]] = {}

@@ -16,6 +16,7 @@ from sqlalchemy import (
     Select,
     Text,
     and_,
+    any_,
     case,
     cast,
     column,
@@ -26,15 +27,40 @@ from sqlalchemy import (
     text,
     true,
 )
-from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 from sqlalchemy.ext.asyncio import AsyncEngine
 
 from ..filters import Condition, Filter, pushdown
 from ..passage import Passage
-from .protocol import StoreState, check_each
+from .protocol import StoreState, check_passages
 
 T = TypeVar("T")
-Job = Callable[[AsyncEngine], Coroutine[Any, Any, T]]
+AsyncWork = Callable[[AsyncEngine], Coroutine[Any, Any, T]]
+Clause = ColumnElement[bool]
+Rows = Sequence[Row[Any]]
+
+EXTRAS = ("bool", "$contains")
+"""What can be pushed besides the portable forms."""
+WIDEST_HNSW = 1000
+"""The largest ef_search that pgvector takes."""
+
+_PAGE = 2000
+_MOST_CONTAINMENTS = 20
+_TEXT = ("text", "character varying")
+_LIKE_JSON = (
+    *("smallint", "integer", "bigint", "real", "double precision", "numeric", "boolean"),
+    *("jsonb", "text[]", "character varying[]"),
+)
+# An HNSW scan yields only ef_search rows, 40 by default, and filters apply after it. From 0.8,
+# pgvector can scan on. The vector loads the extension, so that its settings exist.
+_WIDEN = text("""
+    SELECT CAST('[1]' AS vector) IS NULL,
+        set_config('hnsw.ef_search', CAST(greatest(
+            CAST(current_setting('hnsw.ef_search', true) AS integer), CAST(:k AS integer)
+        ) AS text), true),
+        CASE WHEN current_setting('hnsw.iterative_scan', true) = 'off'
+            THEN set_config('hnsw.iterative_scan', 'strict_order', true) END
+""")
 
 
 class Database:
@@ -63,13 +89,13 @@ class Database:
             return await job
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(job, self._loop))
 
-    def wait(self, job: Job[T]) -> T:
+    def wait(self, job: AsyncWork[T]) -> T:
         """Block for async work, even on the thread of a running loop."""
         assert isinstance(self.engine, AsyncEngine)
         running = _running_loop()
         if self._loop and self._loop is not running and self._loop.is_running():
             return asyncio.run_coroutine_threadsafe(job(self.engine), self._loop).result()
-        apart = _apart(self.engine, job)
+        apart = _with_own_pool(self.engine, job)
         if running is None:
             return asyncio.run(apart)
         with ThreadPoolExecutor(1) as thread:
@@ -82,7 +108,7 @@ async def _transact(engine: AsyncEngine, work: Callable[[Connection], T]) -> T:
         return await connection.run_sync(work)
 
 
-async def _apart(engine: AsyncEngine, job: Job[T]) -> T:
+async def _with_own_pool(engine: AsyncEngine, job: AsyncWork[T]) -> T:
     """With a pool of its own: a connection works only on the loop that opened it."""
     own = engine.sync_engine
     twin = Engine(
@@ -109,23 +135,6 @@ def _running_loop() -> asyncio.AbstractEventLoop | None:
         return None
 
 
-# Filters as SQL. Keys and values are bound, and nothing is cast that could fail to convert.
-#
-# The stores' own dialects will not do: they cast text to numbers, which raises on mixed types, and
-# LlamaIndex's pastes values into the statement.
-
-Clause = ColumnElement[bool]
-EXTRAS = ("bool", "$contains")
-"""What can be pushed besides the portable forms."""
-
-_FEW = 20
-_TEXT = ("text", "character varying")
-_LIKE_JSON = (
-    *("smallint", "integer", "bigint", "real", "double precision", "numeric", "boolean"),
-    *("jsonb", "text[]", "character varying[]"),
-)
-
-
 def where(filter: Filter | None, leaf: Callable[[Condition], Clause]) -> Clause:
     """For what `pushdown.portable` returned."""
     if filter is None:
@@ -146,7 +155,7 @@ def in_indexed_jsonb(column: ColumnElement[Any], condition: Condition) -> Clause
     """By containment where it can, which is all that a jsonb_path_ops index serves."""
     if condition.operator == "$contains":
         return column.bool_op("@>")(_jsonb({condition.key: [condition.value]}))
-    if condition.operator == "$in" and len(condition.value) <= _FEW:
+    if condition.operator == "$in" and len(condition.value) <= _MOST_CONTAINMENTS:
         values = pushdown.values(condition)
         return or_(*(column.bool_op("@>")(_jsonb({condition.key: each})) for each in values))
     return in_json(column, condition)
@@ -182,7 +191,9 @@ def _jsonb(value: object) -> ColumnElement[Any]:
     return cast(literal(value, JSONB), JSONB)
 
 
-# What PostgreSQL cannot store.
+def among(column: ColumnElement[Any], ids: list[str]) -> Clause:
+    """The clause for rows with these text ids. One that cannot be stored would fail it."""
+    return column == any_(literal(list(filter(is_storable, ids)), ARRAY(Text)))
 
 
 def storable_id(id: str) -> str:
@@ -208,7 +219,7 @@ def check_storable(
                 f"Passage {passage.id!r} has a NUL character, which PostgreSQL cannot store. "
                 "Nothing was written; remove it."
             )
-    check_each(store, passages, check)
+    check_passages(store, passages, check)
 
 
 def is_storable(value: object) -> bool:
@@ -220,22 +231,6 @@ def is_storable(value: object) -> bool:
     elif isinstance(value, list | tuple | set | frozenset):
         parts = value
     return all(map(is_storable, parts))
-
-
-# A nearest-neighbour search that an approximate index cannot cut short.
-
-WIDEST_HNSW = 1000
-
-# An HNSW scan yields only ef_search rows, 40 by default, and filters apply after it. From 0.8,
-# pgvector can scan on. The vector loads the extension, so that its settings exist.
-_WIDEN = text("""
-    SELECT CAST('[1]' AS vector) IS NULL,
-        set_config('hnsw.ef_search', CAST(greatest(
-            CAST(current_setting('hnsw.ef_search', true) AS integer), CAST(:k AS integer)
-        ) AS text), true),
-        CASE WHEN current_setting('hnsw.iterative_scan', true) = 'off'
-            THEN set_config('hnsw.iterative_scan', 'strict_order', true) END
-""")
 
 
 def nearest(
@@ -254,17 +249,10 @@ def nearest(
     return rows
 
 
-# Read a store's whole table, or learn cheaply whether it has changed.
-
-_PAGE = 2000
-
-Rows = Sequence[Row[Any]]
-
-
 def pages(
     run: Callable[[Callable[[Connection], Rows]], Rows], rows: Callable[[Connection], Select[Any]]
 ) -> Iterator[Rows]:
-    """A query's rows in the order of its first column, a transaction for each page."""
+    """A query's rows in the order of its first column, with a transaction for each page."""
 
     def page(after: Any, connection: Connection) -> Rows:
         query = rows(connection)

@@ -1,10 +1,10 @@
 """Learn what a framework's object can do, without importing its package."""
 
 import asyncio
-import dis
+import inspect
+import re
 from collections.abc import Callable, Coroutine
 from functools import lru_cache
-from inspect import CO_COROUTINE, unwrap
 from types import CodeType
 from typing import Any, TypeVar
 
@@ -12,35 +12,48 @@ from ..concurrency.threads import Threads
 
 T = TypeVar("T")
 
+_AWAIT = re.compile(r"\b(await|async for|async with)\b")
+
 
 def is_a(value: object, package: str, name: str) -> bool:
     """`isinstance` for a store whose package need not be installed."""
     return any(
-        each.__name__ == name and f"{each.__module__}.".startswith(f"{package}.")
-        for each in type(value).__mro__
+        cls.__name__ == name and f"{cls.__module__}.".startswith(f"{package}.")
+        for cls in type(value).__mro__
     )
 
 
 def overrides(value: object, base: type, method: str) -> bool:
+    """Whether the value's class has its own version of a method of `base`."""
     return getattr(type(value), method) is not getattr(base, method)
 
 
-def awaits(method: Callable[..., Any]) -> bool:
-    """False for an async method that only calls the sync one, and so would block the loop."""
-    code = getattr(unwrap(method), "__code__", None)
-    return not isinstance(code, CodeType) or _has_await(code)
+def awaits(method: Callable[..., Any], if_unknown: bool = True) -> bool:
+    """Whether a method can be awaited without blocking the event loop.
+
+    Many async methods only call their sync counterpart, and neither framework marks them. So an
+    `async def` counts only if its source has an await. `if_unknown` is the answer when there is
+    no source, as at the interactive prompt.
+    """
+    function = inspect.unwrap(method)
+    if not (inspect.iscoroutinefunction(function) and hasattr(function, "__code__")):
+        return True
+    has_await = _has_await(function.__code__)
+    return if_unknown if has_await is None else has_await
 
 
 @lru_cache(maxsize=256)
-def _has_await(code: CodeType) -> bool:
-    is_coroutine = code.co_flags & CO_COROUTINE
-    return not is_coroutine or any(each.opname == "SEND" for each in dis.get_instructions(code))
+def _has_await(code: CodeType) -> bool | None:
+    try:
+        return bool(_AWAIT.search(inspect.getsource(code)))
+    except OSError:
+        return None
 
 
 async def off_the_loop(
     method: Callable[..., Coroutine[Any, Any, T]], threads: Threads, *arguments: Any
 ) -> T:
-    """Await an async method; in a thread if it awaits nothing, as local embedding models' do."""
+    """Await an async method, in a thread if it would block the loop, as a local model's does."""
     if awaits(method):
         return await method(*arguments)
     return await threads.run(lambda: asyncio.run(method(*arguments)))

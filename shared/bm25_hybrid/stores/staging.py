@@ -10,8 +10,9 @@ from contextlib import suppress
 from uuid import NAMESPACE_OID, uuid4, uuid5
 
 from ..passage import Passage, describes
+from .confirming import confirm
 from .outage import is_outage
-from .protocol import PassageStore, look_up
+from .protocol import PassageStore
 
 NEAREST = 20
 """How many hits are searched for a passage that a store cannot be asked for by id."""
@@ -129,7 +130,7 @@ class StagedStore(PassageStore):
         used = add(ids) or []
         if set(map(str, used)) == set(wanted):
             return
-        if look_up(self, wanted).keys() >= set(wanted) if self.can_look_up else not used:
+        if confirm(self, wanted, None).keys() >= set(wanted) if self.can_look_up else not used:
             return
         strays = [id for id in used if str(id) not in old and str(id) not in wanted]
         if not strays:
@@ -170,12 +171,12 @@ class StagedStore(PassageStore):
         if not self.can_look_up:
             return self._spared.intersection(ids)
         real_ids = {_spare_id(id): id for id in ids}
-        return {real_ids[id] for id in look_up(self, list(real_ids)) if id in real_ids}
+        return {real_ids[id] for id in confirm(self, list(real_ids), None) if id in real_ids}
 
     def _discard(self, ids: list[str]) -> None:
         """Delete ids that may be absent, which some stores refuse to do."""
         if self.can_look_up:
-            if held := list(look_up(self, ids)):
+            if held := list(confirm(self, ids, None)):
                 self.delete(held)
             return
         try:

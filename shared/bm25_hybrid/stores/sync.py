@@ -9,9 +9,10 @@ from ..errors import SyncError
 from ..index.base import KeywordIndex
 from ..passage import Passage, digest, is_store_id
 from ..progress import progress
+from .confirming import admitted, confirm
 from .mirror import Changes, Mirror
 from .outage import is_outage
-from .protocol import PAGE, PassageStore, in_pages, look_up
+from .protocol import PAGE, PassageStore, in_pages
 
 Digests = dict[str, bytes | None]
 """By id; None for a passage that the filter does not admit."""
@@ -56,7 +57,7 @@ def sync(mirror: Mirror, force: bool = False) -> Changes:
                 )
             ids = list(mirror.index._digests())
             listed = [
-                *look_up(store, list(filter(is_store_id, ids))).values(),
+                *confirm(store, list(filter(is_store_id, ids)), None).values(),
                 *mirror.index.get(id for id in ids if not is_store_id(id)),
             ]
         return apply_listing(mirror, listed, force=force)
@@ -77,13 +78,14 @@ def apply_listing(
     # A listing can stop early, or skip rows that move under it. Only a look-up proves one gone.
     unlisted = [id for id in indexed if id not in current and is_store_id(id)]
     if unlisted and store.can_look_up:
-        current |= {id: each for id, each in look_up(store, unlisted).items() if is_wanted(each)}
+        held = confirm(store, unlisted, None)
+        current |= {id: passage for id, passage in held.items() if is_wanted(passage)}
     elif unlisted and not force:
         raise SyncError(
             f"{store.name} no longer lists {len(unlisted)} passages and cannot be asked about "
             "them, so none was removed. If they are meant to be gone, call sync(force=True)."
         )
-    current = {id: passage for id, passage in current.items() if mirror.admits(passage)}
+    current = admitted(current.values(), mirror.subset)
     fresh = [
         each for id, each in current.items() if id not in indexed or indexed[id] != digest(each)
     ]
@@ -129,7 +131,7 @@ def sync_in_steps(
     if indexed and is_empty and not is_chosen:
         raise _nothing_listed(store, len(indexed))
     if not (is_trusted or overlaps):
-        check_overlap(index, store, list(look_up(store, suspects[:_SAMPLE]).values()))
+        check_overlap(index, store, list(confirm(store, suspects[:_SAMPLE], None).values()))
     if listed:
         for id in unlisted:
             del listed[id]
@@ -140,7 +142,7 @@ def sync_in_steps(
         # Again if one of our own writes came in between, which this batch may have undone.
         for _ in range(_TRIES):
             writes = mirror.writes
-            found = look_up(store, ids := suspects[start : start + PAGE])
+            found = confirm(store, ids := suspects[start : start + PAGE], None)
             yield
             batch = _apply(mirror, [id for id in ids if id in found or not is_chosen], found)
             added, changed = added + batch.added, changed + batch.changed
@@ -153,7 +155,7 @@ def sync_in_steps(
 
 def _apply(mirror: Mirror, ids: list[str], found: dict[str, Passage]) -> Changes:
     """Make the index hold what the store was found to hold under these ids."""
-    held = {id: passage for id, passage in found.items() if mirror.admits(passage)}
+    held = admitted(found.values(), mirror.subset)
     indexed = {passage.id: digest(passage) for passage in mirror.index.get(ids)}
     fresh = [passage for id, passage in held.items() if indexed.get(id) != digest(passage)]
     gone = indexed.keys() - held.keys()
