@@ -248,12 +248,11 @@ def folded_lengths(text):
 
 def without_repeats(words):
     """The words as restored once repeats are dropped, and how many were kept."""
-    from bm25_hybrid.analysis import batch as repeats
-    from bm25_hybrid.analysis import normalize as folding
+    from bm25_hybrid.analysis import batch, normalize
 
     sizes = np.array(list(map(len, words)))
     ends = sizes.cumsum()
-    kept, which = repeats.without_repeats(folding.to_codes("".join(words)), ends - sizes, ends)
+    kept, which = batch._without_repeats(normalize.to_codes("".join(words)), ends - sizes, ends)
     return [words[number] for number in kept[which]], len(kept)
 
 
@@ -283,8 +282,8 @@ def plain_words_both_ways(monkeypatch, candidates):
 
 def parts_both_ways(candidates):
     """The parts of each token without an apostrophe: piece by piece, and from the whole."""
-    from bm25_hybrid.analysis import word_delimiter as outline
+    from bm25_hybrid.analysis import word_delimiter as delimiter
 
-    texts = [text for text in map(outline.tidy, candidates) if "'" not in text]
-    whole = [outline._parts_of_atoms(outline._ATOM.findall(text)) or [text] for text in texts]
-    return [outline.outline(text)[0] for text in texts], whole
+    texts = [text for text in map(delimiter.tidy, candidates) if "'" not in text]
+    whole = [delimiter._parts_of_atoms(delimiter._ATOM.findall(text)) or [text] for text in texts]
+    return [delimiter.delimit(text)[0] for text in texts], whole

@@ -1,4 +1,4 @@
-"""The settings of analysis, for passages and for queries."""
+"""`Analyzer`: the settings of analysis, for passages and for queries."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -12,14 +12,16 @@ from .cache import cached_property
 from .query.model import Query
 from .query.parser import CustomParser, Parser
 from .query.segmenter import ENGLISH, Segmenter, SegmenterChoice
-from .query.vocabulary import Synonyms, Vocabulary, Words, read_synonyms, read_words
+from .query.vocabulary import Synonyms, Vocabulary, WordList, read_synonyms, read_words
+
+_UNCHANGED: Any = ...
 
 
 class Analyzer:
     """Turns text into terms. The default needs no configuration for Chinese and English.
 
     Two settings shape what is indexed:
-        language: the Snowball stemmer for its script; None turns stemming off.
+        language: the language to stem, such as "german" or "de". None turns stemming off.
         tokenizer: a function from text to tokens, used in place of all built-in analysis.
 
     The others touch only queries, so they change without a re-index:
@@ -28,6 +30,12 @@ class Analyzer:
         segmenter: "rjieba" (the default), "jieba", or a function from Chinese text to its words.
         boosts: a factor for a word or phrase, `{"华东区": 2}`.
         idf_floors: the lowest idf that a word or phrase may have, `{"华东区": 3}`.
+
+    Pass it to an index or a retriever as `analyzer=`:
+
+    >>> analyzer = Analyzer(synonyms=[["AI", "人工智能"]], words=["年假申请"])
+    >>> analyzer.words("AI年假申请")
+    ['AI', '年假申请']
     """
 
     def __init__(
@@ -36,7 +44,7 @@ class Analyzer:
         language: str | None = "english",
         tokenizer: Tokenizer | None = None,
         synonyms: Synonyms | None = None,
-        words: Words | None = None,
+        words: WordList | None = None,
         segmenter: SegmenterChoice | None = None,
         boosts: Mapping[str, float] | None = None,
         idf_floors: Mapping[str, float] | None = None,
@@ -67,41 +75,67 @@ class Analyzer:
         else:
             self._lexer = CustomLexer(tokenizer)
             self._parser = CustomParser(self._lexer)
-        own = self._settings
         self._vocabulary = Vocabulary(
             self._parser.signature,
-            own["synonyms"] or (),
-            own["words"] or (),
-            own["boosts"] or {},
-            own["idf_floors"] or {},
+            self._settings["synonyms"] or (),
+            self._settings["words"] or (),
+            self._settings["boosts"] or {},
+            self._settings["idf_floors"] or {},
         )
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The arguments, with files read. None stands for one that was not given."""
+        """The constructor's arguments by name, with files read. None means not given."""
         return dict(self._settings)
 
-    def with_options(self, **settings: Any) -> "Analyzer":
-        """A copy with some settings replaced."""
-        checks.known(settings, self._settings)
-        return Analyzer(**self._settings | settings)
+    def with_options(
+        self,
+        *,
+        language: str | None = _UNCHANGED,
+        tokenizer: Tokenizer | None = _UNCHANGED,
+        synonyms: Synonyms | None = _UNCHANGED,
+        words: WordList | None = _UNCHANGED,
+        segmenter: SegmenterChoice | None = _UNCHANGED,
+        boosts: Mapping[str, float] | None = _UNCHANGED,
+        idf_floors: Mapping[str, float] | None = _UNCHANGED,
+        **unknown: object,
+    ) -> "Analyzer":
+        """A copy with the given settings replaced. They mean what they do in the constructor.
+
+        >>> Analyzer(language="german").with_options(boosts={"Frist": 2}).settings["language"]
+        'german'
+        """
+        checks.known(unknown, self._settings)
+        given: dict[str, Any] = {
+            "language": language, "tokenizer": tokenizer, "synonyms": synonyms, "words": words,
+            "segmenter": segmenter, "boosts": boosts, "idf_floors": idf_floors,
+        }  # fmt: skip
+        changed = {name: value for name, value in given.items() if value is not _UNCHANGED}
+        return Analyzer(**self._settings | changed)
 
     def words(self, text: str) -> list[str]:
-        """The words that a query is read as: 华东区退货率 gives 华东区 and 退货率."""
+        """The words that a query is read as, each once and as it was typed.
+
+        >>> Analyzer().words("华东区退货率 in Q3")
+        ['华东区', '退货率', 'in', 'Q3']
+        """
         query = self.parse(text)
         return query.typed(range(len(query.words)))
 
     def parse(self, query: str) -> Query:
+        """The query as words and weighted terms, ready for an index to score."""
         return self._parser.parse(checks.query(query), self._vocabulary)
 
     def occurrences(self, texts: Sequence[str]) -> Occurrences:
+        """The keys of the terms to index for these texts, and each text's length."""
         return self._lexer.occurrences(texts)
 
     def trim(self, most: int) -> None:
-        """Forget the analysed words, if there are more than `most`."""
+        """Free the cache of analysed words, if it holds more than `most`."""
         self._lexer.trim(most)
 
     def locate(self, text: str) -> Iterator[tuple[int, int, int]]:
+        """The key of each term of a text, with its start and end, for highlighting."""
         return self._lexer.locate(text)
 
     @property
@@ -124,13 +158,14 @@ class Analyzer:
         )
 
     def same_as(self, other: "Analyzer") -> bool:
+        """Whether every setting agrees. An empty setting equals one that was not given."""
         return all(
             (value or None) == (other._settings[name] or None)
             for name, value in self._settings.items()
         )
 
     def over(self, stored: "Analyzer") -> "Analyzer":
-        """With `stored`'s value for each query setting that this one was not given."""
+        """This analyzer, with `stored`'s value for each query setting that it was not given."""
         names = ["synonyms", "words", "boosts", "idf_floors"]
         names += [] if self._settings["tokenizer"] else ["segmenter"]
         kept = {
@@ -141,6 +176,7 @@ class Analyzer:
         return self.with_options(**kept) if kept else self
 
     def with_terms_of(self, other: "Analyzer") -> "Analyzer":
+        """This analyzer, changed to give a passage the same terms as `other` does."""
         if self.indexes_like(other):
             return self
         names = ["language", "tokenizer", *(["segmenter"] if other._settings["tokenizer"] else [])]
@@ -154,6 +190,7 @@ class Analyzer:
 
 
 def _by_phrase(name: str, values: Mapping[str, float] | None) -> dict[str, float] | None:
+    """A checked copy of a mapping from phrases to positive numbers."""
     if values is None:
         return None
     if not isinstance(values, Mapping) or not all(isinstance(phrase, str) for phrase in values):

@@ -1,4 +1,4 @@
-"""A cache of a bounded size in bytes, whose hits cost no more than a dict's."""
+"""Bounded caches. They drop their oldest entries, and take no lock that a fork could leave held."""
 
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -7,9 +7,12 @@ from typing import Any, Generic, TypeVar
 K = TypeVar("K")
 V = TypeVar("V")
 
+LONGEST_KEPT = 100
+"""A longer text seldom recurs, so its analysis is not cached."""
+
 
 class Cache(dict[K, V]):
-    """First in, first out. It takes no lock, which a fork could leave held."""
+    """A dict whose entries add up to at most `most_bytes`."""
 
     def __init__(self, most_bytes: float) -> None:
         self.most_bytes = most_bytes
@@ -17,6 +20,7 @@ class Cache(dict[K, V]):
         self._batches: deque[tuple[tuple[K, ...], int]] = deque()
 
     def add(self, entries: Mapping[K, V], size: int) -> None:
+        """Keep entries that take `size` bytes together, unless they alone would overfill it."""
         if size > self.most_bytes:
             return
         self.update(entries)
@@ -29,42 +33,38 @@ class Cache(dict[K, V]):
                 self.pop(key, None)
 
 
-# A bounded cache that `map` reads at the speed of a dict.
+class Memo(dict[str, V]):
+    """The latest `size` results of a function of text: `memo[text]` is `compute(text)`.
 
-T = TypeVar("T")
+    Unlike `functools.lru_cache`, it keeps no long text, so its size bounds its memory too.
+    """
 
-LONGEST_KEPT = 100
+    def __init__(self, compute: Callable[[str], V], size: int) -> None:
+        self._compute = compute
+        self._size = size
+        self._order: deque[str] = deque()
+
+    def __missing__(self, text: str) -> V:
+        value = self._compute(text)
+        if len(text) <= LONGEST_KEPT:
+            self[text] = value
+            self._order.append(text)
+            if len(self._order) > self._size:
+                self.pop(self._order.popleft(), None)
+        return value
 
 
-class cached_property(Generic[T]):
+class cached_property(Generic[V]):
     """A property computed on first use, as in `functools`, but without a lock.
 
     Before Python 3.12 that one locks per class, so a child forked meanwhile would hang on it.
     """
 
-    def __init__(self, compute: Callable[[Any], T]) -> None:
+    def __init__(self, compute: Callable[[Any], V]) -> None:
         self._compute = compute
 
-    def __get__(self, instance: Any, owner: type | None = None) -> T:
+    def __get__(self, instance: Any, owner: type | None = None) -> V:
         if instance is None:
             return self  # type: ignore[return-value]
         value = vars(instance)[self._compute.__name__] = self._compute(instance)
         return value
-
-
-class Memo(dict[str, T]):
-    def __init__(self, compute: Callable[[str], T], size: int = 500_000) -> None:
-        self._compute = compute
-        self._size = size
-
-    def __missing__(self, text: str) -> T:
-        value = self._compute(text)
-        if len(self) >= self._size:
-            self.clear()
-        if len(text) <= LONGEST_KEPT:
-            self[text] = value
-        return value
-
-    def trim(self, most: int) -> None:
-        if len(self) > most:
-            self.clear()

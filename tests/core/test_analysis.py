@@ -1,5 +1,7 @@
 """Text as people write it. The labels here and in data/cases.jsonl are model-labelled."""
 
+import doctest
+import inspect
 import json
 import random
 from collections import Counter
@@ -222,7 +224,7 @@ def test_a_query_is_never_syntax():
 
 
 def test_a_tokenizer_replaces_the_analysis():
-    analyzer = Analyzer(tokenizer=lambda text: (each for each in text.split("|")))
+    analyzer = Analyzer(tokenizer=lambda text: (token for token in text.split("|")))
     assert found(["New York|Paris", "New|York", "new york"], "New York", analyzer=analyzer) == [0]
 
 
@@ -232,12 +234,25 @@ def test_an_unbroken_token_of_megabytes_is_indexed(unit):
     assert found([unit * 300_000 + " needle", "hay"], "needle") == [0]
 
 
+def test_the_analyzers_examples_hold():
+    failed, attempted = doctest.testmod(inspect.getmodule(Analyzer))
+    assert attempted
+    assert not failed
+
+
+def test_with_options_keeps_what_is_not_given_and_takes_none():
+    german = Analyzer(language="de", words=["年假申请"])
+    assert german.with_options(language=None).settings == german.settings | {"language": None}
+    with pytest.raises(TypeError, match="Did you mean 'synonyms'"):
+        german.with_options(synonym=[])
+
+
 def test_threads_analyse_alike():
     texts = [f"replacing{n} batteries 华东区退货率 доставки {n}" for n in range(200)]
     shared = Analyzer()
     with ThreadPoolExecutor(8) as pool:
-        assert [each.terms for each in pool.map(shared.parse, texts)] == [
-            each.terms for each in map(Analyzer().parse, texts)
+        assert [query.terms for query in pool.map(shared.parse, texts)] == [
+            query.terms for query in map(Analyzer().parse, texts)
         ]
 
 

@@ -1,4 +1,6 @@
-"""Fold the many ways of writing one character into one: ＥＲＲ → ERR, 頭髮 → 头发, ⻓ → 长.
+"""Normalize text by folding the many ways of writing one character into one.
+
+    ＥＲＲ４０９ → ERR409    oﬃce → office    頭髮 → 头发    ⻓ → 长    ｶﾞ → ガ
 
 Case is kept, because it marks identifiers. Folded text holds only ASCII, word characters and "，",
 so later patterns need no Unicode tables.
@@ -13,8 +15,10 @@ import numpy as np
 import opencc
 from numpy.typing import NDArray
 
-# The scripts that are indexed as characters and pairs, because spaces do not mark their words.
+Codes = NDArray[np.unsignedinteger]
+"""A text as an array of code points."""
 
+# These scripts are indexed as characters and pairs, because spaces do not mark their words.
 _HAN = [(0x3005, 0x3007), (0x3400, 0x4DBF), (0x4E00, 0x9FFF), (0xF900, 0xFAFF), (0x20000, 0x3347F)]
 _KANA = [(0x3041, 0x30FF), (0x31F0, 0x31FF)]
 # Korean has spaces, but glues particles to its nouns: 도서관에서는.
@@ -23,18 +27,13 @@ _HANGUL = [(0x1100, 0x11FF), (0xAC00, 0xD7FF)]
 _OTHER = [(0x0E00, 0x0EFF), (0x1000, 0x109F), (0x1780, 0x17FF), (0x3105, 0x312F)]
 UNSPACED_RANGES = _HAN + _KANA + _HANGUL + _OTHER
 
+# The same ranges, to put between the brackets of a regular expression.
+HAN, KANA, UNSPACED = (
+    "".join(f"{chr(first)}-{chr(last)}" for first, last in ranges)
+    for ranges in (_HAN, _KANA, UNSPACED_RANGES)
+)
 
-def _character_class(ranges: list[tuple[int, int]]) -> str:
-    return "".join(f"{chr(first)}-{chr(last)}" for first, last in ranges)
-
-
-HAN = _character_class(_HAN)
-KANA = _character_class(_KANA)
-UNSPACED = _character_class(UNSPACED_RANGES)
-
-
-Codes = NDArray[np.unsignedinteger]
-
+# Punctuation and symbols outside ASCII all become this, which no token or pair crosses.
 _BOUNDARY = "|"
 
 # PDF fonts map these radicals in place of the characters they look like; NFKC leaves them alone.
@@ -70,12 +69,20 @@ _DECOMPOSED = re.compile("[ぁ-ヾ][\u3099\u309a]|[\u1100-\u1112][\u1161-\u1175]
 _PIECE = re.compile("[\u1161-\u1175\u3099\u309a]")
 
 
+# What each character of the first plane folds to, filled in as `fold_all` meets it. An irregular
+# one does not fold to exactly one character, so its text goes through `fold`.
+_UNMET, _IRREGULAR = 0xFFFE, 0xFFFF
+_ONE_TO_ONE = np.full(0x10000, _UNMET, dtype=np.uint16)
+_ONE_TO_ONE[_IRREGULAR] = _IRREGULAR
+
+
 @cache
 def _converter() -> opencc.OpenCC:
     return opencc.OpenCC("t2s")
 
 
 def _fold_normalized(char: str) -> str:
+    """What one character of NFKC text folds to."""
     if char.isascii():
         return char
     if char in _SPECIAL:
@@ -92,6 +99,7 @@ def _fold_normalized(char: str) -> str:
 
 
 def _fold_character(char: str) -> str:
+    """What any one character folds to, which may be several characters or none."""
     if char in _SPECIAL:
         return _SPECIAL[char]
     normalized = unicodedata.normalize("NFKC", char)
@@ -102,8 +110,8 @@ def _fold_character(char: str) -> str:
     return f" {folded} " if is_apart else folded
 
 
-class _Table(dict[int, str]):
-    """A `str.translate` table, worked out as characters are met."""
+class _Translation(dict[int, str]):
+    """A `str.translate` mapping, worked out as characters are met."""
 
     def __missing__(self, code: int) -> str:
         folded = _fold_character(chr(code))
@@ -112,7 +120,7 @@ class _Table(dict[int, str]):
         return folded
 
 
-_TABLE = _Table()
+_TRANSLATION = _Translation()
 
 
 def _compose(match: re.Match[str]) -> str:
@@ -120,26 +128,23 @@ def _compose(match: re.Match[str]) -> str:
 
 
 def fold(text: str) -> str:
+    """The normalized text. `origins` maps its offsets back to the text as given."""
     if text.isascii():
         return text
-    if "\xad" in text:
-        text = _SOFT_WRAP.sub("-", text)
-    text = text.translate(_TABLE)
+    text = _SOFT_WRAP.sub("-", text).translate(_TRANSLATION)
     return _DECOMPOSED.sub(_compose, text) if _PIECE.search(text) else text
 
 
-# For each character of the first plane: what it folds to, or else one of these.
-_UNMET, _IRREGULAR = 0xFFFE, 0xFFFF
-_ONE_TO_ONE = np.full(0x10000, _UNMET, dtype=np.uint16)
-_ONE_TO_ONE[_IRREGULAR] = _IRREGULAR
-
-
 def to_codes(text: str) -> Codes:
+    """The code points of a text, lone surrogates included."""
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), dtype="<u4")
 
 
 def to_text(codes: Codes) -> str:
-    """NumPy's own strings convert several times faster than a codec, but lose any final NULs."""
+    """The text of these code points, without any final NULs.
+
+    It goes through NumPy's own strings, which convert several times faster than a codec.
+    """
     wide = np.ascontiguousarray(codes, dtype=np.uint32)
     return str(wide.view(f"U{len(wide)}").item()) if len(wide) else ""
 
@@ -151,7 +156,7 @@ def fold_all(texts: Sequence[str]) -> tuple[Codes, NDArray[np.intp]]:
     folded = _ONE_TO_ONE.take(codes, mode="clip")
     if len(unmet := np.flatnonzero(folded == _UNMET)):
         for code in np.flatnonzero(np.bincount(codes[unmet]) > 0).tolist():
-            char = _TABLE[code]
+            char = _TRANSLATION[code]
             is_regular = len(char) == 1 and ord(char) < _UNMET and not _PIECE.match(char)
             _ONE_TO_ONE[code] = ord(char) if is_regular else _IRREGULAR
         folded[unmet] = _ONE_TO_ONE.take(codes[unmet])
@@ -160,10 +165,10 @@ def fold_all(texts: Sequence[str]) -> tuple[Codes, NDArray[np.intp]]:
     )
     pieces: list[Codes] = []
     done, growth = 0, np.zeros(len(texts), dtype=np.intp)
-    for at in irregular.tolist():
-        start = ends[at] - len(texts[at]) - 1
-        pieces += [folded[done:start], to_codes(fold(texts[at]))]
-        done, growth[at] = ends[at] - 1, len(pieces[-1]) - len(texts[at])
+    for number in irregular.tolist():
+        start = ends[number] - len(texts[number]) - 1
+        pieces += [folded[done:start], to_codes(fold(texts[number]))]
+        done, growth[number] = ends[number] - 1, len(pieces[-1]) - len(texts[number])
     return np.concatenate([*pieces, folded[done:]], dtype=np.uint32), ends + growth.cumsum()
 
 
@@ -171,15 +176,15 @@ def origins(text: str) -> tuple[Sequence[int], Sequence[int]]:
     """For each character of `fold(text)`, where it starts and where it ends in `text`."""
     if text.isascii():
         return range(len(text)), range(1, len(text) + 1)
-    pieces = list(map(_TABLE.__getitem__, map(ord, _SOFT_WRAP.sub("-", text))))
+    pieces = list(map(_TRANSLATION.__getitem__, map(ord, _SOFT_WRAP.sub("-", text))))
     if set(map(len, pieces)) == {1} and not _PIECE.search("".join(pieces)):
         return range(len(text)), range(1, len(text) + 1)
-    starts = [at for at, piece in enumerate(pieces) for _ in piece]
-    ends = [at + 1 for at in starts]
+    starts = [offset for offset, piece in enumerate(pieces) for _ in piece]
+    ends = [offset + 1 for offset in starts]
     absorbed: set[int] = set()
     for match in _DECOMPOSED.finditer("".join(pieces)):
         if len(_compose(match)) == 1:
             ends[match.start()] = ends[match.end() - 1]
             absorbed.update(range(match.start() + 1, match.end()))
-    kept = [at for at in range(len(starts)) if at not in absorbed]
-    return [starts[at] for at in kept], [ends[at] for at in kept]
+    kept = [offset for offset in range(len(starts)) if offset not in absorbed]
+    return [starts[offset] for offset in kept], [ends[offset] for offset in kept]

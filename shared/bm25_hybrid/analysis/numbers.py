@@ -1,8 +1,12 @@
-"""Numbers with several spellings get one more term, the same for all of them.
+"""Give numbers with several spellings one more term, the same for all of them.
 
-第二十三条, 第 23 条          第23条
-2024年3月12日, 2024-03-12    2024-03-12, with 2024-03, -03-12 and 2024
-百分之三十                    30%
+    第二十三条, 第 23 条          第23条
+    2024年3月12日, 2024-03-12    2024-03-12, with 2024-03, -03-12 and 2024
+    百分之三十                    30%
+
+To add a format, write its pattern and a function from the pattern's groups to terms, and list them
+as a `Notation` in `CHINESE_NOTATIONS` or `ASCII_NOTATIONS`. Passages then give new terms, so raise
+`ANALYSIS_VERSION` too.
 """
 
 import re
@@ -41,12 +45,13 @@ _WIDE_GROUP = re.compile("，(?<=[0-9]，)[0-9]{3}")
 _WIDE_GROUPED = re.compile(
     r"([1-9](?<![0-9.].)[0-9]{0,2}(?:，[0-9]{3}){1,6}(?![0-9])(?:\.[0-9]+)?)"
 )
-_HINT = re.compile("[0-9]{3}|[第月条]|百分之")
 
 Terms = tuple[str, ...]
 
 
-class Kind(Enum):
+class NumberKind(Enum):
+    """What a number is, which decides its weight in a query."""
+
     ARTICLE = auto()
     DATE = auto()
     PERCENTAGE = auto()
@@ -55,16 +60,18 @@ class Kind(Enum):
 
 
 class Number(NamedTuple):
+    """A number found in folded text, with its offsets."""
+
     start: int
     end: int
-    kind: Kind
+    kind: NumberKind
     terms: Terms
     """The whole first, then its parts."""
 
 
 @lru_cache(maxsize=4096)
 def _value(numeral: str) -> int:
-    """一百零八, 一〇八 and 108 are all 108."""
+    """The value of a numeral: 一百零八, 一〇八 and 108 are all 108."""
     total = digits = 0
     for char in numeral:
         if char in _UNITS:
@@ -76,6 +83,7 @@ def _value(numeral: str) -> int:
 
 
 def _date_terms(*fields: str | None) -> Terms:
+    """The terms of a year, month and day, of which the year or the day may be missing."""
     year, month, day = (_value(field) if field else 0 for field in fields)
     if not 1 <= month <= 12 or day > 31:
         return ()
@@ -104,7 +112,7 @@ def _percentage_terms(whole: str, decimals: str | None) -> Terms:
 
 
 def _written_dates(text: str) -> Iterator[re.Match[str]]:
-    # Searching only around each 月 is many times faster than trying every character.
+    """Dates such as 2024年3月12日. Searching only around each 月 is many times faster."""
     done, month = 0, text.find("月")
     while month >= 0:
         match = _WRITTEN_DATE.search(text, max(done, month - _LONGEST_BEFORE_MONTH), month + 11)
@@ -115,37 +123,45 @@ def _written_dates(text: str) -> Iterator[re.Match[str]]:
 
 
 def _wide_grouped(text: str) -> Iterable[re.Match[str]]:
+    """Numbers grouped with full-width commas: 1，250，000."""
     return _WIDE_GROUPED.finditer(text) if _WIDE_GROUP.search(text) else ()
 
 
 class Notation:
-    """One way to write a number. `read` takes a match's groups; an impossible date has no terms."""
+    """One way to write a number: `find` gives its matches, and `read` the terms of their groups.
+
+    `read` gives no terms for a match that is no number after all, such as an impossible date.
+    """
 
     def __init__(
-        self, kind: Kind, find: Callable[[str], Iterable[re.Match[str]]], read: Callable[..., Terms]
+        self,
+        kind: NumberKind,
+        find: Callable[[str], Iterable[re.Match[str]]],
+        read: Callable[..., Terms],
     ) -> None:
         self.kind, self.find, self.read = kind, find, read
         self.keys = Memo(self._keys, 4000)
-        """From the text of a match to its terms' keys, as the bytes of an array."""
 
     def _keys(self, written: str) -> bytes:
+        """The keys of a match's terms, as the bytes of an array."""
         # What surrounds a number decides whether it is one, but not which.
         (match,) = self.find(written)
         return array("Q", map(word_key, self.read(*match.groups()))).tobytes()
 
 
-NUMERIC_DATES = Notation(Kind.DATE, _NUMERIC_DATE.finditer, _numeric_date_terms)
+# A batch looks for these one chunk at a time, so they must not hold spaces.
+ASCII_NOTATIONS = (Notation(NumberKind.DATE, _NUMERIC_DATE.finditer, _numeric_date_terms),)
 CHINESE_NOTATIONS = (
-    Notation(Kind.ARTICLE, _ARTICLE.finditer, _article_terms),
-    Notation(Kind.DATE, _written_dates, _date_terms),
-    Notation(Kind.PERCENTAGE, _PERCENTAGE.finditer, _percentage_terms),
-    Notation(Kind.GUESS, _wide_grouped, lambda number: (number.replace("，", ""),)),
+    Notation(NumberKind.ARTICLE, _ARTICLE.finditer, _article_terms),
+    Notation(NumberKind.DATE, _written_dates, _date_terms),
+    Notation(NumberKind.PERCENTAGE, _PERCENTAGE.finditer, _percentage_terms),
+    Notation(NumberKind.GUESS, _wide_grouped, lambda number: (number.replace("，", ""),)),
 )
 
 
 def find_numbers(text: str) -> Iterator[Number]:
     """The article numbers, dates and percentages of folded text."""
-    for notation in (NUMERIC_DATES, *(() if text.isascii() else CHINESE_NOTATIONS)):
+    for notation in (*ASCII_NOTATIONS, *CHINESE_NOTATIONS):
         for match in notation.find(text):
             if terms := notation.read(*match.groups()):
                 yield Number(match.start(), match.end(), notation.kind, terms)
@@ -163,15 +179,10 @@ def number_keys(text: str, notations: Iterable[Notation]) -> tuple[Keys, Places]
     return keys, np.array(starts, dtype=np.intp).repeat(sizes_of(packed) // keys.itemsize)
 
 
-def may_hold_numbers(text: str) -> bool:
-    return bool(_HINT.search(text))
-
-
 def guess_articles(query: str) -> Iterator[Number]:
-    """People leave out 第 when they ask: 刑法264条."""
+    """The article numbers that lack their 第, as people leave it out when they ask: 刑法264条."""
     for match in _BARE_ARTICLE.finditer(query):
+        before = query[max(0, match.start() - 4) : match.start()]
         # 一条 and 三条 nearly always count things.
-        if (match[1].isdigit() or _value(match[1]) > 9) and "第" not in query[
-            max(0, match.start() - 4) : match.start()
-        ]:
-            yield Number(*match.span(), Kind.GUESS, (f"第{_value(match[1])}条",))
+        if (match[1].isdigit() or _value(match[1]) > 9) and "第" not in before:
+            yield Number(*match.span(), NumberKind.GUESS, _article_terms(match[1], "条"))

@@ -1,4 +1,4 @@
-"""The versions of the libraries that shape the terms, and a sample text to try an analyzer on."""
+"""What an index records of its analysis, so that it can tell when the terms have changed."""
 
 import os
 import re
@@ -22,6 +22,7 @@ PROBE = (
 
 
 def fingerprint(values: Iterable[object]) -> str:
+    """A short hash of the values that is the same in every process."""
     return f"{word_key(ascii(list(values))):x}"
 
 

@@ -1,4 +1,7 @@
-"""One word to its stems: no case, no accents, no inflection."""
+"""Reduce a word to its stems, without case, accents or inflection.
+
+Batteries → batteri    CAFÉ → cafe    Straße → strass    доставки → доставк
+"""
 
 import re
 import threading
@@ -12,8 +15,9 @@ from ..cache import Memo
 
 LONGEST_WORD = 200
 """Longer words are kept whole and unanalysed, so that time stays linear in the input."""
+_MOST_STEMS = 100_000
 
-# Where a script points to one Snowball language. Latin does not, so it follows `language=`.
+# Most scripts point to one Snowball language. Latin does not, so it follows `language=`.
 _BY_SCRIPT = {
     "ARABIC": "arabic",
     "ARMENIAN": "armenian",
@@ -24,6 +28,7 @@ _BY_SCRIPT = {
     "LATIN": "english",
     "TAMIL": "tamil",
 }
+# The scripts that a language is written in, if not Latin alone.
 _SCRIPTS = {language: [script] for script, language in _BY_SCRIPT.items()} | {
     "nepali": ["DEVANAGARI"],
     "persian": ["ARABIC"],
@@ -67,7 +72,10 @@ def snowball_name(language: str | None) -> str | None:
 
 
 def language_of(stemmer: Any) -> str:
-    """A PyStemmer object does not say which language it stems, so try them all."""
+    """The language of a PyStemmer object, as LlamaIndex's `stemmer=` passes one.
+
+    The object does not say, so this finds the language that stems some sample words alike.
+    """
     words = ["running", "generously", "häuser", "informations", "niños", "parlando", "fietsen"]
     words += ["husene", "casinhas", "evler", "taloissa", "доставки"]
     for language in ["english", *Stemmer.algorithms()]:
@@ -80,47 +88,55 @@ def language_of(stemmer: Any) -> str:
 
 
 class _Stemmers(threading.local):
-    """A PyStemmer instance must stay on one thread."""
+    """The stemming function for each script. A PyStemmer instance must stay on one thread."""
 
     def __init__(self, languages: dict[str, str | None]) -> None:
-        def for_script(script: str) -> Callable[[str], str]:
-            language = languages.get(script)
-            return Stemmer.Stemmer(language, 0).stemWord if language else str
-
-        self.by_script = Memo(for_script, 1000)
+        self.by_script: dict[str, Callable[[str], str]] = {
+            script: Stemmer.Stemmer(language, 0).stemWord
+            for script, language in languages.items()
+            if language
+        }
 
 
 class Stemming:
+    """Stems words of one script as `language`, and others by their script. None stems nothing."""
+
     def __init__(self, language: str | None) -> None:
         languages: dict[str, str | None] = {}
         if language is not None:
             languages = _BY_SCRIPT | dict.fromkeys(_SCRIPTS.get(language, ["LATIN"]), language)
         self._stemmers = _Stemmers(languages)
-        self.memo = Memo(self._beyond_ascii, 100_000)
+        self._non_ascii = Memo(self._beyond_ascii, _MOST_STEMS)
+
+    def trim(self, most: int) -> None:
+        """Free the cached stems, if there are more than `most`."""
+        if len(self._non_ascii) > most:
+            self._non_ascii = Memo(self._beyond_ascii, _MOST_STEMS)
 
     def stems(self, word: str) -> tuple[str, ...]:
         """The main stem, then those of other usual spellings: Kündigung, Kuendigung."""
-        return (self.stem(word),) if word.isascii() else self.memo[word]
+        return (self.stem(word),) if word.isascii() else self._non_ascii[word]
 
     def stem(self, word: str) -> str:
         """The main stem."""
         if not word.isascii():
-            return self.memo[word][0]
+            return self._non_ascii[word][0]
         return word.lower() if len(word) > LONGEST_WORD else self._snowball(word.lower(), "LATIN")
 
     def terms(self, spellings: list[str]) -> list[str]:
-        """The main stem of each word. A spelling that "=" or "~" marks is a term as it stands."""
-        latin = self._stemmers.by_script["LATIN"]
+        """The main stem of word word. A spelling that "=" or "~" marks is a term as it stands."""
+        latin = self._stemmers.by_script.get("LATIN", str)
         terms = []
-        for each in spellings:
+        for word in spellings:
             # Most are plain letters, for which the way through `stem` costs as much as Snowball.
-            if each.isalpha() and each.isascii() and len(each) <= LONGEST_WORD:
-                terms.append(latin(each.lower()) or each.lower())
+            if word.isalpha() and word.isascii() and len(word) <= LONGEST_WORD:
+                terms.append(latin(word.lower()) or word.lower())
             else:
-                terms.append(each if each[0] in "=~" else self.stem(each))
+                terms.append(word if word[0] in "=~" else self.stem(word))
         return terms
 
     def _beyond_ascii(self, word: str) -> tuple[str, ...]:
+        """The stems of a word with letters outside ASCII, under each way of typing its accents."""
         if len(word) > LONGEST_WORD:
             return (word.casefold(),)
         word = word.casefold()
@@ -137,6 +153,7 @@ class Stemming:
         return tuple(dict.fromkeys(stems))
 
     def _snowball(self, word: str, script: str) -> str:
+        """The Snowball stem of a lower-case word. A word with digits stays as it is."""
         if not word.isalpha() and any(map(str.isdigit, word)):
             return word
-        return self._stemmers.by_script[script](word) or word
+        return self._stemmers.by_script.get(script, str)(word) or word

@@ -1,4 +1,8 @@
-"""Term keys. Every term is one integer, so an index is built by sorting arrays."""
+"""Terms as integer keys, and the array steps that handle many at once.
+
+Every term is one integer, so an index is built by sorting arrays. Indexes store the keys, so the
+hashes here must not change.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence, Sized
@@ -9,33 +13,6 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-# Small steps between lists, sizes and places in arrays.
-
-Places = NDArray[np.intp]
-
-
-def distinct(texts: Sequence[str]) -> tuple[list[str], Places]:
-    """Each text once, and for every one of `texts` its place among those."""
-    places: dict[str, int] = defaultdict(count().__next__)
-    which = np.fromiter(map(places.__getitem__, texts), np.intp, len(texts))
-    return list(places), which
-
-
-def sizes_of(items: Sequence[Sized]) -> Places:
-    return np.fromiter(map(len, items), np.intp, len(items))
-
-
-def bounds_of(sizes: Places) -> Places:
-    """Where each of several stretches starts when they lie end to end, then where the last ends."""
-    bounds = np.zeros(len(sizes) + 1, dtype=np.intp)
-    sizes.cumsum(out=bounds[1:])
-    return bounds
-
-
-def sizes_between(bounds: Places) -> Places:
-    return bounds[1:] - bounds[:-1]
-
-
 # The other 14 bits of a uint64 carry the row while postings are sorted.
 KEY_BITS = 50
 
@@ -45,17 +22,20 @@ _PAIR = 1 << 48
 _LEFT, _MIX = 0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93
 
 Keys = NDArray[np.uint64]
+Places = NDArray[np.intp]
 
 
 class Occurrences(NamedTuple):
     """The terms of a batch of texts: `keys[i]` occurs in the text numbered `texts[i]`."""
 
     keys: Keys
-    texts: NDArray[np.intp]
-    lengths: NDArray[np.intp]
+    texts: Places
+    lengths: Places
+    """The length of each text, as BM25 counts it."""
 
 
 def word_key(term: str) -> int:
+    """The key of any term other than a single character or a pair."""
     data = term.encode("utf-8", "surrogatepass")
     # Forwards and backwards, CRC-32 gives two independent values, and is faster than any digest.
     return crc32(data) << 17 | crc32(data[::-1]) >> 15 | _WORD
@@ -70,6 +50,7 @@ def word_keys(terms: Sequence[str]) -> Keys:
 
 
 def pair_key(left: int, right: int) -> int:
+    """The key of the bigram of two neighbouring characters or tokens, given their keys."""
     return ((left * _LEFT + right) * _MIX & 0xFFFFFFFFFFFFFFFF) >> 16 | _PAIR
 
 
@@ -81,3 +62,27 @@ def pair_keys(left: Keys, right: Keys) -> Keys:
     mixed >>= np.uint64(16)
     mixed |= np.uint64(_PAIR)
     return mixed
+
+
+def distinct(texts: Sequence[str]) -> tuple[list[str], Places]:
+    """Each text once, and for every one of `texts` its place among those."""
+    places: dict[str, int] = defaultdict(count().__next__)
+    which = np.fromiter(map(places.__getitem__, texts), np.intp, len(texts))
+    return list(places), which
+
+
+def sizes_of(items: Sequence[Sized]) -> Places:
+    """The length of each item."""
+    return np.fromiter(map(len, items), np.intp, len(items))
+
+
+def bounds_of(sizes: Places) -> Places:
+    """The offsets of items that lie end to end: sizes 2, 3 give bounds 0, 2, 5."""
+    bounds = np.zeros(len(sizes) + 1, dtype=np.intp)
+    sizes.cumsum(out=bounds[1:])
+    return bounds
+
+
+def sizes_between(bounds: Places) -> Places:
+    """The inverse of `bounds_of`."""
+    return bounds[1:] - bounds[:-1]

@@ -1,11 +1,11 @@
-"""Words, numbers and identifiers of the spaced scripts, each indexed whole and by part.
+"""Find the tokens of spaced scripts, and give each its terms, whole and by part.
 
     Batteries        batteri
     1,250,000        1250000
-    max_pool_size    =max_pool_size  maxpools  max pool size  maxpool pools
-    v4.2.11          =v4.2.11  v4.2.11  v 4.2.11  ~4.2
+    max_pool_size    max pool size  =max_pool_size  maxpools  maxpool pools
+    升级到v4.2.11     v 4.2.11  =v4.2.11  v4.2.11  ~4.2   (升级到 is not a token)
 
-`outline` finds the spellings, and says what their marks mean.
+`word_delimiter` finds the spellings, and says what their marks mean.
 """
 
 import re
@@ -14,10 +14,9 @@ from typing import NamedTuple
 
 from .normalize import UNSPACED
 from .stemming import LONGEST_WORD, Stemming
-from .word_delimiter import HASH, exact, names_in, outline, run_together, tidy
-from .word_delimiter import SHORT_HASH as SHORT_HASH
-from .word_delimiter import is_hash as is_hash
+from .word_delimiter import HASH, delimit, exact, names_in, run_together, tidy
 
+# A token is words with joiners between them. C++, C# and 3.5% have a suffix, and .NET has a dot.
 _WORD = rf"[^\x00-\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x7f，{UNSPACED}]"
 # `re` is faster with (x|) than with (x)?, and with a character before a look-behind than after it.
 _SUFFIX = r"(?:\+\+|#(?<=[A-Za-z]#)(?<![A-Za-z0-9].#)(?![A-Za-z])|%(?<=[0-9]%)| %(?<=[0-9] %)|)"
@@ -28,6 +27,7 @@ _DOT = rf"(?:\.(?<!{_WORD}\.)(?<![.)\]]\.)(?=[A-Za-z])|)"
 TOKEN = re.compile(rf"({_DOT}{_WORD}+{_SUFFIX}(?:{_JOINER}{_WORD}+{_SUFFIX}){{0,40}})")
 
 _PLAIN = r"(?:[0-9.]{1,4}%?|[A-Z]?[^-/&'A-Z0-9._\\:@+#]+|[A-Z])"
+# e-mail, and/or, 10kg, U.S.A, 3.5%
 _PROSE = re.compile(
     rf"{_PLAIN}(?:[-/&']{_PLAIN})*|[0-9.]{{1,4}}[A-Za-z]{{1,3}}|(?:[A-Za-z]\.)+[A-Za-z]"
     r"|[0-9]+(?:\.[0-9]+)?%?"
@@ -44,13 +44,16 @@ _NAME = re.compile(
 
 
 class Role(Enum):
+    """How a term relates to the token that gave it."""
+
     EXACT = auto()
     """Spelt as written, case apart."""
     JOINED = auto()
     """Its parts run together, so that e-mail finds email and getUser finds get_user."""
     INNER = auto()
-    """A stretch inside a longer identifier."""
+    """A name or two parts inside a longer identifier."""
     PREFIX = auto()
+    """The start of a version or hash."""
 
 
 class Shape(IntEnum):
@@ -64,6 +67,8 @@ class Shape(IntEnum):
 
 
 class Identifier(NamedTuple):
+    """A spelling that is not prose, with its exact term and the term of its joined parts."""
+
     text: str
     shape: Shape
     exact: str
@@ -71,6 +76,8 @@ class Identifier(NamedTuple):
 
 
 class Token(NamedTuple):
+    """An analysed word, number or identifier."""
+
     head: str
     """The one term that stands for the token in pairs."""
     parts: list[tuple[str, tuple[str, ...]]]
@@ -78,10 +85,12 @@ class Token(NamedTuple):
     pairs: list[str]
     """Each two neighbouring parts, joined."""
     others: dict[str, Role]
+    """Its terms besides the parts."""
     identifiers: list[Identifier]
     """The token itself, then the names that a path or dotted name holds."""
 
     def terms(self) -> list[str]:
+        """The terms to index. A part that occurs twice counts twice."""
         stems = [stem for _, stems in self.parts for stem in stems]
         return stems + [term for term in self.others if term not in stems]
 
@@ -112,7 +121,7 @@ def analyse_token(text: str, stemming: Stemming) -> Token:
         return Token(stems[0], [(text, stems)], [], others, [])
 
     text = tidy(text)
-    parts, joined, pairs, spellings = outline(text)
+    parts, joined, pairs, spellings = delimit(text)
     written, head = exact(text), stemming.stem(joined)
     roles = {written: Role.EXACT, joined: Role.JOINED}
     others = {}

@@ -1,8 +1,9 @@
-"""Take a token apart, into the spellings that its terms come from.
+"""The word delimiter: take a token apart, into the spellings that its terms come from.
 
-    token            parts          others
+    token            parts          other spellings
     max_pool_size    max pool size  =max_pool_size maxpoolsize maxpool poolsize
     v4.2.11          v 4.2.11       =v4.2.11 v4.2.11 ~4.2
+    getUser          get User       =getuser getUser
 
 "=" marks the spelling as written, "~" the start of a version or hash. `Stemming.terms` leaves those
 as they are, and stems the rest.
@@ -15,6 +16,7 @@ from operator import add
 from .stemming import LONGEST_WORD
 
 SHORT_HASH = 7
+"""How many characters of a hash people quote, as Git does."""
 
 _GROUPED = re.compile(r"(?<![0-9.])(?<![0-9],)[1-9][0-9]{0,2}(?:,[0-9]{3})+(?!,?[0-9])")
 # Loosest joint first: a path falls into names, a name at its dots, and those pieces at hyphens.
@@ -23,6 +25,7 @@ _Levels = tuple[list[str], list[str], list[str], list[str]]
 """The spellings of the whole, and of the pieces that each joint makes."""
 _PATH_JOINT = re.compile(r"[/\\:@&,]+|->|\+(?<!\+\+)(?![+/]|$)")
 _DOT_JOINT = re.compile(r"\.(?:(?<![0-9]\.)|(?![0-9]))")
+# An atom lies between any two marks, and falls into parts where its case changes or digits begin.
 _ATOM = re.compile(r"[^-./\\:@'&+,_>]+(?:(?<=[0-9])\.(?=[0-9])[^-./\\:@'&+,_>]+)*(?:\+\+)?")
 _NUMBER = r"[0-9]+(?:\.[0-9]+)*%?"
 _CAMEL_PART = re.compile(
@@ -35,7 +38,7 @@ _SWITCH = re.compile(r"[A-Za-z][0-9]+(?=[A-Za-z])")
 
 
 def tidy(text: str) -> str:
-    """One match of `TOKEN`, without its line wraps, possessive and thousands separators."""
+    """A match of `TOKEN` without line wraps, possessive and thousands separators: 1,250 → 1250."""
     if " " in text or not text.isprintable():
         text = "".join(text.split())
     if "'" in text and text.endswith(("'s", "'S")):
@@ -45,10 +48,10 @@ def tidy(text: str) -> str:
     return text
 
 
-def outline(text: str) -> tuple[list[str], str, list[str], list[str]]:
-    """A tidy token's parts, those run together, each two neighbours run together, and the others.
+def delimit(text: str) -> tuple[list[str], str, list[str], list[str]]:
+    """A tidy token's parts, all of them joined, each two neighbours joined, and the rest.
 
-    The others are all its spellings besides the parts, some of them more than once.
+    The last list holds every spelling besides the parts, some of them more than once.
     """
     levels: _Levels = ([], [], [], [])
     parts, joined = _take_apart(text, levels, _WHOLE)
@@ -56,7 +59,7 @@ def outline(text: str) -> tuple[list[str], str, list[str], list[str]]:
     if not parts:
         parts, joined = [text], text
     if len(parts) > 2:
-        pairs = list(map(add, parts, (_apart(parts) if "-" in joined else parts)[1:]))
+        pairs = list(map(add, parts, (_digits_apart(parts) if "-" in joined else parts)[1:]))
         others += pairs
     else:
         pairs = [joined] if len(parts) == 2 else []
@@ -83,22 +86,24 @@ def names_in(text: str) -> list[str]:
 
 
 def run_together(name: str) -> str:
-    """Empty if the name has no parts."""
+    """The parts of a name, concatenated: get_user → getuser. It is empty if there are none."""
     return _take_apart(name, ([], [], [], []), _WHOLE)[1]
 
 
 def exact(text: str) -> str:
+    """The term for a spelling as written, case apart: getUser → =getuser."""
     text = text.casefold()
     is_normal = text.isascii() or len(text) > LONGEST_WORD
     return "=" + (text if is_normal else unicodedata.normalize("NFC", text))
 
 
 def is_hash(part: str) -> bool:
+    """Whether a part looks like a hexadecimal hash: 9fceb02."""
     return SHORT_HASH <= len(part) <= LONGEST_WORD and bool(HASH.fullmatch(part))
 
 
 def _take_apart(text: str, levels: _Levels, level: int) -> tuple[list[str], str]:
-    """The parts, and those run together. Adds the spellings of the text and of each piece of it."""
+    """The parts, and those joined. The spellings of the text and its pieces go into `levels`."""
     if text.isalnum() or text.isidentifier():
         parts = _parts_of_atoms(text.split("_"))
     elif level == _WHOLE and len(pieces := _PATH_JOINT.split(text)) > 1:
@@ -118,7 +123,7 @@ def _take_apart(text: str, levels: _Levels, level: int) -> tuple[list[str], str]
     joined = "".join(parts)
     if len(parts) > 1:
         if not joined.isalpha():
-            joined = "".join(_apart(parts))
+            joined = "".join(_digits_apart(parts))
         levels[level].extend((exact(text), joined))
     # Outside English, folding and stemming join words that differ: पानी and पान, mà and má.
     elif parts and (joined != text or not text.isascii() or (len(text) > 1 and text.isupper())):
@@ -141,6 +146,7 @@ def _parts_of_pieces(pieces: list[str], levels: _Levels, level: int) -> list[str
 
 
 def _parts_of_atoms(atoms: list[str]) -> list[str]:
+    """The parts of runs of letters and digits: getHTTP2 → get, HTTP, 2."""
     parts = []
     for atom in atoms:
         if atom.isalpha():
@@ -157,17 +163,18 @@ def _parts_of_atoms(atoms: list[str]) -> list[str]:
 
 
 def _is_opaque(atom: str) -> bool:
-    """The letters and digits of a hash or key mean nothing apart."""
+    """Whether an atom is a hash or key, whose letters and digits mean nothing apart."""
     return (is_hash(atom) and not atom[1:].isdigit()) or len(_SWITCH.findall(atom)) > 2
 
 
-def _apart(parts: list[str]) -> list[str]:
-    """With "-" before each that would run into the digits before it, or 1-23 would be 12-3."""
+def _digits_apart(parts: list[str]) -> list[str]:
+    """The parts, with "-" wherever digits would meet, so that 1-23 does not join as 12-3 does."""
     spaced = " ".join(parts)
     return _BETWEEN_DIGITS.sub(" -", spaced).split(" ") if _BETWEEN_DIGITS.search(spaced) else parts
 
 
 def _version_prefixes(part: str) -> list[str]:
+    """The shorter numbers that should find this one: 4.2.11 → ~4.2, and 19.90 → ~19.9."""
     numbers = part[:LONGEST_WORD].split(".")
     if len(numbers) == 2 and numbers[1].endswith("0") and numbers[1].strip("0"):
         return ["~" + part.rstrip("0")]

@@ -25,7 +25,7 @@ def comparable(value: Any) -> Any:
     if isinstance(value, _LISTS):
         return tuple(map(comparable, value))
     if isinstance(value, Mapping):
-        return frozenset((key, comparable(each)) for key, each in value.items())
+        return frozenset((key, comparable(member)) for key, member in value.items())
     try:
         hash(value)
     except TypeError:
@@ -35,6 +35,8 @@ def comparable(value: Any) -> Any:
 
 @dataclass(frozen=True, slots=True)
 class _Truth:
+    """A bool that does not equal 0 or 1."""
+
     value: bool
 
 
@@ -43,12 +45,14 @@ def plain(value: Any) -> Any:
     if isinstance(value, tuple):
         return list(map(plain, value))
     if isinstance(value, frozenset):
-        return {key: plain(each) for key, each in sorted(value, key=repr)}
+        return {key: plain(member) for key, member in sorted(value, key=repr)}
     return value.value if isinstance(value, _Truth) else value
 
 
 @dataclass(frozen=True, slots=True)
 class Condition:
+    """A test of one metadata key. Its value is in `comparable` form."""
+
     key: str
     operator: str
     """$in (which serves for $eq too), an ordering, $contains, $substring, $isubstring or $empty."""
@@ -59,6 +63,7 @@ class Condition:
         return self.admits_value(comparable(metadata.get(self.key)))
 
     def admits_value(self, stored: Any) -> bool:
+        """Whether a stored value, in `comparable` form, passes. None stands for a missing key."""
         if self.operator in ORDERINGS and stored is not None:
             try:
                 holds = bool(ORDERINGS[self.operator](stored, self.value))
@@ -85,6 +90,8 @@ class Condition:
 
 @dataclass(frozen=True, slots=True)
 class All:
+    """Admits what every part admits."""
+
     parts: tuple["Filter", ...]
 
     def admits(self, metadata: Mapping[str, Any]) -> bool:
@@ -93,6 +100,8 @@ class All:
 
 @dataclass(frozen=True, slots=True)
 class AnyOf:
+    """Admits what at least one part admits."""
+
     parts: tuple["Filter", ...]
 
     def admits(self, metadata: Mapping[str, Any]) -> bool:
@@ -114,9 +123,10 @@ def confining(filter: Filter | None, key: str) -> Filter | None:
 
 
 def both(left: Filter | None, right: Filter | None) -> Filter | None:
+    """The two filters ANDed, flat and without repeats. None admits everything."""
     if left is None or right is None:
         return left or right
     parts = [
-        part for each in (left, right) for part in (each.parts if isinstance(each, All) else [each])
+        part for side in (left, right) for part in (side.parts if isinstance(side, All) else [side])
     ]
     return All(tuple(dict.fromkeys(parts)))

@@ -13,22 +13,13 @@ from .conditions import ORDERINGS, All, AnyOf, Condition, Filter, comparable, pl
 
 FilterSpec = Mapping[str, Any] | Filter
 
-_OPERATORS = (
-    "$eq",
-    "$ne",
-    "$in",
-    "$nin",
-    *ORDERINGS,
-    "$contains",
-    "$substring",
-    "$isubstring",
-    "$empty",
-    "$not",
-)
+_MEMBERSHIP = ("$eq", "$ne", "$in", "$nin")
+_OPERATORS = (*_MEMBERSHIP, *ORDERINGS, "$contains", "$substring", "$isubstring", "$empty", "$not")
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
 def parse_filter(spec: FilterSpec | None) -> Filter | None:
+    """The parsed filter, or None for one that admits everything."""
     if spec is None or isinstance(spec, Filter):
         return spec
     parsed = _clause(spec, False, 0)
@@ -36,13 +27,14 @@ def parse_filter(spec: FilterSpec | None) -> Filter | None:
 
 
 def parse_scope(spec: FilterSpec | None) -> Filter:
+    """The parsed filter of a scope, which must not be empty."""
     if (parsed := parse_filter(spec)) is None:
         raise ValueError('An empty scope would show everything. Give a filter: {"tenant": "acme"}.')
     return parsed
 
 
 def to_spec(filter: Filter) -> dict[str, Any]:
-    """Back to the dialect, written the same way for equal filters."""
+    """The filter as a dict in the dialect, written the same way for equal filters."""
     if not isinstance(filter, Condition):
         parts = sorted(map(to_spec, filter.parts), key=repr)
         return {"$and" if isinstance(filter, All) else "$or": parts}
@@ -67,6 +59,7 @@ def _check_depth(depth: int) -> None:
 
 
 def _clause(spec: object, negated: bool, depth: int) -> Filter:
+    """Parse a dict of keys and logical operators, pushing negation down by De Morgan's laws."""
     _check_depth(depth)
     if not isinstance(spec, Mapping):
         raise TypeError(
@@ -80,7 +73,7 @@ def _clause(spec: object, negated: bool, depth: int) -> Filter:
         elif key in ("$and", "$or"):
             if not isinstance(value, list | tuple):
                 raise ValueError(f"{key} takes a list of filters, not {value!r}.")
-            inner = [_clause(each, negated, depth + 1) for each in value]
+            inner = [_clause(clause, negated, depth + 1) for clause in value]
             parts.append(_combine(inner, (key == "$or") != negated))
         elif not isinstance(key, str) or key.startswith("$"):
             raise ValueError(
@@ -92,6 +85,7 @@ def _clause(spec: object, negated: bool, depth: int) -> Filter:
 
 
 def _field(key: str, spec: object, negated: bool, depth: int) -> Filter:
+    """Parse what a filter asks of one key: a value, or a dict of operators."""
     _check_depth(depth)
     if isinstance(spec, _LISTS):
         raise ValueError(
@@ -112,6 +106,8 @@ def _field(key: str, spec: object, negated: bool, depth: int) -> Filter:
 
 
 def _condition(key: str, name: str, value: Any, negated: bool) -> Condition:
+    """Parse one operator and its value. $eq, $ne and $nin all become $in."""
+
     def require(fits: bool, what: str) -> None:
         if not fits:
             raise ValueError(f"{name} on {key!r} takes {what}, not {value!r}.")
@@ -123,11 +119,11 @@ def _condition(key: str, name: str, value: Any, negated: bool) -> Condition:
     # An unset variable must not turn into "passages that have no tenant".
     present = 'a value (for a missing key, write {"$empty": true})'
     require(value is not None, present)
-    if name in ("$eq", "$ne", "$in", "$nin"):
+    if name in _MEMBERSHIP:
         if name in ("$in", "$nin"):
             require(isinstance(value, _LISTS), "a list")
         values = frozenset(map(comparable, value if name in ("$in", "$nin") else [value]))
-        require(all(each is not None and each == each for each in values), present)
+        require(all(member is not None and member == member for member in values), present)
         return Condition(key, "$in", values, negated != (name in ("$ne", "$nin")))
     if name == "$empty":
         require(isinstance(value, bool), "True or False")

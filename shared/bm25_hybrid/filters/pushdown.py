@@ -45,7 +45,9 @@ def portable(condition: Condition, extras: Collection[str] = ()) -> Filter | Non
         if "bool" in extras and len(value) == 1 and isinstance(plain(*value), bool):
             return condition
         if all(map(_is_number, value)):
-            ranges = [All((_at_least(key, each), _at_most(key, each))) for each in sorted(value)]
+            ranges = [
+                All((_at_least(key, number), _at_most(key, number))) for number in sorted(value)
+            ]
             if len(ranges) > 20:
                 return All((_at_least(key, min(value)), _at_most(key, max(value))))
             return ranges[0] if len(ranges) == 1 else AnyOf(tuple(ranges))

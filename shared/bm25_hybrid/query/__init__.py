@@ -1,1 +1,1 @@
-"""A question to weighted words. Nothing here shapes the index, so it can change at any time."""
+"""Turns a query into weighted words. Nothing here shapes the index, so it may change freely."""

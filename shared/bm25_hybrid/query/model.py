@@ -1,4 +1,4 @@
-"""An analysed query: its own words, and the weighted terms behind each."""
+"""An analysed query: its words, and the weighted terms behind each."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from ..analysis.normalize import origins
 from ..analysis.tokenizer import Shape
+
+Forms = tuple[tuple[int, ...], ...]
 
 
 class Evidence(IntEnum):
@@ -19,7 +21,9 @@ class Evidence(IntEnum):
     STRONG = 2
 
 
-class Use(IntEnum):
+class WordClass(IntEnum):
+    """How much a word says about the subject of a query, from most to least."""
+
     CONTENT = 0
     NAME = 1
     """Three characters or more that the dictionary does not know: 岑望舒, 泊小满."""
@@ -30,21 +34,20 @@ class Use(IntEnum):
     FUNCTION = 4
 
 
-# Looking a member up on its class is slow enough to show in a query's profile.
-CONTENT, NAME, LIGHT, GRAMMAR, FUNCTION = Use
-
-Forms = tuple[tuple[int, ...], ...]
+CONTENT, NAME, LIGHT, GRAMMAR, FUNCTION = WordClass
 
 
 class Term(NamedTuple):
+    """A weighted term of a query."""
+
     key: int
-    """Terms with one key have the same holders."""
+    """Terms with one key have the same posting list."""
     weight: float
     evidence: Evidence
     optional: bool = False
     """A bonus: a query is no less well matched where the corpus lacks this term."""
     is_bridge: bool = False
-    """It reaches into the next word."""
+    """It reaches into the next word: a cross-word bigram or a phrase boost."""
     forms: Forms = ()
     """For a term that is not indexed. A passage holds it if it holds all the keys of any form."""
     spelling: str = ""
@@ -60,10 +63,11 @@ class Term(NamedTuple):
 def any_form(
     forms: Sequence[tuple[int, ...]], weight: float, evidence: Evidence, optional: bool = False
 ) -> Term:
+    """A term that a passage holds if it holds all the keys of any one form."""
     if len(forms) == len(forms[0]) == 1:
         return Term(forms[0][0], weight, evidence, optional)
     # Above every key of an indexed term.
-    return Term(abs(hash(tuple(forms))) | 1 << 63, weight, evidence, optional, False, tuple(forms))
+    return Term(abs(hash(tuple(forms))) | 1 << 63, weight, evidence, optional, forms=tuple(forms))
 
 
 class Lead(NamedTuple):
@@ -78,13 +82,13 @@ class Lead(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Word:
-    """Shared between queries, so never changed once made."""
+    """One word of a query, with its terms. Queries share words, so one is never changed."""
 
     form: str
     """As analysed: folded and stemmed."""
     terms: tuple[Term, ...]
     """The first is held by the passages that hold the word whole."""
-    use: Use = Use.CONTENT
+    use: WordClass = CONTENT
     is_literal: bool = False
     """A stop word in capitals, or the like, which counts only as it is spelt."""
     leads: tuple[Lead, ...] = ()
@@ -93,13 +97,11 @@ class Word:
     tokens: int = 0
     """How many of those are tokens."""
 
-    @property
-    def is_function(self) -> bool:
-        return self.use >= LIGHT
-
 
 @dataclass(slots=True)
 class Query:
+    """A parsed query. `words`, `terms` and `places` have one entry for each word."""
+
     text: str
     words: list[Word]
     terms: list[tuple[Term, ...]]
@@ -107,19 +109,19 @@ class Query:
     places: Sequence[tuple[int, int] | str]
     """Where each word stands in the folded text, or else its text."""
     synonyms: dict[int, list[tuple[str, Word]]] = field(default_factory=dict)
-    """By the number of the word."""
+    """Each synonym as written and as analysed, by the number of the word."""
     covered: dict[int, int] = field(default_factory=dict)
     """A word that may stand for another, as 第264条 does for the 264 of 264条."""
     is_short: bool = False
-    """Then no other word will settle what one of them means."""
+    """It has so few content words that the others will not settle what one of them means."""
 
     def typed(self, numbers: Sequence[int]) -> list[str]:
         """These words as they were typed."""
         if not numbers:
             return []
         starts, ends = origins(self.text)
-        places = (self.places[at] for at in numbers)
+        places = (self.places[number] for number in numbers)
         return [
-            each if isinstance(each, str) else self.text[starts[each[0]] : ends[each[1] - 1]]
-            for each in places
+            place if isinstance(place, str) else self.text[starts[place[0]] : ends[place[1] - 1]]
+            for place in places
         ]

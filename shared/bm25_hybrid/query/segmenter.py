@@ -1,4 +1,9 @@
-"""Find the words in a run of unspaced characters. Only queries are segmented."""
+"""Find the words in a run of unspaced characters, and tell function words from content.
+
+    华东区退货率是多少 → 华东区  退货率  是  多少
+
+Only queries are segmented, so a word that no dictionary has can still be found in the index.
+"""
 
 import re
 import warnings
@@ -12,10 +17,11 @@ from ..analysis.lexer import Tokenizer, call_tokenizer
 from ..analysis.normalize import HAN
 from ..cache import Memo
 from ..concurrency.locks import ProcessLocks
-from .model import CONTENT, FUNCTION, GRAMMAR, LIGHT, NAME, Use
+from .model import CONTENT, FUNCTION, GRAMMAR, LIGHT, NAME, WordClass
 
-# Function and question words. Queries weigh them lightly; the index keeps them.
+SegmenterChoice = Literal["rjieba", "jieba"] | Tokenizer
 
+# The function and question words of each language. Queries weigh them lightly; the index has them.
 ENGLISH = frozenset(
     """
     a about after again all also am an and any anybody anyone anything are aren't as at be because
@@ -61,40 +67,36 @@ KOREAN = re.compile(
     "|(?:하|되|인|합|됩|입|할|될)(?:나요|가요|니까|니다|까요|는지)|주세요|누가|몇|수|것|및|이|그|저|좀"
 )
 
-
-SegmenterChoice = Literal["rjieba", "jieba"] | Tokenizer
-
 _SCRIPT_RUN = re.compile(f"([{HAN}]+)|([ぁ-ゟ]+)|[ァ-ヿ]+|[^{HAN}ぁ-ヿ]+")
 # Dictionaries leave these apart from the noun they complete: 退货/率.
 _SUFFIXES = frozenset("率量额费价单表部区员器机性度法权期制证书品者化型式类号码店厂")
 _HAN_WORD = re.compile(f"[{HAN}]+")
+# How many characters on each side of a word `reads` shows to the segmenter.
 _CONTEXT = 6
 # jieba's search for new words is quadratic in the length of a run.
 _LONGEST_RUN = 500
-
-
-_CHINESE_USES = dict.fromkeys(CHINESE_LIGHT, LIGHT) | dict.fromkeys(CHINESE, FUNCTION)
+_CHINESE_CLASSES = dict.fromkeys(CHINESE_LIGHT, LIGHT) | dict.fromkeys(CHINESE, FUNCTION)
 
 
 class Segmenter:
+    """Cuts Chinese with a dictionary, and other unspaced scripts where the script changes."""
+
     def __init__(self, choice: SegmenterChoice) -> None:
         if not callable(choice) and choice not in ("rjieba", "jieba"):
             raise ValueError(
-                f'segmenter={choice!r} is unknown. Use "rjieba", "jieba" or a function.'
+                f'segmenter={choice!r} is unknown. WordClass "rjieba", "jieba" or a function.'
             )
         if choice == "jieba" and find_spec("jieba") is None:
             raise ImportError('segmenter="jieba" needs the jieba extra: pip install jieba')
         self._choice = choice
         self._jieba: Any = None
         self._loading = ProcessLocks()
+        # A user's segmenter may be slow, and `knows` calls it.
         self._known = Memo(self.knows, 2000)
-        self._uses = Memo(self._use, 2000)
 
-    def words(self, run: str, japanese: bool = False) -> list[tuple[str, Use]]:
-        """Pieces that add up to `run`."""
-        if not japanese and len(run) <= _LONGEST_RUN and _HAN_WORD.fullmatch(run):
-            return self._chinese_words(run)
-        words: list[tuple[str, Use]] = []
+    def words(self, run: str, japanese: bool = False) -> list[tuple[str, WordClass]]:
+        """The words of a run of unspaced characters, which add up to it, each with its class."""
+        words: list[tuple[str, WordClass]] = []
         for match in _SCRIPT_RUN.finditer(run):
             text = match[0]
             if match[1] and not japanese:
@@ -107,33 +109,41 @@ class Segmenter:
                 words.append((text, GRAMMAR if match[2] and text != run else CONTENT))
         return words
 
-    def _chinese_words(self, run: str) -> list[tuple[str, Use]]:
-        words: list[tuple[str, Use]] = []
-        last, last_use = "", FUNCTION
+    def _chinese_words(self, run: str) -> list[tuple[str, WordClass]]:
+        """The dictionary's words, with its usual mistakes about suffixes and names mended."""
+        words: list[tuple[str, WordClass]] = []
+        last, last_class = "", FUNCTION
         for word in self._cut(run):
-            use = self._uses[word]
-            if len(last) > 1 and last_use is not FUNCTION:
+            word_class = self._classify(word)
+            if len(last) > 1 and last_class is not FUNCTION:
                 # A guess at a new word may steal the suffix: 退货/率高.
                 if word[0] in _SUFFIXES and (len(word) == 1 or not self._known[word]):
-                    words[-1], word = (last := last + word[0], last_use), word[1:]
+                    last, word = last + word[0], word[1:]
+                    words[-1] = last, last_class
                     if not word:
                         continue
-                    use = self._uses[word]
+                    word_class = self._classify(word)
                 # jieba often leaves off the last character of a name.
-                elif len(word) == 1 and len(last) == 2 and use is CONTENT and not self._known[last]:
-                    words[-1] = last, last_use = last + word, NAME
+                elif (
+                    len(word) == 1
+                    and len(last) == 2
+                    and word_class is CONTENT
+                    and not self._known[last]
+                ):
+                    last, last_class = last + word, NAME
+                    words[-1] = last, last_class
                     continue
-            if use is None:
+            if word_class is None:
                 words += [(word[0], FUNCTION), (word[1], FUNCTION)]
             else:
-                words.append((word, use))
-            last, last_use = words[-1]
+                words.append((word, word_class))
+            last, last_class = words[-1]
         return words
 
-    def _use(self, word: str) -> Use | None:
-        """None for two function words that were guessed to be one: 我要, 也有."""
-        if word in _CHINESE_USES:
-            return _CHINESE_USES[word]
+    def _classify(self, word: str) -> WordClass | None:
+        """A word's class, or None for two function words guessed to be one: 我要, 也有."""
+        if word in _CHINESE_CLASSES:
+            return _CHINESE_CLASSES[word]
         if len(word) == 2 and CHINESE.issuperset(word) and not self._known[word]:
             return None
         return NAME if len(word) > 2 and not self._known[word] else CONTENT
@@ -154,6 +164,7 @@ class Segmenter:
         return False
 
     def _crosses(self, text: str, start: int, stop: int) -> bool:
+        """Whether `text[start:stop]` is made of pieces of different words."""
         edges = [0, *accumulate(map(len, self._cut(text, guess=False)))]
         return any(start < edge < stop for edge in edges) and not {start, stop}.issubset(edges)
 
@@ -164,13 +175,15 @@ class Segmenter:
         return len(self._cut(word, guess=False)) == 1
 
     def _cut(self, run: str, guess: bool = True) -> list[str]:
+        """The segmenter's words. With `guess`, it may find some that its dictionary lacks."""
         if callable(self._choice):
             return _aligned(call_tokenizer(self._choice, run), run)
         if self._choice == "jieba":
-            return list(self._own_jieba().cut(run, HMM=guess))
+            return list(self._load_jieba().cut(run, HMM=guess))
         return rjieba.cut(run, guess)
 
-    def _own_jieba(self) -> Any:
+    def _load_jieba(self) -> Any:
+        """A jieba tokenizer that no other code shares, loaded on first use."""
         with self._loading.own():
             if self._jieba is None:
                 with warnings.catch_warnings():

@@ -1,13 +1,25 @@
-"""How much each term of a query word weighs. docs/ranking.md gives the reasons."""
+"""The weighted terms of each kind of query word. docs/ranking.md gives the reasons."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
-from ..analysis.numbers import Kind, Number
-from ..analysis.terms import pair_key
-from ..analysis.tokenizer import SHORT_HASH, Role, Shape, Token, is_hash
-from .model import CONTENT, FUNCTION, GRAMMAR, NAME, Evidence, Lead, Term, Use, Word, any_form
+from ..analysis.numbers import Number, NumberKind
+from ..analysis.terms import pair_key, word_key
+from ..analysis.tokenizer import Role, Shape, Token
+from ..analysis.word_delimiter import SHORT_HASH, is_hash
+from .model import (
+    FUNCTION,
+    GRAMMAR,
+    LIGHT,
+    NAME,
+    Evidence,
+    Lead,
+    Term,
+    Word,
+    WordClass,
+    any_form,
+)
 
 CHARACTER = 1.0
 PAIR = 0.5
@@ -15,21 +27,30 @@ WORD = 2.0
 WORD_PAIR = 0.4
 ARTICLE = 6.0
 DATE = 4.0
+# These two are factors on the weights above.
 CHINESE_FUNCTION = 0.2
 STOP_WORD = 0.1
-# For each character of a word held whole. A short query divides it among its content words.
+# The bonus for each character of a word held whole. A short query divides it among its words.
 WHOLE = 0.5
 LONG_QUERY = 4
 WHOLE_IN_LONG_QUERY = WHOLE / 6
-STRETCH = 0.5
+PHRASE_BOOST = 0.5
+
+# What people leave off: https://www.example.com is example.com, and v4.2 is 4.2.
+_PREAMBLE = re.compile(r"v(?=[0-9]+\.)|(?:https?://)?(?:www\.)?", re.IGNORECASE)
+_LONGEST_SHORT_HASH = 12
 
 _NONE, _WEAK, _STRONG = Evidence
 
 
-def characters(spelling: str, use: Use) -> Word:
-    """A word of an unspaced script."""
+def _pairs(keys: Sequence[int]) -> tuple[int, ...]:
+    return tuple(map(pair_key, keys, keys[1:]))
+
+
+def characters(spelling: str, use: WordClass) -> Word:
+    """A word of an unspaced script: its characters, its pairs, and a bonus for the whole."""
     keys = tuple(map(ord, spelling))
-    pairs = tuple(map(pair_key, keys, keys[1:]))
+    pairs = _pairs(keys)
     scale = CHINESE_FUNCTION if use >= GRAMMAR else 1.0
     is_content = use <= NAME
     single = _NONE if use is FUNCTION else _STRONG if is_content and not pairs else _WEAK
@@ -42,58 +63,60 @@ def characters(spelling: str, use: Use) -> Word:
             terms[0] = Term(pairs[0], PAIR + bonus, _STRONG)
         else:
             terms.insert(0, any_form([pairs], bonus, _STRONG, optional=True))
-    leads = (Lead(Shape.PROSE, terms[0], terms[0], False),) if use is NAME else ()
-    return Word(spelling, tuple(terms), use, False, leads, keys)
+    leads = (Lead(Shape.PROSE, terms[0], terms[0], needs_exact=False),) if use is NAME else ()
+    return Word(spelling, tuple(terms), use, leads=leads, units=keys)
 
 
 def in_short_query(word: Word, content_words: int) -> tuple[Term, ...]:
-    """Its bonus is larger, and in a term that can be checked: 和服 is not in 产品和服务."""
+    """The terms of an unspaced word in a short query, with a larger bonus for the whole.
+
+    The bonus is a term apart, so that it can be checked by reading: 和服 is not in 产品和服务.
+    """
     first, *rest = word.terms
     bonus = WHOLE * len(word.units) / content_words
-    whole = Term(whole_key(word), bonus, _STRONG, True, False, first.indexed_forms)
+    whole = Term(whole_key(word), bonus, _STRONG, optional=True, forms=first.indexed_forms)
     return first._replace(weight=0.0 if first.forms else PAIR), whole, *rest
 
 
 def whole_key(word: Word) -> int:
+    """The key of the bonus term that `in_short_query` gives a word."""
     return abs(hash(word.units)) | 1 << 63
 
 
-def bridge(left: Word, right: Word) -> Term:
-    """The pair across the boundary of two neighbouring words."""
+def cross_word_bigram(left: Word, right: Word) -> Term:
+    """The pair across the boundary of two neighbouring words: 区退 in 华东区/退货率."""
     key = pair_key(left.units[-1], right.units[0])
     is_light = left.use >= GRAMMAR or right.use >= GRAMMAR
-    # Whoever holds the pair holds a part of each word.
-    evidence = (
-        _NONE
-        if (left.use is FUNCTION or left.is_literal) and (right.use is FUNCTION or right.is_literal)
-        else _WEAK
-    )
+    # A passage that holds the pair holds a part of each word.
+    both_function = all(word.use is FUNCTION or word.is_literal for word in (left, right))
+    evidence = _NONE if both_function else _WEAK
     if left.tokens or right.tokens:
-        return Term(key, WORD_PAIR * STOP_WORD if is_light else WORD_PAIR, evidence, True, True)
+        weight = WORD_PAIR * STOP_WORD if is_light else WORD_PAIR
+        return Term(key, weight, evidence, optional=True, is_bridge=True)
     if is_light:
-        return Term(key, PAIR * CHINESE_FUNCTION, evidence, False, True)
-    return Term(key, PAIR, _STRONG, False, True)
+        return Term(key, PAIR * CHINESE_FUNCTION, evidence, is_bridge=True)
+    return Term(key, PAIR, _STRONG, is_bridge=True)
 
 
-def stretch(words: Sequence[Word], other_forms: list[tuple[int, ...]], share: float) -> Term:
+def phrase_boost(words: Sequence[Word], other_forms: list[tuple[int, ...]], share: float) -> Term:
     """A bonus for holding neighbouring words as typed: 年假申请, a name that the segmenter cut.
 
     `share` is how much of the query's content they are.
     """
     keys = [key for word in words for key in word.units]
     tokens = sum(word.tokens for word in words)
-    weight = (WORD * tokens + CHARACTER * (len(keys) - tokens)) * STRETCH * share**2
-    scale = STOP_WORD if all(word.is_function for word in words) else 1.0
-    forms = [tuple(pair_key(*each) for each in pairwise(keys)), *other_forms]
+    weight = (WORD * tokens + CHARACTER * (len(keys) - tokens)) * PHRASE_BOOST * share**2
+    scale = STOP_WORD if all(word.use >= LIGHT for word in words) else 1.0
+    forms = [_pairs(keys), *other_forms]
     return any_form(forms, weight * scale, _NONE, optional=True)._replace(is_bridge=True)
 
 
-def phrase(parts: Sequence[Word]) -> Word:
-    """A phrase from the vocabulary, of tokens or of both kinds: machine learning, 5G套餐."""
-    bridges = [bridge(*each)._replace(is_bridge=False) for each in pairwise(parts)]
+def multi_word(parts: Sequence[Word]) -> Word:
+    """One word for a vocabulary phrase that holds tokens: machine learning, 5G套餐."""
+    bigrams = [cross_word_bigram(*pair)._replace(is_bridge=False) for pair in pairwise(parts)]
     keys = tuple(key for part in parts for key in part.units)
-    held = any_form([tuple(map(pair_key, keys, keys[1:]))], 0.0, _WEAK, optional=True)
-    terms = (held, *bridges, *(term for part in parts for term in part.terms))
+    held = any_form([_pairs(keys)], 0.0, _WEAK, optional=True)
+    terms = (held, *bigrams, *(term for part in parts for term in part.terms))
     return Word(
         " ".join(part.form for part in parts),
         terms,
@@ -102,110 +125,113 @@ def phrase(parts: Sequence[Word]) -> Word:
     )
 
 
-def number(found: Number, keys: Mapping[str, int]) -> Word:
+def number(found: Number) -> Word:
     """An article number, date or percentage, the same however it was spelt."""
-    key, *parts = (keys[term] for term in found.terms)
-    weight = {Kind.ARTICLE: ARTICLE, Kind.DATE: DATE}.get(found.kind, WORD)
+    key, *parts = (word_key(term) for term in found.terms)
+    weight = {NumberKind.ARTICLE: ARTICLE, NumberKind.DATE: DATE}.get(found.kind, WORD)
     terms = (Term(key, weight, _STRONG), *(Term(part, CHARACTER, _STRONG) for part in parts))
-    leads = (Lead(Shape.NAME, terms[0], terms[0], False),) if found.kind is Kind.ARTICLE else ()
+    leads = (
+        (Lead(Shape.NAME, terms[0], terms[0], needs_exact=False),)
+        if found.kind is NumberKind.ARTICLE
+        else ()
+    )
     return Word(found.terms[0].removeprefix("#"), terms, leads=leads)
 
 
-# The weighted terms of a word, number or identifier of a spaced script.
-
-_PROSE = Shape.PROSE
-# What people leave off: https://www.example.com is example.com, and v4.2 is 4.2.
-_PREAMBLE = re.compile(r"v(?=[0-9]+\.)|(?:https?://)?(?:www\.)?", re.IGNORECASE)
-_LONGEST_SHORT_HASH = 12
-
-Keys = Mapping[str, int]
+def stop_word(token: Token) -> Word:
+    """A word such as "the", which weighs little and makes no match by itself."""
+    terms = tuple(Term(word_key(stems[0]), WORD * STOP_WORD, _NONE) for _, stems in token.parts)
+    return Word(token.head, terms, FUNCTION, units=(word_key(token.head),), tokens=1)
 
 
-def stop_word(token: Token, keys: Keys) -> Word:
-    terms = tuple(Term(keys[stems[0]], WORD * STOP_WORD, _NONE) for _, stems in token.parts)
-    return Word(token.head, terms, FUNCTION, units=(keys[token.head],), tokens=1)
-
-
-def literal(text: str, token: Token, keys: Keys) -> Word:
-    """IT is not "it", nor .NET "net": only the spelling makes them what they are."""
-    terms = [Term(keys["=" + text.casefold()], WORD, _STRONG), *stop_word(token, keys).terms]
+def literal(text: str, token: Token) -> Word:
+    """A token that only its spelling makes what it is: IT is not "it", nor .NET "net"."""
+    terms = [Term(word_key("=" + text.casefold()), WORD, _STRONG), *stop_word(token).terms]
     if text.startswith("."):  # Rather ASP.NET than example.net.
-        terms.append(Term(keys["=" + text.upper()], WORD, _STRONG, optional=True))
-    return Word(text.upper(), tuple(terms), is_literal=True, units=(keys[token.head],), tokens=1)
+        terms.append(Term(word_key("=" + text.upper()), WORD, _STRONG, optional=True))
+    return Word(
+        text.upper(), tuple(terms), is_literal=True, units=(word_key(token.head),), tokens=1
+    )
 
 
-def content(text: str, token: Token, keys: Keys, stop_words: frozenset[str]) -> Word:
-    if not token.others and len(token.parts) == 1 and text.isalpha():  # Most words.
-        term = Term(keys[token.head], WORD, _STRONG)
-        return Word(token.head, (term,), CONTENT, False, _as_code(text, term, keys), (term.key,), 1)
-    shape = max((each.shape for each in token.identifiers), default=Shape.PROSE)
+def content(text: str, token: Token, stop_words: frozenset[str]) -> Word:
+    """Any other word, number or identifier of a spaced script: the whole, then its parts."""
+    shape = max((name.shape for name in token.identifiers), default=Shape.PROSE)
     count = len(token.parts)
-    skipped = _preamble_parts(text, token) if count > 1 else 0
-    forms = _forms(token, keys, shape, skipped)
+    skipped = _preamble_parts(text, token)
+    forms = _forms(token, shape, skipped)
     if count == 1:
         terms = [any_form(forms, WORD, _STRONG)]
     else:
         # The whole weighs as much as its parts together. However long, a name weighs two words.
         half = WORD / 2 * (count if shape is Shape.PROSE else 1.25 if shape is Shape.LABEL else 2)
         terms = [any_form(forms, half, _STRONG)]
-        for at, (part, stems) in enumerate(token.parts):
-            minor = at < skipped or part.casefold() in stop_words
+        for position, (part, stems) in enumerate(token.parts):
+            minor = position < skipped or part.casefold() in stop_words
             weight = half / count * (STOP_WORD if minor else 1.0)
             # Optional, as a corpus that says email does not lack the mail of e-mail.
-            terms.append(Term(keys[stems[0]], weight, _NONE if minor else _STRONG, True))
-    if token.others or not text.isalpha():
-        terms += [
-            Term(keys[term], weight, _STRONG, True) for term, weight in _bonuses(token, shape)
-        ]
+            terms.append(
+                Term(word_key(stems[0]), weight, _NONE if minor else _STRONG, optional=True)
+            )
+    for term, weight in _bonuses(token, shape):
+        terms.append(Term(word_key(term), weight, _STRONG, optional=True))
+    leads = _leads(token, terms[0]) or _as_code(text, terms[0])
+    return Word(token.head, tuple(terms), leads=leads, units=(word_key(token.head),), tokens=1)
 
-    def single(term: str) -> Term:
-        return Term(keys[term], 1.0, _STRONG)
 
-    leads = [
+def _leads(token: Token, whole: Term) -> tuple[Lead, ...]:
+    """A lead for each name or code in the token."""
+    return tuple(
         Lead(
-            each.shape,
-            single(each.exact),
-            terms[0] if each.joined == token.head else single(each.joined),
-            each.text.isalpha() and each.text.isupper(),
+            shape,
+            Term(word_key(exact), 1.0, _STRONG),
+            whole if joined == token.head else Term(word_key(joined), 1.0, _STRONG),
+            needs_exact=text.isalpha() and text.isupper(),
         )
-        for each in token.identifiers
-        if each.shape > Shape.LABEL
-    ]
-    own = tuple(leads) or _as_code(text, terms[0], keys)
-    return Word(token.head, tuple(terms), CONTENT, False, own, (keys[token.head],), 1)
+        for text, shape, exact, joined in token.identifiers
+        if shape > Shape.LABEL
+    )
 
 
-def _as_code(text: str, whole: Term, keys: Keys) -> tuple[Lead, ...]:
-    """A long word may be a code typed in small letters: econnreset."""
+def _as_code(text: str, whole: Term) -> tuple[Lead, ...]:
+    """A lead for a long word, which may be a code typed in small letters: econnreset."""
     if len(text) > 5 and text.isascii() and text.isalpha():
-        return (Lead(_PROSE, Term(keys["=" + text.lower()], 1.0, _STRONG), whole, True),)
+        return (
+            Lead(
+                Shape.PROSE,
+                Term(word_key("=" + text.lower()), 1.0, _STRONG),
+                whole,
+                needs_exact=True,
+            ),
+        )
     return ()
 
 
 def _preamble_parts(text: str, token: Token) -> int:
+    """How many of the token's first parts people leave off, such as https and www."""
     preamble = found[0] if (found := _PREAMBLE.match(text)) else ""
     return min(len(re.findall("[a-z]+", preamble, re.IGNORECASE)), len(token.parts) - 1)
 
 
-def _forms(token: Token, keys: Keys, shape: Shape, skipped: int) -> list[tuple[int, ...]]:
+def _forms(token: Token, shape: Shape, skipped: int) -> list[tuple[int, ...]]:
     """The ways in which a passage can hold the token whole: all the terms of any one."""
     part, stems = token.parts[-1]
     forms: list[tuple[int, ...]]
     if len(token.parts) == 1:
-        forms = [(keys[stem],) for stem in (token.head, *stems)]
+        forms = [(word_key(stem),) for stem in (token.head, *stems)]
         if is_hash(part) and len(part) <= _LONGEST_SHORT_HASH:
-            forms.append((keys["~" + part[:SHORT_HASH].lower()],))
+            forms.append((word_key("~" + part[:SHORT_HASH].lower()),))
         return list(dict.fromkeys(forms))
-    own = [keys[stems[0]] for _, stems in token.parts[skipped:]]
+    part_keys = [word_key(stems[0]) for _, stems in token.parts[skipped:]]
     # Inside a longer path or name.
-    inner = tuple(keys[pair] for pair in token.pairs[skipped:]) or tuple(own)
-    forms = [(keys[token.head],), inner]
+    inner = tuple(word_key(pair) for pair in token.pairs[skipped:]) or tuple(part_keys)
+    forms = [(word_key(token.head),), inner]
     if shape is Shape.PROSE:
-        forms.append(tuple(own))
-    elif len(own) > 1 and (shape is Shape.LABEL or part[0].isdigit()):
-        forms.append(tuple(pair_key(*each) for each in pairwise(own)))  # GPT 4, SKU 12345
-        if len(own) == 3:
-            forms.append((pair_key(inner[0], own[2]),))  # iPhone 15
+        forms.append(tuple(part_keys))
+    elif len(part_keys) > 1 and (shape is Shape.LABEL or part[0].isdigit()):
+        forms.append(_pairs(part_keys))  # GPT 4, SKU 12345
+        if len(part_keys) == 3:
+            forms.append((pair_key(inner[0], part_keys[2]),))  # iPhone 15
     return list(dict.fromkeys(forms))
 
 
