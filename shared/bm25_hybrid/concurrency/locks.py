@@ -1,6 +1,5 @@
-"""Sharing a process with other threads: a lock that a fork cannot leave held, and the GIL."""
+"""Taking turns with other threads: a plain lock, a read-write lock and the GIL."""
 
-import os
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
@@ -8,22 +7,35 @@ from contextlib import contextmanager
 from time import perf_counter, sleep
 from typing import TypeVar
 
+from .forks import PerProcess, on_fork
+
 T = TypeVar("T")
 
 _TURN_SECONDS = 0.0005
+_FORK_WAIT_SECONDS = 30
+
+_store_locks: dict[int, "ReadWriteLock"] = {}
+"""The lock of each vector store, by the store's `id()`."""
+_changed = threading.Condition()
+"""Protects the state of every read-write lock. It is never held while a store is in use."""
+_forking: set[int] = set()
+"""The threads that are about to fork. No write starts until they have."""
 
 
-class ProcessLocks(dict[int, threading.Lock]):
-    """One for each process: a forked child must not wait for a thread that only its parent has."""
+class ProcessLocks(PerProcess[threading.Lock]):
+    """A lock for each process, so that a forked child never waits for its parent's threads."""
 
-    def own(self) -> threading.Lock:
-        return self.setdefault(os.getpid(), threading.Lock())
+    def __init__(self) -> None:
+        super().__init__(threading.Lock)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return ProcessLocks, ()
 
 
 def giving_way(items: Iterable[T]) -> Iterator[T]:
-    """The same items, for a long loop that should let other threads have the GIL often.
+    """Yield the items, and let other threads have the GIL often along the way.
 
-    A search lets go of the GIL dozens of times, and would wait 5 ms for a busy thread at each.
+    A search releases the GIL dozens of times, and would wait 5 ms for a busy loop each time.
     """
     turn_ends = perf_counter() + _TURN_SECONDS
     for item in items:
@@ -33,21 +45,12 @@ def giving_way(items: Iterable[T]) -> Iterator[T]:
             turn_ends = perf_counter() + _TURN_SECONDS
 
 
-# Keep our searches and writes apart on a store that lives in this process.
-#
-# FAISS can crash, and a store made of dicts can raise, when it is changed during a search. A fork
-# waits for writes to end, so that the child's copy of each store is whole.
-
-_FORK_WAIT_SECONDS = 30
-
-_changed = threading.Condition()
-"""Protects the state of every guard. It is never held while a store is in use."""
-_forking: set[int] = set()
-"""The threads that are about to fork. No write starts until they have."""
-
-
 class ReadWriteLock:
-    """A read-write lock that favours writers. A thread may search inside its search or write."""
+    """Keeps searches and writes apart on a vector store that lives in this process.
+
+    FAISS can crash, and a store made of dicts can raise, when it is changed during a search.
+    Writers go first. A thread may search inside its own search or write.
+    """
 
     def __init__(self) -> None:
         # Each list has a thread's id once for every time that it entered.
@@ -58,6 +61,7 @@ class ReadWriteLock:
 
     @contextmanager
     def searching(self) -> Iterator[None]:
+        """Hold the lock together with other searches."""
         thread = threading.get_ident()
         with _changed:
             if thread not in self._searchers and thread not in self._writers:
@@ -70,6 +74,7 @@ class ReadWriteLock:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
+        """Hold the lock alone."""
         with _changed:
             if threading.get_ident() not in self._writers:
                 self._waiting_writers += 1
@@ -101,31 +106,32 @@ class ReadWriteLock:
         return bool(self._writers) and threading.get_ident() not in self._writers
 
     def forget_other_threads(self) -> None:
+        """Drop the holders that a fork left behind. If one was writing, refuse all later use."""
         self._is_torn |= self.is_written_by_another_thread()
         self._waiting_writers = 0
         for threads in (self._searchers, self._writers):
             threads[:] = [thread for thread in threads if thread == threading.get_ident()]
 
 
-_GUARDS: dict[int, ReadWriteLock] = {}
+_store_locks: dict[int, ReadWriteLock] = {}
 
 
 def lock_of(store: object) -> ReadWriteLock:
-    """The same one for every retriever over a store."""
-    if id(store) not in _GUARDS:
-        weakref.finalize(store, _GUARDS.pop, id(store), None)
-    return _GUARDS.get(id(store)) or _GUARDS.setdefault(id(store), ReadWriteLock())
+    """The store's lock, which every retriever over that store shares."""
+    if id(store) not in _store_locks:
+        weakref.finalize(store, _store_locks.pop, id(store), None)
+    return _store_locks.get(id(store)) or _store_locks.setdefault(id(store), ReadWriteLock())
 
 
 def _before_fork() -> None:
+    """Wait for other threads' writes to end, so that the child's copy of each store is whole."""
+
+    def are_whole() -> bool:
+        return not any(lock.is_written_by_another_thread() for lock in _store_locks.copy().values())
+
     with _changed:
         _forking.add(threading.get_ident())
-        _changed.wait_for(
-            lambda: (
-                not any(map(ReadWriteLock.is_written_by_another_thread, _GUARDS.copy().values()))
-            ),
-            _FORK_WAIT_SECONDS,
-        )
+        _changed.wait_for(are_whole, _FORK_WAIT_SECONDS)
 
 
 def _after_fork_in_parent() -> None:
@@ -138,13 +144,8 @@ def _after_fork_in_child() -> None:
     global _changed
     _changed = threading.Condition()
     _forking.clear()
-    for guard in _GUARDS.copy().values():
-        guard.forget_other_threads()
+    for lock in _store_locks.copy().values():
+        lock.forget_other_threads()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork,
-        after_in_parent=_after_fork_in_parent,
-        after_in_child=_after_fork_in_child,
-    )
+on_fork(before=_before_fork, in_parent=_after_fork_in_parent, in_child=_after_fork_in_child)

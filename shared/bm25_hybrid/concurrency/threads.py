@@ -1,9 +1,8 @@
-"""Wait a limited time for calls that cannot be interrupted."""
+"""Deadlines for calls that cannot be interrupted, which run on reusable daemon threads."""
 
 import asyncio
 import contextvars
 import math
-import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -12,52 +11,50 @@ from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, TypeVar
 
-# Daemon threads that are used again, since starting one costs as much as a keyword search.
+from .forks import PerProcess
 
+T = TypeVar("T")
+_Inbox = SimpleQueue[Callable[[], object]]
+
+# Threads wait this long for more work, since starting one costs as much as a keyword search.
 _IDLE_SECONDS = 0.5
+# With this many calls hanging, only an occasional one goes through, to see if the service is back.
+_SUSPICIOUS = 8
+_PROBE_SECONDS = 1.0
+_MOST_OVERDUE = 64
+# The process has a bound too, as an application may build a new retriever for every request.
+_MOST_OVERDUE_IN_PROCESS = 512
+# A call that has no deadline may outlive its caller by this long before it counts as hung.
+_GRACE_SECONDS = 60.0
 
-Inbox = SimpleQueue[Callable[[], object]]
+current_deadline = contextvars.ContextVar("current_deadline", default=math.inf)
+"""When this task's calls to `Threads.run` become overdue, on the monotonic clock."""
 
-_idle: list[Inbox] = []
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_idle.clear)
+_idle: PerProcess[list[_Inbox]] = PerProcess(list)
+_running: PerProcess[set["_Job[Any]"]] = PerProcess(set)
 
 
 def submit(work: Callable[[], object]) -> None:
-    """Never queues behind other work, which may hang."""
+    """Run `work` on an idle thread or a new one. It never queues, as other work may hang."""
     try:
-        inbox = _idle.pop()
+        inbox = _idle.own().pop()
     except IndexError:
         inbox = SimpleQueue()
         threading.Thread(target=_serve, args=[inbox], name="bm25-hybrid", daemon=True).start()
     inbox.put(work)
 
 
-def _serve(inbox: Inbox) -> None:
+def _serve(inbox: _Inbox) -> None:
+    """Run the work that arrives, until none has for a while."""
     while True:
         try:
             inbox.get(timeout=_IDLE_SECONDS)()
         except Empty:
-            with suppress(ValueError):  # Unless it was taken just now, and work is on its way.
-                _idle.remove(inbox)
+            with suppress(ValueError):  # The inbox was taken just now, so work is on its way.
+                _idle.own().remove(inbox)
                 return
         else:
-            _idle.append(inbox)
-
-
-T = TypeVar("T")
-
-# With this many calls hanging, only an occasional one goes through, to see if the service is back.
-_SUSPICIOUS = 8
-_PROBE_SECONDS = 1.0
-_MOST_OVERDUE = 64
-# An application may build a new retriever for every request.
-_MOST_OVERDUE_IN_PROCESS = 512
-# How long a call that has no deadline may outlive its caller before it counts as hung.
-_GRACE_SECONDS = 60.0
-
-current_deadline = contextvars.ContextVar("current_deadline", default=math.inf)
-"""When this task's calls to `Threads.run` become overdue, on the monotonic clock."""
+            _idle.own().append(inbox)
 
 
 class _Job(Future[T]):
@@ -69,13 +66,11 @@ class _Job(Future[T]):
         self.deadline = deadline
 
 
-_running: set[_Job[Any]] = set()
-if hasattr(os, "register_at_fork"):  # Threads do not survive a fork.
-    os.register_at_fork(after_in_child=_running.clear)
-
-
 class Threads:
-    """Runs calls on daemon threads, so a hung one cannot block exit, and bounds how many hang."""
+    """Runs one service's calls on daemon threads, and bounds how many of them may hang.
+
+    A hung call can neither block the interpreter's exit nor use up the event loop's executor.
+    """
 
     def __init__(self) -> None:
         self._last_answer = self._last_probe = -math.inf
@@ -84,7 +79,10 @@ class Threads:
         return Threads, ()
 
     def start(self, call: Callable[[], T], seconds: float | None) -> Callable[[], T]:
-        """Begin a call, and return what waits for it. With no limit, that runs it inline."""
+        """Begin a call, and return a function that waits up to `seconds` for its result.
+
+        Without a limit, nothing begins now, and that function makes the call itself.
+        """
         if seconds is None:
             return call
         job = self._spawn(call, monotonic() + seconds)
@@ -99,7 +97,7 @@ class Threads:
         return result
 
     async def run(self, call: Callable[[], T], inline: bool = False) -> T:
-        """Await a blocking call. Hung ones cannot use this up, as they can the loop's executor."""
+        """Await a blocking call. With `inline`, make it on this thread instead."""
         if inline:
             return call()
         job = self._spawn(call, current_deadline.get())
@@ -110,6 +108,7 @@ class Threads:
                 job.deadline = monotonic() + _GRACE_SECONDS
 
     def _spawn(self, call: Callable[[], T], deadline: float) -> _Job[T]:
+        """Begin a call on a thread, in a copy of the caller's context."""
         self._admit()
         job: _Job[T] = _Job(self, deadline)
         job.set_running_or_notify_cancel()
@@ -128,14 +127,14 @@ class Threads:
 
         context = contextvars.copy_context()
         submit(lambda: context.run(work))
-        _running.add(job)
-        job.add_done_callback(_running.discard)
+        _running.own().add(job)
+        job.add_done_callback(_running.own().discard)
         return job
 
     def _admit(self) -> None:
         """Raise TimeoutError if too many calls are overdue for another to begin."""
         now = monotonic()
-        late = [job for job in _running.copy() if job.deadline <= now]
+        late = [job for job in _running.own().copy() if job.deadline <= now]
         if len(late) >= _MOST_OVERDUE_IN_PROCESS:
             raise TimeoutError(f"{len(late)} calls in this process have not returned")
         missed = [job.deadline for job in late if job.owner is self]
@@ -149,4 +148,5 @@ class Threads:
 
 
 def overdue(seconds: float | None) -> TimeoutError:
+    """The error for a call that missed its deadline."""
     return TimeoutError(f"No answer within vector_timeout={seconds} seconds")

@@ -1,4 +1,4 @@
-"""Run a search's steps from sync or async code.
+"""Runs a search's steps from sync or async code, so that the search is written only once.
 
 The steps are a generator. They yield a `Call` to get its result, or a `Start` to get back a handle
 at once, which they yield later for the result.
@@ -7,17 +7,20 @@ at once, which they yield later for the result.
 import asyncio
 import contextvars
 import math
-import os
 from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import cache
 from time import monotonic
 from typing import Any, NamedTuple, TypeVar, cast
 
+from ..concurrency.forks import PerProcess
 from ..concurrency.threads import Threads, current_deadline, overdue
 
 T = TypeVar("T")
+Steps = Generator[Any, Any, T]
+
+# Scoring has its own threads, since a hung embedding service can fill up the loop's executor.
+_scoring_threads = PerProcess(lambda: ThreadPoolExecutor(4, "bm25-hybrid-scoring"))
 
 
 class Call(NamedTuple):
@@ -27,16 +30,13 @@ class Call(NamedTuple):
     arun: Callable[[], Awaitable[Any]]
     threads: Threads
     seconds: float | None
-    """The deadline. Without one, the sync form runs on the caller's thread."""
+    """The time limit. Without one, the sync form runs on the caller's thread."""
 
 
 class Start(NamedTuple):
     """A call to begin now and wait for later."""
 
     call: Call
-
-
-Steps = Generator[Any, Any, T]
 
 
 def run(steps: Steps[T]) -> T:
@@ -79,7 +79,7 @@ async def arun(steps: Steps[T]) -> T:
             try:
                 answer = await (tasks[-1] if isinstance(step, Call) else step)
             except BaseException:
-                steps.close()  # So that the observer hears of a cancellation now.
+                steps.close()  # The observer then hears of a cancellation at once.
                 raise
             step = await _off_the_loop(steps, answer)
         return cast(T, step.value)
@@ -89,7 +89,7 @@ async def arun(steps: Steps[T]) -> T:
 
 
 async def _answer(call: Call) -> object:
-    """The call's result or error. It runs as a task of its own, which keeps the deadline to it."""
+    """The call's result or error. Run it as its own task, so the deadline applies to it alone."""
     current_deadline.set(math.inf if call.seconds is None else monotonic() + call.seconds)
     try:
         async with asyncio.timeout(call.seconds) as limit:
@@ -103,22 +103,16 @@ def _advance(steps: Steps[T], answer: object) -> Any:
     try:
         return steps.throw(answer) if isinstance(answer, Exception) else steps.send(answer)
     except StopIteration as done:
-        # It is returned, because a future cannot raise it.
+        # The end is returned, because a future cannot raise StopIteration.
         return done.with_traceback(None)
 
 
 async def _off_the_loop(steps: Steps[T], answer: object) -> Any:
-    """`_advance` on a scoring thread. If the caller is cancelled, the steps close after it."""
+    """Run `_advance` on a scoring thread. If the caller is cancelled, close the steps after it."""
     context = contextvars.copy_context()
-    work = _workers(os.getpid()).submit(context.run, _advance, steps, answer)
+    work = _scoring_threads.own().submit(context.run, _advance, steps, answer)
     try:
         return await asyncio.wrap_future(work)
     except asyncio.CancelledError:
         work.add_done_callback(lambda _: steps.close())
         raise
-
-
-@cache
-def _workers(pid: int) -> ThreadPoolExecutor:
-    """This process's scoring threads. A hung embedding service can fill up the loop's executor."""
-    return ThreadPoolExecutor(4, "bm25-hybrid-scoring")

@@ -1,6 +1,5 @@
 """An index in memory. Snapshots are immutable, so a search needs no lock and a version no copy."""
 
-import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -8,12 +7,12 @@ from dataclasses import replace
 from itertools import chain, compress
 from typing import Any
 
+from ..concurrency.forks import PerProcess
 from ..concurrency.locks import ProcessLocks, giving_way
 from ..passage import Passage, digest
 from .settings import Settings
 from .snapshot import Snapshot
-from .sqlite.forks import nested_write
-from .storage import PREVIOUS, Editor, Storage, displaced_name
+from .storage import PREVIOUS, Editor, Storage, displaced_name, nested_write
 from .stored_settings import analysis_versions
 
 
@@ -44,18 +43,15 @@ class MemoryStorage(Storage):
         self.read_only = read_only
         self._versions: dict[str, Snapshot] = {}
         self._locks = ProcessLocks()
-        self._writers: set[tuple[int, int]] = set()
+        self._writers: PerProcess[set[int]] = PerProcess(set)
+        """The threads that are writing, or waiting to."""
 
     @classmethod
     def empty(cls, settings: Settings) -> "MemoryStorage":
         return cls(MemorySnapshot((), settings))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {
-            "_locks": ProcessLocks(),
-            "_writers": set(),
-            "made_by": self._made_by(),
-        }
+        return vars(self) | {"made_by": self._made_by()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Unpickle, and analyse the passages again if other code made their terms."""
@@ -83,16 +79,17 @@ class MemoryStorage(Storage):
     @contextmanager
     def writing(self) -> Iterator[Editor]:
         self.check([])
-        if (writer := (os.getpid(), threading.get_ident())) in self._writers:
+        thread, writers = threading.get_ident(), self._writers.own()
+        if thread in writers:
             raise nested_write()
         try:
-            self._writers.add(writer)
+            writers.add(thread)
             with self._locks.own():
                 editor = Editor(self._snapshot)
                 yield editor
                 self._snapshot = editor.snapshot
         finally:
-            self._writers.discard(writer)
+            writers.discard(thread)
 
     def check(self, passages: list[Passage]) -> None:
         if self.read_only:

@@ -31,6 +31,14 @@ def displaced_name(
     return next(free for free in numbered if free not in names)
 
 
+def nested_write() -> RuntimeError:
+    """The error for a write that starts inside another, as from the generator that feeds it."""
+    return RuntimeError(
+        "This thread is already writing to the index, and would wait for itself. "
+        "Collect the passages in a list first."
+    )
+
+
 class Editor:
     """One write. Nothing shows until it ends, and nothing at all if it fails."""
 

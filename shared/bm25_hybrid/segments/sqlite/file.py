@@ -17,7 +17,7 @@ from ..settings import Settings
 from ..storage import PREVIOUS, Storage, displaced_name
 from ..stored_settings import Functions, analysis_versions, from_json, to_json
 from . import tables
-from .connections import Connections, damaged, foreign
+from .connections import ConnectionPool, damaged, explaining_errors, foreign
 from .snapshot import (
     FileEditor,
     FileSnapshot,
@@ -42,8 +42,8 @@ class FileStorage(Storage):
         self.functions = functions
         self.read_only = read_only
         self._is_frozen = is_frozen
-        self._connections = Connections(path, read_only, is_frozen)
-        self._tables = Tables(self._connections)
+        self._pool = ConnectionPool(path, read_only, is_frozen)
+        self._tables = Tables(self._pool)
         self._known: FileSnapshot | None = None
         self._loading = ProcessLocks()
         self._outdated_versions: dict[Path, FileStorage] = {}
@@ -83,7 +83,7 @@ class FileStorage(Storage):
         return FileStorage, (self.path, self.functions, self.read_only, self._is_frozen)
 
     def _create(self, settings: Settings) -> None:
-        with self._connections.lend(create=True) as db:
+        with self._pool.lend(create=True) as db:
             if not tables.is_blank(db):
                 return
             # SQLite takes a file of one byte for an empty one.
@@ -91,7 +91,7 @@ class FileStorage(Storage):
                 raise foreign(self.path)
             tables.prepare(db)
         self.close()  # That connection began before the file had a log to claim.
-        with self._connections.writing() as db:
+        with self._pool.writing() as db:
             if tables.is_blank(db):  # Unless another process was quicker.
                 tables.create(db)
                 snapshot = FileSnapshot((), settings)
@@ -99,14 +99,14 @@ class FileStorage(Storage):
                 write_state(snapshot, to_json(settings))
 
     def _check(self) -> None:
-        with self._connections.lend("BEGIN") as db:
-            tables.check(db, self.path)
+        with self._pool.reading() as db:
+            tables.check_file(db)
         if self.path.stat().st_size <= _SMALL_FILE_BYTES:
             self.verify()
 
     def _read(self, known: FileSnapshot | None = None, lenient: bool = False) -> FileSnapshot:
         # Each time, since another file may have been moved into this one's place.
-        tables.check_format(self._connections.current, self.path)
+        tables.check_format(self._pool.current)
         return read_state(
             self._tables, known, lambda data: from_json(data, self.functions, self.path, lenient)
         )
@@ -142,12 +142,12 @@ class FileStorage(Storage):
         A caller that will not search or edit passages can take the terms `as_stored`, whatever
         made them. Then it can also be `lenient`, and do without the user's own functions.
         """
-        with self._connections.lend("BEGIN"):
+        with self._pool.reading():
             yield self._state(as_stored, lenient)
 
     @contextmanager
     def writing(self, as_stored: bool = False, lenient: bool = False) -> Iterator[FileEditor]:
-        with self._connections.writing():
+        with self._pool.writing():
             before = self._state(as_stored, lenient)
             editor = FileEditor(before)
             yield editor
@@ -163,7 +163,7 @@ class FileStorage(Storage):
 
     def refresh(self) -> None:
         """Replace the terms that other code made, in the file."""
-        with self._connections.writing():
+        with self._pool.writing():
             if (before := self._read()).is_outdated:  # Unless another worker was quicker.
                 editor = FileEditor(before)
                 editor.refresh()
@@ -185,18 +185,18 @@ class FileStorage(Storage):
         return after
 
     def check(self, passages: list[Passage]) -> None:
-        self._connections.check_writable()
+        self._pool.check_writable()
         for passage in passages:
             encoded(passage)
 
     def close(self) -> None:
-        self._connections.close()
+        self._pool.close()
 
     def verify(self) -> None:
-        with self._connections.lend("BEGIN") as db:
+        with self._pool.reading() as db:
             # From the disk, not from what SQLite or this object remembers of it.
-            db.execute("PRAGMA shrink_memory")
-            tables.check(db, self.path)
+            db.query("PRAGMA shrink_memory")
+            tables.check_file(db)
             if (found := self._tables.execute("PRAGMA integrity_check(1)")[0][0]) != "ok":
                 raise damaged(self.path, str(found).splitlines()[-1])
             snapshot = self._read(lenient=True)
@@ -242,13 +242,13 @@ class FileStorage(Storage):
         return FileStorage(path, self.functions, read_only=True, is_frozen=True)
 
     def delete_version(self, name: str) -> None:
-        self._connections.check_writable()
+        self._pool.check_writable()
         self._settle()
         self._version_path(name).unlink()
         self._outdated_versions.pop(self._version_path(name), None)
 
     def backup(self, name: str) -> None:
-        self._connections.check_writable()
+        self._pool.check_writable()
         self._settle()
         with self._draft() as draft:
             self._copy_to(draft)
@@ -257,7 +257,7 @@ class FileStorage(Storage):
                 with copy.writing(as_stored=True) as editor:
                     editor.configure(replace(editor.snapshot.settings, version=name))
                 # Closing hides a failure to empty the log, which does not move with the file.
-                with copy._connections.lend() as db:
+                with copy._pool.lend() as db, explaining_errors(draft):
                     db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             draft.replace(self._version_path(name))
             _sync_folder(self._folder)
@@ -265,7 +265,7 @@ class FileStorage(Storage):
     def switch(self, name: str) -> None:
         # In one transaction, so that every search sees the old state or the new, and no write
         # falls between the saving of the one and its replacement by the other.
-        with self._draft() as draft, self._connections.writing(then=self._finish_switch) as db:
+        with self._draft() as draft, self._pool.writing(then=self._finish_switch) as db:
             self._finish_switch()
             with closing(self._saved(name)) as source:
                 source.verify()
@@ -279,8 +279,9 @@ class FileStorage(Storage):
                             return
                     self._copy_to(draft)
                     for table in tables.TABLES:
-                        rows = source._connections.current.execute(f"SELECT * FROM {table}")
-                        db.execute(f"DELETE FROM {table}")
+                        db.query(f"DELETE FROM {table}")
+                        with explaining_errors(source.path):
+                            rows = source._pool.current.execute(f"SELECT * FROM {table}")
                         self._tables.insert(table, rows, len(rows.description))
             restored = self._read()
             restored.switch = Switch(
@@ -294,7 +295,7 @@ class FileStorage(Storage):
     def _unfinished_switch(self) -> Switch | None:
         """The last switch, if it has taken effect and its draft is not yet named "previous"."""
         if drafts := [draft.name for draft in self._folder.glob("*.draft")]:
-            with suppress(IndexFileError), self._connections.lend("BEGIN"):
+            with suppress(IndexFileError), self._pool.reading():
                 switch = last_switch(self._tables)
                 return switch if switch and switch.draft in drafts else None
         return None
@@ -311,7 +312,7 @@ class FileStorage(Storage):
     def _settle(self) -> None:
         """Finish a switch whose process was killed."""
         if not self.read_only and self._unfinished_switch():
-            with self._connections.writing():
+            with self._pool.writing():
                 self._finish_switch()
 
     @contextmanager
@@ -329,7 +330,11 @@ class FileStorage(Storage):
     def _copy_to(self, draft: Path) -> None:
         """Copy the last committed state, durably."""
         self._folder.mkdir(exist_ok=True)
-        with self._connections.lend() as db, closing(sqlite3.connect(draft)) as target:
+        with (
+            self._pool.lend() as db,
+            explaining_errors(self.path),
+            closing(sqlite3.connect(draft)) as target,
+        ):
             draft.chmod(stat.S_IMODE(self.path.stat().st_mode) | stat.S_IWUSR)
             target.execute("PRAGMA fullfsync=ON")
             db.backup(target)

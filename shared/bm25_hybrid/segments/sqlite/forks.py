@@ -1,10 +1,10 @@
-"""Keep SQLite connections from crossing a fork, where the child would believe it held their locks.
+"""The gate that keeps SQLite connections from crossing a fork.
 
-A fork waits for open transactions to end, and idle connections are closed. There is one gate for
-all files, because a thread that copies a version is inside two of them at once.
+A child would believe that it held their locks. So a fork waits for open transactions to end, and
+idle connections are closed. There is one gate for all files, because a thread that copies a version
+is inside two of them at once.
 """
 
-import os
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -12,24 +12,30 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from ...concurrency.forks import on_fork
 from ...errors import IndexFileError
+from ..storage import nested_write
 
 _WAIT_SECONDS = 30
 
 
-class _Use(NamedTuple):
+class _Transaction(NamedTuple):
+    """A thread's read of a file, or its write."""
+
     path: Path
     is_write: bool
 
 
 class _Gate:
+    """Knows every open transaction and idle connection in this process."""
+
     def __init__(self) -> None:
-        # Re-entrant, since the garbage collector can drop a pool at any moment.
+        # It is re-entrant, since the garbage collector can drop a pool at any moment.
         self.lock = threading.Condition(threading.RLock())
         self.inherited: set[Path] = set()
         """Files that were in use when this process was forked."""
         self._pools: dict[int, list[sqlite3.Connection]] = {}
-        self._uses: dict[int, list[_Use]] = {}
+        self._open: dict[int, list[_Transaction]] = {}
         self._stopping_writes = self._stopping_reads = 0
 
     def new_pool(self) -> list[sqlite3.Connection]:
@@ -40,6 +46,7 @@ class _Gate:
         return pool
 
     def empty(self, pool: list[sqlite3.Connection]) -> None:
+        """Close a pool's connections."""
         with self.lock:
             while pool:
                 pool.pop().close()
@@ -55,42 +62,45 @@ class _Gate:
         return False
 
     def drop(self, pool: list[sqlite3.Connection]) -> None:
+        """Close a pool's connections and forget the pool."""
         with self.lock:
             self.empty(pool)
             del self._pools[id(pool)]
 
     @contextmanager
-    def using(self, path: Path, is_write: bool) -> Iterator[None]:
-        thread, use = threading.get_ident(), _Use(path, is_write)
+    def admitting(self, path: Path, is_write: bool) -> Iterator[None]:
+        """Record a transaction. A thread's outermost one first waits for any pending fork."""
+        thread, transaction = threading.get_ident(), _Transaction(path, is_write)
         with self.lock:
-            if self.inherited and path in self.inherited:
+            if path in self.inherited:
                 raise IndexFileError(
                     f"This process was forked during a write to {path}, so it cannot use the "
                     "file safely. Start workers before the write or after it."
                 )
-            if thread not in self._uses:
+            if thread not in self._open:
                 while self._stopping_writes if is_write else self._stopping_reads:
                     self.lock.wait()
-            elif is_write and use in self._uses[thread]:
+            elif is_write and transaction in self._open[thread]:
                 raise nested_write()
-            self._uses.setdefault(thread, []).append(use)
+            self._open.setdefault(thread, []).append(transaction)
         try:
             yield
         finally:
             with self.lock:
-                self._uses[thread].pop()
-                if not self._uses[thread]:
-                    del self._uses[thread]
+                self._open[thread].pop()
+                if not self._open[thread]:
+                    del self._open[thread]
                 if self._stopping_writes:
                     self.lock.notify_all()
 
     def before_fork(self) -> None:
+        """Wait for other threads' transactions, close what is idle, and keep the lock."""
         self.lock.acquire()
-        # Writes first: they can be long, and searches should go on meanwhile.
+        # Writes stop first: they can be long, and searches should go on meanwhile.
         self._stopping_writes += 1
-        self.lock.wait_for(lambda: not any(use.is_write for use in self._others()), _WAIT_SECONDS)
+        self.lock.wait_for(lambda: not self._others_have(is_write=True), _WAIT_SECONDS)
         self._stopping_reads += 1
-        self.lock.wait_for(lambda: all(use.is_write for use in self._others()), _WAIT_SECONDS)
+        self.lock.wait_for(lambda: not self._others_have(is_write=False), _WAIT_SECONDS)
         for pool in list(self._pools.values()):
             self.empty(pool)
 
@@ -103,27 +113,21 @@ class _Gate:
     def after_fork_in_child(self) -> None:
         self.lock = threading.Condition(threading.RLock())
         self._stopping_writes = self._stopping_reads = 0
-        self.inherited |= {use.path for uses in self._uses.values() for use in uses}
-        own = threading.get_ident()
-        self._uses = {thread: uses for thread, uses in self._uses.items() if thread == own}
+        self.inherited |= {path for stack in self._open.values() for path, _ in stack}
+        thread = threading.get_ident()
+        self._open = {thread: self._open[thread]} if thread in self._open else {}
 
-    def _others(self) -> list[_Use]:
-        own = threading.get_ident()
-        return [use for thread, uses in self._uses.items() if thread != own for use in uses]
-
-
-def nested_write() -> RuntimeError:
-    return RuntimeError(
-        "This thread is already writing to the index, and would wait for itself. "
-        "Collect the passages in a list first."
-    )
+    def _others_have(self, is_write: bool) -> bool:
+        """Whether another thread is inside a transaction of this kind."""
+        return any(
+            transaction.is_write == is_write
+            for thread, stack in self._open.items()
+            if thread != threading.get_ident()
+            for transaction in stack
+        )
 
 
 GATE = _Gate()
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=GATE.before_fork,
-        after_in_parent=GATE.after_fork_in_parent,
-        after_in_child=GATE.after_fork_in_child,
-    )
+on_fork(
+    before=GATE.before_fork, in_parent=GATE.after_fork_in_parent, in_child=GATE.after_fork_in_child
+)

@@ -13,8 +13,13 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
+from ...concurrency.forks import on_fork
+
 _SUFFIXES = ("-wal", "-shm", "-owner")
 _FOLDER_WAIT_SECONDS = 5
+
+_descriptors: dict[object, int] = {}
+"""The descriptor of each lock that is held or awaited. The system reuses numbers, but not keys."""
 
 if sys.platform == "win32":
     import msvcrt
@@ -34,17 +39,13 @@ else:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if is_locked else fcntl.LOCK_UN)
 
 
-_descriptors: set[int] = set()
-
-
 def _close_inherited() -> None:
-    """A child's copy would keep a lock held after its parent was killed."""
+    """Close a child's copies, which would keep a lock held after its parent was killed."""
     while _descriptors:
-        os.close(_descriptors.pop())
+        os.close(_descriptors.popitem()[1])
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_close_inherited)
+on_fork(in_child=_close_inherited)
 
 
 @contextmanager
@@ -53,12 +54,11 @@ def _locked(path: str | Path, seconds: float) -> Iterator[bool]:
 
     Where there is nothing to lock, or the file system has no such locks, it goes on without.
     """
-    descriptor, process, is_free = None, os.getpid(), True
+    key, is_free = object(), True
     deadline = time.monotonic() + seconds
     try:
         with suppress(OSError):
-            descriptor = os.open(path, os.O_RDONLY)
-            _descriptors.add(descriptor)
+            descriptor = _descriptors[key] = os.open(path, os.O_RDONLY)
             while is_free:
                 with suppress(BlockingIOError):
                     _set_lock(descriptor, True)
@@ -67,11 +67,10 @@ def _locked(path: str | Path, seconds: float) -> Iterator[bool]:
                 is_free = time.monotonic() < deadline
         yield is_free
     finally:
-        if descriptor is not None and os.getpid() == process:
+        if key in _descriptors:  # A child that was forked meanwhile must not unlock for its parent.
             with suppress(OSError):
                 _set_lock(descriptor, False)
-            _descriptors.discard(descriptor)
-            os.close(descriptor)
+            os.close(_descriptors.pop(key))
 
 
 def write_lock(path: Path, seconds: float) -> AbstractContextManager[bool]:
@@ -83,6 +82,7 @@ def write_lock(path: Path, seconds: float) -> AbstractContextManager[bool]:
 
 
 def inode(path: Path, suffix: str = "") -> int | None:
+    """The inode of the file or of one of its side files, or None if there is no such file."""
     try:
         return os.stat(f"{path}{suffix}").st_ino
     except OSError:
@@ -96,9 +96,10 @@ def has_log(path: Path) -> bool:
 
 @contextmanager
 def claiming(path: Path, owner: int) -> Iterator[bool]:
-    """Around a connection's first read, in which SQLite opens the side files of inode `owner`.
+    """Remove stale side files before the block, and record `owner` as their inode after it.
 
-    Yields False if another file has taken its place. Then the side files must not be opened.
+    The block is a connection's first read, in which SQLite opens them. It is given False if another
+    file has taken the owner's place, and then it must not open them.
     """
     with _locked(path.parent, _FOLDER_WAIT_SECONDS):
         _remove_stale(path)
@@ -113,7 +114,7 @@ def claiming(path: Path, owner: int) -> Iterator[bool]:
 
 
 def tidy(path: Path) -> None:
-    """After a connection closes, remove what belongs to no open database."""
+    """Remove the side files that belong to no open database. Call it when a connection closes."""
     with suppress(OSError), _locked(path.parent, 0) as is_free:
         if is_free:
             _remove_stale(path)
@@ -122,10 +123,12 @@ def tidy(path: Path) -> None:
 
 
 def _record(path: Path, owner: int | None) -> list[bytes]:
+    """What the -owner file should hold: the inodes of the database and its side files."""
     return [b"%a" % number for number in (owner, *(inode(path, suffix) for suffix in _SUFFIXES))]
 
 
 def _recorded(path: Path) -> list[bytes]:
+    """What the -owner file does hold."""
     try:
         return Path(f"{path}-owner").read_bytes().split()
     except OSError:
@@ -133,7 +136,10 @@ def _recorded(path: Path) -> list[bytes]:
 
 
 def _are_stale(path: Path) -> bool:
-    """Whether only the database has changed. In a copy of the whole folder, all four have."""
+    """Whether the side files have outlived their database.
+
+    Then only the database's inode has changed. In a copy of the whole folder, all four have.
+    """
     if (owner := inode(path)) is None:
         return False
     recorded, found = _recorded(path), _record(path, owner)

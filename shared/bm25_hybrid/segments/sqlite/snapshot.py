@@ -17,7 +17,7 @@ from ..settings import Settings
 from ..snapshot import Part, Snapshot
 from ..storage import Editor
 from ..stored_settings import analysis_stamp
-from .connections import damaged, retry_busy
+from .connections import damaged
 from .segment import FileSegment, file_items, hash_ids
 from .tables import Tables, checked, random_id, with_checksum
 
@@ -131,12 +131,11 @@ def _split(part: Part, absent: Mask, tables: Tables) -> tuple[Part, Part]:
 
 def is_current(snapshot: FileSnapshot) -> bool:
     """Whether the open transaction sees this very state."""
-    tokens = retry_busy(lambda: snapshot.tables.execute("SELECT token FROM state"))
-    return tokens == [(snapshot.token,)]
+    return snapshot.tables.execute("SELECT token FROM state") == [(snapshot.token,)]
 
 
 def last_switch(tables: Tables) -> Switch | None:
-    return _switch(retry_busy(lambda: _document(tables, "SELECT manifest FROM state")))
+    return _switch(_document(tables, "SELECT manifest FROM state"))
 
 
 def _switch(manifest: dict[str, Any]) -> Switch | None:

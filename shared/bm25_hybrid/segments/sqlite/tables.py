@@ -1,13 +1,12 @@
-"""The rows of the file: passages and blocks, each checked as it is read.
+"""The file's tables: their schema and format version, and rows that are checked as they are read.
 
-A passage that is removed while pinned statistics count it is retired: its number is negated and
-its id is given a prefix, so that only a reader of the pinned rows finds it. Its text stays put.
+A passage that is removed while pinned statistics count it is retired: its number is negated and its
+id is given a prefix, so that only a reader of the pinned rows finds it. Its text stays put.
 """
 
 import os
-import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 from zlib import crc32
@@ -15,9 +14,9 @@ from zlib import crc32
 from ...errors import IndexFileError
 from ...passage import Passage, digest
 from .. import codec
-from .connections import Connections, damaged, foreign, retry_busy
+from .connections import ConnectionPool, PooledConnection, damaged, explaining_errors, foreign
 
-# The file's tables and format version, and the checks made before a file is trusted.
+T = TypeVar("T")
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"BM25")
@@ -35,81 +34,77 @@ TABLES = {
 }
 
 
-def is_blank(db: sqlite3.Connection) -> bool:
-    """Not merely without tables, which a damaged index or another program's file can be too."""
+_KEYS_PER_STATEMENT = 512
+# No id starts with this byte, which UTF-8 never uses. The passage's number follows it.
+_RETIRED = b"\xff"
+_RETIRED_PREFIX_BYTES = 9
+
+
+def is_blank(db: PooledConnection) -> bool:
+    """Whether the file is new. A damaged index or another program's file may lack tables too."""
     sql = (
         "SELECT page_count <= 1 AND application_id = 0 AND user_version = 0 "
         "FROM pragma_page_count, pragma_application_id, pragma_user_version, "
         "(SELECT count(*) FROM sqlite_master)"
     )
-    return bool(retry_busy(lambda: db.execute(sql).fetchone()[0]))
+    return bool(db.query(sql)[0][0])
 
 
-def prepare(db: sqlite3.Connection) -> None:
-    """The settings that must come before the first table, and outside a transaction."""
+def prepare(db: PooledConnection) -> None:
+    """Apply the settings that must come before the first table, and outside a transaction."""
     for setting in ("page_size=8192", "auto_vacuum=FULL", "journal_mode=WAL"):
-        retry_busy(partial(db.execute, f"PRAGMA {setting}"))
+        db.query(f"PRAGMA {setting}")
 
 
-def create(db: sqlite3.Connection) -> None:
-    db.execute(f"PRAGMA application_id={_APPLICATION_ID}")
-    db.execute(f"PRAGMA user_version={FORMAT_VERSION}")
+def create(db: PooledConnection) -> None:
+    """Mark a blank file as an index, and create its tables."""
+    db.query(f"PRAGMA application_id={_APPLICATION_ID}")
+    db.query(f"PRAGMA user_version={FORMAT_VERSION}")
     for name, columns in TABLES.items():
-        db.execute(f"CREATE TABLE {name} ({columns})")
+        db.query(f"CREATE TABLE {name} ({columns})")
 
 
-def _pragma(db: sqlite3.Connection, name: str) -> int:
-    return int(retry_busy(partial(db.execute, f"PRAGMA {name}")).fetchone()[0])
-
-
-def check_format(db: sqlite3.Connection, path: Path) -> None:
-    application, version = _pragma(db, "application_id"), _pragma(db, "user_version")
-    if application != _APPLICATION_ID:
-        raise foreign(path)
-    if version > FORMAT_VERSION:
+def check_format(db: PooledConnection) -> None:
+    """Raise unless the file is an index in a format that this release reads."""
+    if db.query("PRAGMA application_id")[0][0] != _APPLICATION_ID:
+        raise foreign(db.path)
+    if (version := db.query("PRAGMA user_version")[0][0]) > FORMAT_VERSION:
         raise IndexFileError(
-            f"{path} has format {version}, from a newer bm25-hybrid; this one reads up to format "
-            f"{FORMAT_VERSION}. Upgrade bm25-hybrid."
+            f"{db.path} has format {version}, from a newer bm25-hybrid; this one reads up to "
+            f"format {FORMAT_VERSION}. Upgrade bm25-hybrid."
         )
 
 
-def check(db: sqlite3.Connection, path: Path) -> None:
-    check_format(db, path)
+def check_file(db: PooledConnection) -> None:
+    """Raise if the file has the wrong format or is truncated."""
+    check_format(db)
     # SQLite notices missing pages, but reads a cut last page as if it ended in zeros.
     # After a full disk, the log still holds that page.
-    log, page_size = Path(f"{path}-wal"), _pragma(db, "page_size")
-    if path.stat().st_size % page_size and not (log.exists() and log.stat().st_size):
-        raise damaged(path, "its last page is cut short")
+    log, page_size = Path(f"{db.path}-wal"), db.query("PRAGMA page_size")[0][0]
+    if db.path.stat().st_size % page_size and not (log.exists() and log.stat().st_size):
+        raise damaged(db.path, "its last page is cut short")
 
 
 def random_id() -> int:
+    """A random number that fits SQLite's signed integers."""
     return int.from_bytes(os.urandom(8)) >> 2
 
 
 def with_checksum(data: bytes) -> bytes:
-    """With a checksum: SQLite checks its own structure, but not what the rows hold."""
+    """The data and then its CRC-32. SQLite checks its own structure, but not what rows hold."""
     return data + crc32(data).to_bytes(4, "little")
 
 
 def checked(data: object, path: Path) -> bytes:
-    """What `with_checksum` made, with its checksum still at the end."""
+    """The output of `with_checksum`, unchanged, or an error if it no longer matches."""
     # The CRC-32 of anything followed by its own CRC-32 is this constant.
     if not isinstance(data, bytes) or crc32(data) != 0x2144DF1C:
         raise damaged(path, "a checksum does not match")
     return data
 
 
-T = TypeVar("T")
-
-# Few distinct statements, so that SQLite's cache of prepared ones holds them all.
-_BATCHES = (1, 2, 5, 10, 16, 24, 50, 128, 512)
-# No id starts with this byte, which UTF-8 never uses. The passage's number follows it.
-_RETIRED = b"\xff"
-_RETIRED_PREFIX_BYTES = 9
-
-
 def encoded(passage: Passage) -> tuple[bytes, bytes | None]:
-    """Its metadata, and what an adapter needs to rebuild its own object."""
+    """A passage's metadata as bytes, and what an adapter needs to rebuild its own object."""
     metadata = codec.encode_metadata(passage.id, passage.metadata)
     stored = getattr(passage.origin, "stored", lambda: passage.origin)()
     origin = codec.encode_metadata(passage.id, stored) if isinstance(stored, dict) else None
@@ -124,39 +119,40 @@ def _checksum(num: int, *parts: bytes) -> int:
 
 
 class Tables:
-    """Works in the calling thread's open transaction."""
+    """Reads and writes rows in the calling thread's open transaction."""
 
-    def __init__(self, connections: Connections) -> None:
-        self._connections = connections
-        self.path = connections.path
+    def __init__(self, pool: ConnectionPool) -> None:
+        self._pool = pool
+        self.path = pool.path
 
     def execute(self, sql: str, *values: Any) -> list[Any]:
-        return self._connections.current.execute(sql, values).fetchall()
+        return self._pool.current.query(sql, values)
 
-    def select(self, sql: str, keys: Sequence[Any]) -> list[Any]:
-        """`sql` ends in IN, and the keys follow."""
-        db = self._connections.current
-        rows: list[Any] = []
-        for start in range(0, len(keys), _BATCHES[-1]):
-            batch = list(keys[start : start + _BATCHES[-1]])
-            size = next(each for each in _BATCHES if each >= len(batch))
-            rows += db.execute(
-                f"{sql} ({'?,' * (size - 1)}?)", batch + batch[:1] * (size - len(batch))
-            )
+    def execute_in(self, sql: str, keys: Sequence[Any]) -> list[Any]:
+        """The rows of a statement that ends in IN, for any number of keys."""
+        rows = []
+        for start in range(0, len(keys), _KEYS_PER_STATEMENT):
+            batch = list(keys[start : start + _KEYS_PER_STATEMENT])
+            # Padding to a power of two keeps the cache of prepared statements small.
+            size = 1 << (len(batch) - 1).bit_length()
+            batch += batch[:1] * (size - len(batch))
+            rows += self.execute(f"{sql} ({'?,' * (size - 1)}?)", *batch)
         return rows
 
     def insert(self, table: str, rows: Iterable[Sequence[Any]], width: int) -> None:
-        self._connections.current.executemany(
-            f"INSERT INTO {table} VALUES ({','.join('?' * width)})", rows
-        )
+        sql = f"INSERT INTO {table} VALUES ({','.join('?' * width)})"
+        with explaining_errors(self.path):
+            self._pool.current.executemany(sql, rows)
 
     def blocks(self, ids: Sequence[int]) -> dict[int, bytes]:
-        rows = self.select("SELECT id, data FROM blocks WHERE id IN", ids)
+        """These blocks of postings, by id."""
+        rows = self.execute_in("SELECT id, data FROM blocks WHERE id IN", ids)
         if len(rows) != len(ids):
             raise damaged(self.path, "a block is missing")
         return {id: checked(data, self.path) for id, data in rows}
 
     def add_passages(self, first: int, passages: Sequence[Passage]) -> None:
+        """Store passages under consecutive numbers, starting at `first`."""
         records, texts = [], []
         for num, passage in enumerate(passages, first):
             metadata, origin = encoded(passage)
@@ -169,22 +165,22 @@ class Tables:
 
     def remove_passages(self, nums: Sequence[int]) -> None:
         for table in ("passages", "texts"):
-            self.select(f"DELETE FROM {table} WHERE num IN", nums)
+            self.execute_in(f"DELETE FROM {table} WHERE num IN", nums)
 
     def ids(self, nums: Sequence[int]) -> list[str]:
-        found = {}
-        for num, id, *rest, checksum in self.select("SELECT * FROM passages WHERE num IN", nums):
-            self._check(checksum, num, id, *rest)
-            found[num] = codec.to_text(id)
+        """The ids of these live passages, in the same order."""
+        rows = self.execute_in("SELECT * FROM passages WHERE num IN", nums)
+        found = {num: codec.to_text(id) for num, id, _, _ in self._checked_records(rows)}
         return self._in_order(found, nums)
 
     def retire_passages(self, nums: Sequence[int]) -> None:
+        """Remove passages from the live index, but keep them for the pinned statistics."""
         retired = []
-        for num, id, *rest, checksum in self.select("SELECT * FROM passages WHERE num IN", nums):
-            self._check(checksum, num, id, *rest)
+        rows = self.execute_in("SELECT * FROM passages WHERE num IN", nums)
+        for num, id, *rest in self._checked_records(rows):
             record = -num, _RETIRED + num.to_bytes(8, "little") + id, *rest
             retired.append((*record, _checksum(*record)))
-        self.select("DELETE FROM passages WHERE num IN", nums)
+        self.execute_in("DELETE FROM passages WHERE num IN", nums)
         self.insert("passages", retired, 5)
 
     def remove_retired(self) -> None:
@@ -192,6 +188,7 @@ class Tables:
         self.execute("DELETE FROM passages WHERE num < 0")
 
     def passages(self, nums: Sequence[int]) -> list[Passage]:
+        """These passages in the same order. A missing one means that the file is damaged."""
         return self._in_order(self.held(nums), nums)
 
     def _in_order(self, found: dict[int, T], nums: Sequence[int]) -> list[T]:
@@ -209,7 +206,7 @@ class Tables:
 
     def _read(self, nums: Sequence[int]) -> dict[int, Passage]:
         found = {}
-        for num, id, metadata, sha, checksum, text, origin, text_checksum in self.select(
+        for num, id, metadata, sha, checksum, text, origin, text_checksum in self.execute_in(
             "SELECT p.num, id, metadata, digest, p.checksum, text, origin, t.checksum "
             "FROM passages p LEFT JOIN texts t ON t.num = abs(p.num) WHERE p.num IN",
             nums,
@@ -226,16 +223,16 @@ class Tables:
 
     def records(self, first: int, last: int) -> Iterator[tuple[int, bytes, bytes, bytes]]:
         """The number, id, metadata and digest of each passage in a range, undecoded."""
-        for *record, checksum in self.execute(
-            "SELECT * FROM passages WHERE num BETWEEN ? AND ?", first, last
-        ):
+        rows = self.execute("SELECT * FROM passages WHERE num BETWEEN ? AND ?", first, last)
+        return self._checked_records(rows)
+
+    def _checked_records(self, rows: list[Any]) -> Iterator[tuple[int, bytes, bytes, bytes]]:
+        for *record, checksum in rows:
             self._check(checksum, *record)
             yield tuple(record)
 
     def _check(self, checksum: int, num: int, *parts: bytes) -> None:
-        try:
+        with suppress(TypeError):  # Damage can change the type of a value.
             if checksum == _checksum(num, *parts):
                 return
-        except TypeError:
-            pass
         raise damaged(self.path, "a passage's checksum does not match")
