@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
+from typing import cast
 
 # The largest inputs, each far above real use. Beyond them, input is refused before any work.
 
@@ -12,33 +13,37 @@ FILTER_DEPTH = 64
 
 
 def count(name: str, value: object) -> int:
-    if type(value) is int and value > 0:  # Asking an abstract class is slow.
-        return value
+    """The value as an int, if it is a whole number of at least 1."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
         raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
     return int(value)
 
 
 def number(name: str, value: object, most: float = math.inf) -> float:
+    """The value as a float, if it is a finite number from 0 to `most`."""
     is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if not (is_number and math.isfinite(value) and 0 <= float(value) <= most):  # type: ignore[arg-type]
+    real = float(cast(Real, value)) if is_number else math.nan
+    if not (math.isfinite(real) and 0 <= real <= most):
         allowed = "of 0 or more" if most == math.inf else f"from 0 to {most:g}"
         raise ValueError(f"{name} must be a number {allowed}, not {value!r}.")
-    return float(value)  # type: ignore[arg-type]
+    return real
 
 
 def positive(name: str, value: object) -> float:
+    """The value as a float, if it is a finite number above 0."""
     if number(name, value) == 0:
         raise ValueError(f"{name} must be above 0.")
     return number(name, value)
 
 
 def choice(name: str, value: object, allowed: Collection[object]) -> None:
+    """Raise unless the value is one of those allowed."""
     if value not in allowed:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")
 
 
 def known(names: Iterable[str], allowed: Collection[str]) -> None:
+    """Raise for the first argument name that is not allowed, and suggest the closest that is."""
     for name in names:
         if name not in allowed:
             from difflib import get_close_matches
@@ -51,6 +56,7 @@ def known(names: Iterable[str], allowed: Collection[str]) -> None:
 
 
 def query(value: object) -> str:
+    """The value, if it is a string that is short enough to search for."""
     if not isinstance(value, str):
         raise TypeError(f"The query must be a string, not {type(value).__name__}.")
     if len(value) > QUERY_CHARACTERS:
@@ -62,6 +68,7 @@ def query(value: object) -> str:
 
 
 def ids(values: Iterable[str]) -> list[str]:
+    """The ids as a list. A bare string is refused, since it would be read letter by letter."""
     if isinstance(values, str):
         raise TypeError(f"Give a list of ids: [{values!r}].")
     listed = list(values)

@@ -2,35 +2,48 @@
 
 
 class ConfirmationError(RuntimeError):
-    """The vector store could not say whether it still holds a passage that BM25 found."""
+    """The vector store could not say whether it still holds a passage that BM25 found.
+
+    The search raises rather than return a passage that may have been deleted. Retry, or pass
+    `allow_unconfirmed=True` to accept that risk during an outage.
+    """
 
 
 class IndexFileError(RuntimeError):
-    """An index file cannot be read or written. The file is as it was before the call."""
+    """An index file cannot be read or written. The file is as it was before the call.
+
+    The message names the cause, such as damage, a full disk or another writer, and the remedy.
+    """
 
 
 class WriteError(RuntimeError):
-    """A write to both sides stopped midway. Repeating it, or `sync()`, repairs the difference."""
+    """A write to the vector store and the index stopped midway, so the two may differ.
+
+    Repeat the write, or call the retriever's `sync()`, to repair the difference.
+    """
 
 
 class SyncError(RuntimeError):
-    """The store's listing could not be trusted, so nothing was removed from the index."""
+    """A sync could not trust the vector store's listing, so it removed nothing from the index."""
 
 
 class ClusterError(RuntimeError):
-    """An OpenSearch cluster did not do what was asked."""
+    """An OpenSearch cluster did not do what was asked. All other cluster errors are of this kind."""
 
 
 class ClusterUnavailableError(ClusterError):
-    """The cluster is down, slow or overloaded, or only some of its shards answered."""
+    """An OpenSearch cluster is down, slow or overloaded, or only some of its shards answered."""
 
 
 class PartialWriteError(ClusterError):
-    """A cluster did not take some passages of a write. Repeating the write repairs it."""
+    """An OpenSearch cluster did not take some passages of a write. Repeating it repairs that.
+
+    Attributes:
+        failed: the reason that each of those passages was not taken, by its id.
+    """
 
     failed: dict[str, str]
-    """The reason for each, by id."""
 
 
 class IndexReplacedError(ClusterError):
-    """The index that a search began on was replaced before it ended, so the search starts again."""
+    """The OpenSearch index that a search began on was replaced, so the search starts again."""

@@ -11,14 +11,27 @@ from .results import SearchResult, Status
 
 _logger = logging.getLogger("bm25_hybrid")
 
+Outcome = Literal["ok", "fallback", "unconfirmed", "refused", "failed"]
+
 
 @dataclass(frozen=True, slots=True)
 class SearchEvent:
-    outcome: Literal["ok", "fallback", "unconfirmed", "refused", "failed"]
+    """What a retriever's `observer` is given after each search. It holds no query and no passage.
+
+    Attributes:
+        outcome: the first that applies of "failed" (it raised or was cancelled), "fallback" (one
+            side was unavailable), "refused", "unconfirmed" and "ok".
+        status: how each side fared, as on the result. It is None if the search failed.
+        seconds: the "total" time, and that of each stage that ran: "vector" and "bm25", which
+            overlap, "fuse", "refresh", "confirm" and "rerank".
+        hits: the number of results.
+        index_size: the number of passages in the index.
+        version: the name of the saved version that the index came from, if there is one.
+    """
+
+    outcome: Outcome
     status: Status | None
-    """None if the search raised."""
     seconds: dict[str, float]
-    """The total and each stage that ran: vector, bm25 (these overlap), fuse, refresh and so on."""
     hits: int
     index_size: int
     version: str | None
@@ -28,12 +41,15 @@ Observer = Callable[[SearchEvent], object]
 
 
 class Stopwatch:
+    """Times one search and its stages."""
+
     def __init__(self) -> None:
         self._started = perf_counter()
         self._seconds: dict[str, float] = {}
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
+        """Add the block's time to a stage, which may run more than once."""
         started = perf_counter()
         try:
             yield
@@ -41,6 +57,7 @@ class Stopwatch:
             self._seconds[name] = self._seconds.get(name, 0.0) + perf_counter() - started
 
     def read(self) -> dict[str, float]:
+        """The seconds so far for each stage, and the total."""
         return self._seconds | {"total": perf_counter() - self._started}
 
 
@@ -53,7 +70,7 @@ def report(
 ) -> None:
     """Tell the observer of a search. `result` is None if the search raised."""
     status, hits = (None, 0) if result is None else (result.status, len(result))
-    outcome: Literal["ok", "fallback", "unconfirmed", "refused", "failed"] = "ok"
+    outcome: Outcome = "ok"
     if status is None:
         outcome = "failed"
     elif status.is_fallback or status.bm25 == "unavailable":

@@ -1,4 +1,4 @@
-"""The unit of retrieval, and its identity."""
+"""The passage, which is the unit of retrieval, and the ways to tell one from another."""
 
 import copy
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -7,18 +7,30 @@ from typing import Any
 
 from . import checks
 
-# Marks an id that was made up here, and so must never be sent to a store.
+# This prefix marks an id that was made up here, and so must never be sent to a store.
 _FINGERPRINT = "fingerprint:"
 _IMMUTABLE = (str, int, float, bool, type(None))
 
 
 @dataclass(frozen=True, slots=True)
 class Passage:
+    """A piece of text that an index holds and a search returns.
+
+    Args:
+        id: a non-empty string. Writing a passage replaces any other with the same id.
+        text: what is searched, up to 20 million characters.
+        metadata: values to filter on. By default `title`, `heading` and `tags` are searched too.
+        origin: the framework's object behind the passage. Adapters set it and return copies of it.
+
+    Example:
+        >>> Passage("faq-1", "Refunds take five days.", {"source": "faq.md"}).id
+        'faq-1'
+    """
+
     id: str
     text: str
     metadata: dict[str, Any] = field(default_factory=dict)
     origin: Any = field(default=None, compare=False, repr=False, kw_only=True)
-    """The framework's object behind this passage. Adapters set it, and return copies of it."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.id, str) or not self.id:
@@ -36,16 +48,18 @@ class Passage:
             )
 
     def copy(self, id: str | None = None) -> "Passage":
+        """A copy whose metadata can be changed freely, under a new `id` if one is given."""
         return Passage(id or self.id, self.text, copy_value(self.metadata), origin=self.origin)
 
 
 def copy_value(value: Any) -> Any:
     """A deep copy that shares only what cannot be copied, such as a client or a lock."""
-    kind = type(value)
-    if kind is dict:
-        return {k: v if type(v) in _IMMUTABLE else copy_value(v) for k, v in value.items()}
-    if kind is list:
-        return [v if type(v) in _IMMUTABLE else copy_value(v) for v in value]
+    if type(value) in _IMMUTABLE:
+        return value
+    if type(value) is dict:
+        return {key: copy_value(item) for key, item in value.items()}
+    if type(value) is list:
+        return list(map(copy_value, value))
     try:
         return copy.deepcopy(value)
     except TypeError:
@@ -59,10 +73,14 @@ def fingerprint(text: str, metadata: Mapping[str, Any]) -> str:
 
 def digest(passage: Passage, ignoring: Collection[str] = ()) -> bytes:
     """The SHA-256 of the text and metadata, unchanged by a trip through a store's JSON."""
-    # It loads OpenSSL, 4 MB that a process which only searches can do without.
+    # This import loads OpenSSL, 4 MB that a process which only searches can do without.
     from hashlib import sha256
 
-    present = {k: v for k, v in passage.metadata.items() if v is not None and k not in ignoring}
+    present = {
+        key: value
+        for key, value in passage.metadata.items()
+        if value is not None and key not in ignoring
+    }
     return sha256(
         f"{_canonical(present)!r}{passage.text}".encode("utf-8", "surrogatepass")
     ).digest()
@@ -76,8 +94,7 @@ def locator(passage_id: str) -> int:
 
 
 def _canonical(value: Any) -> Any:
-    if type(value) is str:
-        return value
+    """The value in a form that is the same before and after a store has kept it as JSON."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, dict):
         return {str(key): _canonical(value[key]) for key in sorted(value, key=str)}
@@ -93,6 +110,7 @@ def _canonical(value: Any) -> Any:
 
 
 def is_store_id(id: str) -> bool:
+    """Whether an id may be sent to a vector store, which a `fingerprint` may not."""
     return not id.startswith(_FINGERPRINT)
 
 

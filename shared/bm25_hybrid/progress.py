@@ -21,7 +21,7 @@ def silence() -> None:
 def progress(
     what: str, total: int | None = None, unit: str = " passages"
 ) -> Iterator[Callable[[int], None]]:
-    """Yields a function to call with each amount done."""
+    """Yield a function to call with each amount done. A bar appears once the work proves slow."""
     started, done = monotonic(), 0
     bar: Any = None
 
@@ -44,6 +44,7 @@ def progress(
 
 
 def _is_watched() -> bool:
+    """Whether this process runs in a notebook or writes its errors to a terminal."""
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     try:
         return hasattr(shell, "kernel") or sys.stderr.isatty()

@@ -1,4 +1,4 @@
-"""A ready observer for Prometheus."""
+"""An observer that exports Prometheus metrics. It needs the `prometheus` extra."""
 
 from .observing import SearchEvent
 
@@ -9,11 +9,20 @@ except ImportError:
         "PrometheusObserver needs the prometheus extra: pip install prometheus-client"
     ) from None
 
-_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 
 
 class PrometheusObserver:
-    """Pass it as `observer=`. Make one for each registry and prefix, and share it."""
+    """Records each search in Prometheus metrics. Pass it to a retriever as `observer=`.
+
+    The metrics are `searches_total`, `empty_results_total`, `stage_seconds` and `index_passages`,
+    each labelled with the index's version. A registry takes a name only once, so make one observer
+    for each registry and prefix, and share it among retrievers.
+
+    Args:
+        registry: where the metrics are registered. By default, prometheus-client's global one.
+        prefix: the start of every metric's name, as in `bm25_hybrid_searches_total`.
+    """
 
     def __init__(self, registry: CollectorRegistry = REGISTRY, prefix: str = "bm25_hybrid") -> None:
         self._searches = Counter(
@@ -30,7 +39,7 @@ class PrometheusObserver:
             "Time in each stage.",
             ["stage", "version"],
             registry=registry,
-            buckets=_SECONDS,
+            buckets=_BUCKETS,
         )
         self._size = Gauge(
             f"{prefix}_index_passages",
@@ -41,6 +50,7 @@ class PrometheusObserver:
         )
 
     def __call__(self, event: SearchEvent) -> None:
+        """Record one search."""
         version = event.version or "live"
         self._searches.labels(event.outcome, version).inc()
         for stage, seconds in event.seconds.items():

@@ -1,4 +1,7 @@
-"""Metadata as JSON that keeps its types. No pickle: opening a file must never run code."""
+"""Metadata as JSON that keeps its types. It is not pickle, as opening a file must never run code.
+
+A value that JSON lacks is written as `{"$": [name of its type, content]}`.
+"""
 
 import json
 from base64 import b64decode, b64encode
@@ -14,17 +17,6 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import numpy as np
 
 _TAG = "$"
-_PURE_PATHS = {"posix path": PurePosixPath, "windows path": PureWindowsPath}
-
-
-def _moment(kind: type[datetime | time], text: str, zone: str | None, fold: int) -> datetime | time:
-    value = kind.fromisoformat(text).replace(fold=fold)
-    # Where this machine does not know the zone, the offset in the text stands for it.
-    with suppress(ZoneInfoNotFoundError):
-        return value.replace(tzinfo=ZoneInfo(zone)) if zone else value
-    return value
-
-
 _READERS: dict[str, Callable[[Any], Any]] = {
     "array": lambda parts: np.array(parts[2], dtype=parts[0]).reshape(parts[1]),
     "bytes": b64decode,
@@ -34,16 +26,26 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "dict": dict,
     "frozenset": frozenset,
     "path": Path,
+    "posix path": PurePosixPath,
     "set": set,
     "time": lambda parts: _moment(time, *parts),
     "timedelta": lambda parts: timedelta(*parts),
     "tuple": tuple,
     "uuid": UUID,
-    **_PURE_PATHS,
+    "windows path": PureWindowsPath,
 }
 
 
+def _moment(kind: type[datetime | time], text: str, zone: str | None, fold: int) -> datetime | time:
+    """A stored time, in its named zone if this machine knows it, or else at its stored offset."""
+    value = kind.fromisoformat(text).replace(fold=fold)
+    with suppress(ZoneInfoNotFoundError):
+        return value.replace(tzinfo=ZoneInfo(zone)) if zone else value
+    return value
+
+
 def _tagged(value: Any) -> Any:
+    """The value in JSON's own types, with a tag on whatever is not one of them."""
     if isinstance(value, np.datetime64 | np.timedelta64):
         value = value.astype(f"{value.dtype.char}8[us]") if isinstance(value.item(), int) else value
     if isinstance(value, np.generic):
@@ -54,17 +56,18 @@ def _tagged(value: Any) -> Any:
         return list(map(_tagged, value))
     if isinstance(value, dict):
         if _TAG not in value and all(isinstance(key, str) for key in value):
-            return {key: _tagged(each) for key, each in value.items()}
-        return {_TAG: ["dict", [list(map(_tagged, item)) for item in value.items()]]}
+            return {key: _tagged(item) for key, item in value.items()}
+        return {_TAG: ["dict", [list(map(_tagged, pair)) for pair in value.items()]]}
     return {_TAG: _described(value)}
 
 
 def _described(value: Any) -> list[Any]:
+    """The name of a value's type, and the content from which its reader rebuilds it."""
     for kind in (tuple, set, frozenset):
         if isinstance(value, kind):
             return [kind.__name__, list(map(_tagged, value))]
     match value:
-        case datetime() | time() if value == value:  # Not pandas's NaT.
+        case datetime() | time() if value == value:  # pandas's NaT differs from itself.
             parts = [value.isoformat(), getattr(value.tzinfo, "key", None), value.fold]
             return ["time" if isinstance(value, time) else "datetime", parts]
         case date() if value == value:
@@ -78,10 +81,8 @@ def _described(value: Any) -> list[Any]:
         case Path():
             return ["path", str(value)]
         case PurePath():
-            return [
-                "posix path" if isinstance(value, PurePosixPath) else "windows path",
-                str(value),
-            ]
+            flavour = "posix" if isinstance(value, PurePosixPath) else "windows"
+            return [f"{flavour} path", str(value)]
         case bytes():
             return ["bytes", b64encode(value).decode()]
         case np.ndarray() if value.dtype.kind in "biufU" and not np.ma.isMaskedArray(value):
@@ -90,6 +91,7 @@ def _described(value: Any) -> list[Any]:
 
 
 def _untagged(mapping: dict[str, Any]) -> Any:
+    """The value that a JSON object stands for."""
     if _TAG not in mapping:
         return mapping
     name, content = mapping[_TAG]
@@ -102,6 +104,7 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
 def to_bytes(text: str) -> bytes:
+    """The text as UTF-8, lone surrogates included."""
     return text.encode("utf-8", "surrogatepass")
 
 
@@ -114,12 +117,11 @@ def encode(value: Any) -> bytes:
 
 
 def decode(data: bytes) -> Any:
-    if data == b"{}":
-        return {}
     return (_TYPED if b'{"$":' in data else _PLAIN).decode(to_text(data))
 
 
 def encode_metadata(id: str, metadata: dict[str, Any]) -> bytes:
+    """A passage's metadata as bytes, or a TypeError that names the key that cannot be stored."""
     try:
         return encode(metadata)
     except (TypeError, ValueError, RecursionError):

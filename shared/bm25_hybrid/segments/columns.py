@@ -1,4 +1,4 @@
-"""Evaluate a filter over a whole segment, once for each distinct value rather than each passage."""
+"""Metadata by column, so that a filter is evaluated once for each distinct value in a segment."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
@@ -13,7 +13,7 @@ _MOST_CACHED = 32
 K = TypeVar("K")
 V = TypeVar("V")
 
-Rows = Iterable[Mapping[str, Any] | None]
+_Metadata = Iterable[Mapping[str, Any] | None]
 
 
 class MissingRowError(LookupError):
@@ -21,38 +21,43 @@ class MissingRowError(LookupError):
 
 
 class _Column:
-    def __init__(self, key: str, rows: Rows) -> None:
+    """One key's values, dictionary-encoded: each row has the code of a distinct value."""
+
+    def __init__(self, key: str, rows: _Metadata) -> None:
         distinct: dict[Any, int] = {}
         codes = (
-            -1 if each is None else distinct.setdefault(comparable(each.get(key)), len(distinct))
-            for each in rows
+            -1 if row is None else distinct.setdefault(comparable(row.get(key)), len(distinct))
+            for row in rows
         )
         self._codes = np.fromiter(codes, np.int32)
         self._distinct = distinct
         self._masks: dict[Condition, Mask] = {}
         self.unread = np.flatnonzero(self._codes < 0)
-        """Rows that had left the file by then, though an older snapshot may still have them."""
+        """The rows that had already left the file. An older snapshot may still have them."""
         self.excused: Mask | None = None
-        """The pinned rows that it was read for, so that reading again would find no more."""
+        """The pinned rows that it was read for. Reading it again for those would find no more."""
 
     def lacks(self, live: Mask) -> bool:
+        """Whether any of these rows had no metadata when the column was read."""
         return bool(len(self.unread) and live[self.unread].any())
 
     def mask(self, condition: Condition) -> Mask:
+        """Which rows the condition admits. An unread row is never among them."""
         if (mask := self._masks.get(condition)) is not None:
             return mask
         distinct = self._distinct
         if condition.operator == "$in":
             admitted = np.full(len(distinct), condition.negated)
-            admitted[[distinct[each] for each in condition.value if each in distinct]] ^= True
+            admitted[[distinct[value] for value in condition.value if value in distinct]] ^= True
         else:
             admitted = np.fromiter(map(condition.admits_value, distinct), dtype=bool)
         return _remember(self._masks, condition, np.append(admitted, False)[self._codes])
 
 
 class Columns:
-    def __init__(self, rows: Rows) -> None:
-        """`rows` gives each row's metadata, as often as it is asked."""
+    """A segment's columns, each built from a new pass over `rows` when a filter first needs it."""
+
+    def __init__(self, rows: _Metadata) -> None:
         self._rows = rows
         self._columns: dict[str, _Column] = {}
 
@@ -82,6 +87,7 @@ class Columns:
 
 
 def _remember(cache: dict[K, V], key: K, value: V) -> V:
+    """Put a value in a bounded cache, and return it."""
     if len(cache) >= _MOST_CACHED:
         cache.clear()
     cache[key] = value

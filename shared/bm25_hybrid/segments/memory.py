@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from itertools import chain, compress
-from typing import Any
+from typing import Any, cast
 
 from ..concurrency.forks import PerProcess
 from ..concurrency.locks import ProcessLocks, giving_way
 from ..passage import Passage, digest
+from .segment import Segment
 from .settings import Settings
 from .snapshot import Snapshot
 from .storage import PREVIOUS, Editor, Storage, displaced_name, nested_write
@@ -17,12 +18,13 @@ from .stored_settings import analysis_versions
 
 
 class MemorySnapshot(Snapshot):
+    """A snapshot whose segments hold the passages themselves."""
+
     def rows(self, ids: Sequence[str]) -> list[int | None]:
         found: dict[str, int] = {}
         for part, base in zip(self.parts, self.bases, strict=True):
-            own, live = part.segment.rows_by_id, part.live.data  # type: ignore[attr-defined]
-            rows = zip(ids, map(own.get, ids), strict=True)
-            found |= {id: base + row for id, row in rows if row is not None and live[row]}
+            rows = cast(Segment, part.segment).rows_by_id
+            found |= {id: base + rows[id] for id in ids if id in rows and part.live[rows[id]]}
         return list(map(found.get, ids))
 
     def passages(self, rows: Sequence[int]) -> list[Passage]:
@@ -36,6 +38,8 @@ class MemorySnapshot(Snapshot):
 
 
 class MemoryStorage(Storage):
+    """The live snapshot and the saved ones. A write ends by replacing the live one."""
+
     _switched_to: str | None = None
 
     def __init__(self, snapshot: Snapshot, read_only: bool = False) -> None:
@@ -70,6 +74,7 @@ class MemoryStorage(Storage):
         self._versions = {name: editors[old].snapshot for name, old in self._versions.items()}
 
     def _made_by(self) -> set[str]:
+        """The versions of the analysis that this process would use for these snapshots."""
         snapshots = self._snapshot, *self._versions.values()
         return {analysis_versions(snapshot.settings.analyzer) for snapshot in snapshots}
 

@@ -1,4 +1,4 @@
-"""Flat posting arrays for one field of one segment."""
+"""The inverted index of one field in one segment, as flat arrays."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ Found = list[tuple[int, Rows, NDArray[np.unsignedinteger]]]
 
 
 class AnyPostings(Protocol):
-    """`Postings`, or ones that stay in a file."""
+    """What a search needs of postings, whether they are in memory or stay in a file."""
 
     @property
     def freq_bytes(self) -> int: ...
@@ -30,7 +30,11 @@ class AnyPostings(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Postings:
-    """Term `keys[i]` is in `rows[offsets[i]:offsets[i + 1]]`, `freqs` times each. All sorted."""
+    """For each term, the rows that hold it and how often, as a compressed sparse row matrix.
+
+    The term `keys[i]` is in `rows[offsets[i]:offsets[i + 1]]`, and the same slice of `freqs` has
+    its term frequencies. The keys are sorted, and so are each term's rows.
+    """
 
     keys: Keys
     offsets: NDArray[np.intp]
@@ -43,18 +47,19 @@ class Postings:
 
     @classmethod
     def build(cls, keys: Keys, rows: NDArray[np.intp]) -> "Postings":
+        """Invert a list of occurrences, in which `keys[i]` occurs once in `rows[i]`."""
         # One sort of packed integers is several times faster than sorting by two keys.
         packed = keys << _ROW_BITS
         packed |= rows.astype(np.uint64)
         packed.sort()
-        firsts = _run_starts(packed)
+        firsts = _group_bounds(packed)
         freqs = sizes_between(firsts)
         packed = packed.take(firsts[:-1])
-        own_rows = packed.astype(np.uint16) & np.uint16(MOST_ROWS - 1)
+        posting_rows = packed.astype(np.uint16) & np.uint16(MOST_ROWS - 1)
         packed >>= _ROW_BITS
-        offsets = _run_starts(packed)
+        offsets = _group_bounds(packed)
         narrowest = np.min_scalar_type(freqs.max(initial=0))
-        return cls(packed.take(offsets[:-1]), offsets, own_rows, freqs.astype(narrowest))
+        return cls(packed.take(offsets[:-1]), offsets, posting_rows, freqs.astype(narrowest))
 
     @classmethod
     def merge(cls, parts: Sequence[tuple["Postings", int]]) -> "Postings":
@@ -62,9 +67,9 @@ class Postings:
         keys = np.concatenate([part.keys for part, _ in parts])
         order = keys.argsort(kind="stable")
         keys = keys.take(order)
-        firsts = _run_starts(keys)
+        firsts = _group_bounds(keys)
         keys = keys.take(firsts[:-1])
-        # Each key of each part has a run of rows, and the runs follow one another in that order.
+        # Each key of each part has a posting list, and the lists follow one another in that order.
         bounds = bounds_of(np.concatenate([np.diff(part.offsets) for part, _ in parts]).take(order))
         starts = np.empty_like(order)
         starts[order] = bounds[:-1]
@@ -72,15 +77,15 @@ class Postings:
         rows = np.empty(bounds[-1], dtype=np.uint16)
         freqs = np.empty(bounds[-1], np.result_type(*(part.freqs for part, _ in parts)))
         for part, base in parts:
-            own, starts = starts[: len(part.keys)], starts[len(part.keys) :]
-            places = (own - part.offsets[:-1]).repeat(np.diff(part.offsets))
+            targets, starts = starts[: len(part.keys)], starts[len(part.keys) :]
+            places = (targets - part.offsets[:-1]).repeat(np.diff(part.offsets))
             places += np.arange(len(places))
             rows[places] = part.rows + np.uint16(base)
             freqs[places] = part.freqs
         return cls(keys, bounds.take(firsts), rows, freqs)
 
     def keep(self, live: Mask) -> "Postings":
-        """Only the live rows, numbered afresh."""
+        """The postings of the live rows, which are numbered afresh."""
         kept = live[self.rows]
         ends = np.concatenate([[0], kept.cumsum()])[self.offsets]
         used = np.diff(ends) > 0
@@ -89,11 +94,12 @@ class Postings:
         return Postings(self.keys[used], offsets, renumbered[self.rows[kept]], self.freqs[kept])
 
     def find(self, keys: Keys) -> Found:
+        """The posting list of each of these keys that is here."""
         starts = self.offsets[self.keys.searchsorted(keys)].tolist()
         stops = self.offsets[self.keys.searchsorted(keys, side="right")].tolist()
         return [
-            (at, self.rows[start:stop], self.freqs[start:stop])
-            for at, (start, stop) in enumerate(zip(starts, stops, strict=True))
+            (place, self.rows[start:stop], self.freqs[start:stop])
+            for place, (start, stop) in enumerate(zip(starts, stops, strict=True))
             if start < stop
         ]
 
@@ -101,8 +107,8 @@ class Postings:
         return self
 
 
-def _run_starts(ordered: Keys) -> NDArray[np.intp]:
-    """Where each run of equal values starts, and then where the last one ends."""
+def _group_bounds(ordered: Keys) -> NDArray[np.intp]:
+    """Where each group of equal values starts, and then where the last one ends."""
     is_start = np.ones(len(ordered) + 1, dtype=bool)
     np.not_equal(ordered[1:], ordered[:-1], out=is_start[1:-1])
     return is_start.nonzero()[0]

@@ -17,8 +17,9 @@ from .postings import MOST_ROWS, AnyPostings, Mask, Postings
 from .settings import Settings
 
 MOST_SEGMENT_ROWS = 1 << 16
-"""So that a row takes two bytes."""
+"""The most passages in a segment, so that a row's number takes two bytes."""
 MOST_SEGMENT_UNITS = 24_000_000
+"""The most text in a segment, which bounds the time and memory of a merge."""
 # Analysis holds about 60 bytes for each character of a batch.
 _BATCH_CHARACTERS = 400_000
 
@@ -33,21 +34,18 @@ def field_texts(passage: Passage, name: str | None) -> list[str]:
     values = value if isinstance(value, list | tuple | set | frozenset) else [value]
     # NaN is how a table's empty cell arrives.
     return [
-        each if isinstance(each, str) else str(each)
-        for each in values
-        if isinstance(each, str | int | float) and not isinstance(each, bool) and each == each
+        item if isinstance(item, str) else str(item)
+        for item in values
+        if isinstance(item, str | int | float) and not isinstance(item, bool) and item == item
     ]
 
 
 def field_occurrences(
     passages: list[Passage], name: str | None, settings: Settings
 ) -> Occurrences | None:
-    """Numbered by passage, however many texts each has in the field. None if none has any."""
+    """The terms of a metadata field, numbered by passage, or None if no passage has the field."""
     texts = [
-        (row, text)
-        for row, each in enumerate(passages)
-        if name is None or name in each.metadata
-        for text in field_texts(each, name)
+        (row, text) for row, passage in enumerate(passages) for text in field_texts(passage, name)
     ]
     if not texts:
         return None
@@ -58,11 +56,12 @@ def field_occurrences(
 
 
 def checksum(text: str) -> int:
+    """The CRC-32 of a text. Ties break on it, so order depends on neither history nor ids."""
     return crc32(text.encode("utf-8", "surrogatepass"))
 
 
 class AnySegment(Protocol):
-    """A `Segment`, or one that stays in a file."""
+    """What a search needs of a segment, whether it is in memory or stays in a file."""
 
     @property
     def items(self) -> Any: ...
@@ -80,13 +79,15 @@ class AnySegment(Protocol):
 
 @dataclass
 class Segment:
+    """A segment in memory. Each passage is a row, and rows are numbered from 0."""
+
     items: list[Any]
     """For each row, the passage, or what a file refers to it by."""
     postings: dict[str | None, Postings]
-    """By field; the passage's own text is None."""
+    """The postings of each field that has any. The field None is the passage's text."""
     lengths: dict[str | None, NDArray[np.uint32]]
     checksums: NDArray[np.uint32]
-    """Ties break on these, so that order depends neither on history nor on ids a store invents."""
+    """Each text's `checksum`."""
 
     def __len__(self) -> int:
         return len(self.items)
@@ -109,46 +110,51 @@ class Segment:
         settings: Settings,
         advance: Callable[[int], None] | None = None,
     ) -> "Segment":
+        """Analyse and invert passages, a batch at a time. `advance` is told each batch's size."""
         segments = []
         for batch in batches(passages, MOST_ROWS, _BATCH_CHARACTERS):
             segments.append(cls._build(batch, settings))
             if advance:
                 advance(len(batch))
-        # A few passages at a time, as in re-ranking, gain from what earlier ones left.
+        # Small builds, as in re-ranking, recur, so they leave the analyzer's cache warm.
         settings.analyzer.trim(0 if len(passages) > 1000 else 100_000)
         return cls.merge(segments)
 
     @classmethod
     def _build(cls, passages: list[Passage], settings: Settings) -> "Segment":
-        own = [each.text for each in passages]
-        found = settings.analyzer.occurrences(own)
+        texts = [passage.text for passage in passages]
+        found = settings.analyzer.occurrences(texts)
         postings: dict[str | None, Postings] = {None: Postings.build(found.keys, found.texts)}
         lengths: dict[str | None, NDArray[np.uint32]] = {None: found.lengths.astype(np.uint32)}
         for name in settings.indexed:
             lengths[name] = np.zeros(len(passages), dtype=np.uint32)
-            if held := field_occurrences(passages, name, settings):
-                postings[name] = Postings.build(held.keys, held.texts)
-                lengths[name][:] = held.lengths
-        checksums = np.fromiter(map(checksum, own), np.uint32, len(own))
+            if in_field := field_occurrences(passages, name, settings):
+                postings[name] = Postings.build(in_field.keys, in_field.texts)
+                lengths[name][:] = in_field.lengths
+        checksums = np.fromiter(map(checksum, texts), np.uint32, len(texts))
         return cls(passages, postings, lengths, checksums)
 
     @classmethod
     def merge(cls, segments: Sequence["Segment"]) -> "Segment":
+        """One segment with the rows of all of these, in order."""
         if len(segments) == 1:
             return segments[0]
         bases = [0, *accumulate(map(len, segments[:-1]))]
         postings, lengths = {}, {}
         for name in segments[0].lengths:
-            lengths[name] = np.concatenate([each.lengths[name] for each in segments])
-            placed = zip(segments, bases, strict=True)
+            lengths[name] = np.concatenate([segment.lengths[name] for segment in segments])
             if parts := [
-                (each.postings[name], base) for each, base in placed if name in each.postings
+                (segment.postings[name], base)
+                for segment, base in zip(segments, bases, strict=True)
+                if name in segment.postings
             ]:
                 postings[name] = Postings.merge(parts)
-        items = [item for each in segments for item in each.items]
-        return cls(items, postings, lengths, np.concatenate([each.checksums for each in segments]))
+        items = [item for segment in segments for item in segment.items]
+        checksums = np.concatenate([segment.checksums for segment in segments])
+        return cls(items, postings, lengths, checksums)
 
     def keep(self, live: Mask) -> "Segment":
+        """A segment of the live rows alone."""
         if live.all():
             return self
         return Segment(
@@ -160,6 +166,7 @@ class Segment:
 
 
 def batches(passages: Iterable[Passage], rows: int, characters: int) -> Iterator[list[Passage]]:
+    """Lists of up to `rows` passages. A list also ends once its text exceeds `characters`."""
     batch: list[Passage] = []
     size = 0
     for passage in passages:

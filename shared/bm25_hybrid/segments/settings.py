@@ -17,6 +17,8 @@ DEFAULT_FIELDS = (("title", 2.0), ("heading", 2.0), ("tags", 2.0))
 
 @dataclass(frozen=True, slots=True)
 class Scoring:
+    """BM25's parameters, with the weights of fields and the boosts. `Index` documents each."""
+
     k1: float = 1.5
     b: float = 0.75
     idf: Literal["lucene", "okapi"] = "lucene"
@@ -26,25 +28,33 @@ class Scoring:
 
     def __post_init__(self) -> None:
         for name, most in (("k1", math.inf), ("b", 1), ("epsilon", math.inf)):
-            # As Python's floats, since NumPy's would set the precision of what they multiply.
+            # Each becomes a Python float, as NumPy's would set the precision of what it multiplies.
             object.__setattr__(self, name, checks.number(name, getattr(self, name), most))
         checks.choice("idf", self.idf, ("lucene", "okapi"))
 
     @property
     def score_type(self) -> type[np.floating[Any]]:
-        """Single precision halves the memory that a search reads. rank-bm25's needs double."""
+        """The type of scores. Single precision halves what a search reads; rank-bm25 has double."""
         return np.float64 if self.idf == "okapi" else np.float32
 
 
+INDEX_OPTIONS = ("analyzer", *(option.name for option in fields(Scoring)))
+"""The names of the options that `Settings.updated` takes."""
+
+
 def parse_fields(fields: Mapping[str, float]) -> tuple[tuple[str, float], ...]:
+    """The `fields` option, checked, as pairs of a metadata key and a weight."""
     if not isinstance(fields, Mapping) or not all(isinstance(name, str) for name in fields):
         raise TypeError(
             f'fields must map metadata keys to weights, {{"title": 2}}, not {fields!r}.'
         )
-    return tuple((name, checks.number(f"fields[{name!r}]", each)) for name, each in fields.items())
+    return tuple(
+        (name, checks.number(f"fields[{name!r}]", weight)) for name, weight in fields.items()
+    )
 
 
 def parse_boosts(boosts: Iterable[tuple[FilterSpec, float]]) -> tuple[tuple[Filter, float], ...]:
+    """The `metadata_boosts` option, checked, as pairs of a parsed filter and a factor."""
     parsed = []
     for pair in boosts:
         if (
@@ -60,11 +70,10 @@ def parse_boosts(boosts: Iterable[tuple[FilterSpec, float]]) -> tuple[tuple[Filt
     return tuple(parsed)
 
 
-INDEX_OPTIONS = ("analyzer", *(each.name for each in fields(Scoring)))
-
-
 @dataclass(frozen=True, slots=True)
 class Settings:
+    """How an index analyses and scores, and what it records about itself."""
+
     analyzer: Analyzer = field(default_factory=Analyzer)
     scoring: Scoring = field(default_factory=Scoring)
     indexed: tuple[str, ...] = tuple(name for name, _ in DEFAULT_FIELDS)
@@ -72,11 +81,15 @@ class Settings:
     mirror: dict[str, Any] | None = None
     """The collection, and the part of it, that the index follows."""
     version: str | None = None
+    """The name under which this state was saved, if it comes from a saved version."""
     analysis: str | None = None
     """The stamp of the code that made the terms, unless the running code would make the same."""
 
     def updated(self, options: Mapping[str, Any], keep_vocabulary: bool = False) -> "Settings":
-        """`keep_vocabulary` keeps the synonyms and words that a new analyzer does not mention."""
+        """These settings with the options applied, except those that are None.
+
+        `keep_vocabulary` keeps the synonyms and words that a new analyzer does not mention.
+        """
         checks.known(options, INDEX_OPTIONS)
         changes = {name: value for name, value in options.items() if value is not None}
         analyzer = changes.pop("analyzer", self.analyzer)
@@ -94,6 +107,7 @@ class Settings:
         return replace(self, analyzer=analyzer, scoring=replace(self.scoring, **changes))
 
     def for_new_terms(self) -> "Settings":
+        """These settings as they stand once every passage has been analysed with them."""
         return replace(self, indexed=tuple(name for name, _ in self.scoring.fields), analysis=None)
 
     def conflict(self, stored: "Settings") -> str | None:
@@ -104,6 +118,7 @@ class Settings:
         return f"the field {unindexed[0]!r}" if unindexed else None
 
     def require_terms_of(self, stored: "Settings") -> "Settings":
+        """These settings, or an error if they need terms that `stored` did not index."""
         if conflict := self.conflict(stored):
             raise ValueError(
                 f"The passages were not indexed with {conflict}. Leave it out, or apply it with "
@@ -112,11 +127,12 @@ class Settings:
         return self
 
     def same_as(self, other: "Settings") -> bool:
+        """Whether both analyse and score alike."""
         is_scored_alike = _comparable(self.scoring) == _comparable(other.scoring)
         return is_scored_alike and self.analyzer.same_as(other.analyzer)
 
 
 def _comparable(scoring: Scoring) -> tuple[object, ...]:
-    """Filters as a file writes them, which is in its own order."""
+    """The scoring with its filters as a file writes them, so that reopening changes nothing."""
     boosts = [(to_spec(filter), factor) for filter, factor in scoring.metadata_boosts]
     return replace(scoring, metadata_boosts=()), boosts

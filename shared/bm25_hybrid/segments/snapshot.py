@@ -1,4 +1,7 @@
-"""One consistent state of an index. A write makes a new snapshot, and never changes an old one."""
+"""One consistent state of an index, and the policy by which its segments merge.
+
+A write makes a new snapshot and never changes an old one.
+"""
 
 import copy
 from abc import ABC, abstractmethod
@@ -18,23 +21,31 @@ from .settings import Settings
 
 
 class Part(NamedTuple):
+    """A segment as one snapshot sees it, with a mask of the rows that have not been deleted."""
+
     segment: AnySegment
     live: Mask
     size: int
     """How many rows are live."""
     is_pinned: bool = False
-    """Then a file may lack some of its passages: release 0.1.0 did not keep the removed ones."""
+    """Whether it serves pinned statistics. A file from release 0.1.0 may lack its removed rows."""
 
     @classmethod
     def of(cls, segment: AnySegment) -> "Part":
+        """A part in which every row is live."""
         return cls(segment, np.ones(len(segment), dtype=bool), len(segment))
 
     def compacted(self) -> Segment:
+        """The live rows, as a segment in memory."""
         return self.segment.load().keep(self.live)
 
 
 class Snapshot(ABC):
-    """Rows are numbered through all the segments; deleted rows keep their numbers."""
+    """The segments and settings of an index at one moment.
+
+    Rows are numbered through all the segments, and deleted rows keep their numbers. `bases` has the
+    first row of each part, `width` counts all the rows, and `size` counts the live ones.
+    """
 
     def __init__(
         self, parts: Sequence[Part], settings: Settings, pinned: Sequence[Part] | None = None
@@ -47,30 +58,28 @@ class Snapshot(ABC):
         self.size = sum(part.size for part in parts)
 
     @abstractmethod
-    def rows(self, ids: Sequence[str]) -> list[int | None]: ...
+    def rows(self, ids: Sequence[str]) -> list[int | None]:
+        """The live row of each id, or None where there is none."""
 
     @abstractmethod
     def passages(self, rows: Sequence[int]) -> list[Passage]:
-        """They may be the index's own objects: copy one before it leaves the core."""
+        """The passages in these rows. Copy one before it leaves the core, as it may be shared."""
 
     @abstractmethod
-    def digests(self) -> dict[str, bytes]: ...
+    def digests(self) -> dict[str, bytes]:
+        """The digest of every live passage, by id."""
 
     def replace(self, **changes: Any) -> Self:
+        """A copy with other `parts`, `settings` or `pinned` parts."""
         snapshot = copy.copy(self)
-        own: dict[str, Any] = {
-            "parts": self.parts,
-            "settings": self.settings,
-            "pinned": self.pinned,
-        }
-        Snapshot.__init__(snapshot, **own | changes)
+        unchanged = {name: getattr(self, name) for name in ("parts", "settings", "pinned")}
+        Snapshot.__init__(snapshot, **unchanged | changes)
         return snapshot
 
     def items(self, rows: Sequence[int]) -> list[Any]:
-        if len(self.parts) == 1:
-            return list(map(self.parts[0].segment.items.__getitem__, rows))
+        """What the segments hold for these rows: passages, or their numbers in a file."""
         places = ((bisect_right(self.bases, row) - 1, row) for row in rows)
-        return [self.parts[at].segment.items[row - self.bases[at]] for at, row in places]
+        return [self.parts[place].segment.items[row - self.bases[place]] for place, row in places]
 
     def live(self) -> Mask:
         return _joined([part.live for part in self.parts], bool)
@@ -85,13 +94,13 @@ class Snapshot(ABC):
         """Each row's length over these fields, and the sum of the live ones."""
         lengths, total = np.zeros(self.width), 0.0
         for name, weight in weights.items():
-            # Whole numbers first, so that the sum does not depend on how rows are segmented.
+            # Whole numbers are added first, so that the sum does not depend on the segments.
             count = 0
             for part, base in zip(self.parts, self.bases, strict=True):
                 if name in part.segment.postings:
-                    own = part.segment.lengths[name]
-                    lengths[base : base + len(own)] += weight * own
-                    live = own if part.size == len(own) else own[part.live]
+                    in_part = part.segment.lengths[name]
+                    lengths[base : base + len(in_part)] += weight * in_part
+                    live = in_part if part.size == len(in_part) else in_part[part.live]
                     count += int(live.sum(dtype=np.int64))
             total += weight * count
         return lengths, total
@@ -104,25 +113,24 @@ class Snapshot(ABC):
         return _joined(masks, bool)
 
     def without(self, rows: Sequence[int]) -> list[Part]:
+        """The parts, with these rows marked as deleted."""
         live = self.live().copy()
         live[list(rows)] = False
         parts = []
         for part, base in zip(self.parts, self.bases, strict=True):
-            own = live[base : base + len(part.live)]
-            size = int(np.count_nonzero(own))
-            parts.append(part if size == part.size else Part(part.segment, own.copy(), size))
+            remaining = live[base : base + len(part.live)]
+            size = int(np.count_nonzero(remaining))
+            parts.append(part if size == part.size else Part(part.segment, remaining.copy(), size))
         return parts
 
 
 def _joined(arrays: list[NDArray[Any]], dtype: type) -> NDArray[Any]:
+    """The arrays end to end. A single one is returned as it is, so it must not be changed."""
     return arrays[0] if len(arrays) == 1 else np.concatenate([np.zeros(0, dtype), *arrays])
 
 
-# When segments merge.
-
-
 def merged(parts: Sequence[Part]) -> list[Part]:
-    """Merge neighbours until each is twice the next, and drop the dead rows of half-empty ones.
+    """The parts, merged until each is twice the next, and compacted where half the rows are dead.
 
     So there are O(log n) segments below the largest size, and a passage is merged O(log n) times.
     That largest size bounds the time and memory of any one write.
@@ -143,7 +151,8 @@ def merged(parts: Sequence[Part]) -> list[Part]:
 
 
 def _belong_together(left: list[Part], right: list[Part]) -> bool:
-    before, after = (sum(part.size for part in each) for each in (left, right))
+    """Whether the older group is under twice the newer, and both fit in one segment."""
+    before, after = (sum(part.size for part in group) for group in (left, right))
     if before >= 2 * after or before + after > MOST_SEGMENT_ROWS:
         return False
     units = sum(int(part.segment.lengths[None].sum(where=part.live)) for part in left + right)

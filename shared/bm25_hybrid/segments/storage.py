@@ -40,28 +40,33 @@ def nested_write() -> RuntimeError:
 
 
 class Editor:
-    """One write. Nothing shows until it ends, and nothing at all if it fails."""
+    """One write, which builds the next snapshot. Nothing shows until it ends, or if it fails.
+
+    As it stands, it edits an index in memory. A file overrides the private steps to write its rows.
+    """
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
 
     def remove(self, ids: Collection[str]) -> int:
+        """Delete the passages with these ids, and return how many there were."""
         rows = [row for row in self.snapshot.rows(list(ids)) if row is not None]
         if rows:
-            self._forget(rows)
+            self._remove_passages(rows)
             self._set_parts(self.snapshot.without(rows))
         return len(rows)
 
     def add(self, passages: list[Passage], segment: Segment) -> None:
-        """`segment` is made of `passages`, whose ids differ from one another."""
+        """Add passages with distinct ids, given their segment, and replace any with those ids."""
         self.remove([passage.id for passage in passages])
-        segment.items = self._keep(passages)
+        segment.items = self._store_passages(passages)
         self._set_parts([*self.snapshot.parts, Part.of(segment)])
 
     def configure(self, settings: Settings) -> None:
         self.snapshot = self.snapshot.replace(settings=settings)
 
     def pin(self, pinned: bool) -> None:
+        """Take statistics from today's parts from now on, or stop doing so."""
         parts = [part._replace(is_pinned=True) for part in self.snapshot.parts]
         self.snapshot = self.snapshot.replace(pinned=parts if pinned else None)
 
@@ -74,6 +79,8 @@ class Editor:
         self._analyse(replace(self.snapshot.settings, analysis=None), self._is_outdated)
 
     def _analyse(self, settings: Settings, is_wanted: Callable[[Part], bool]) -> None:
+        """Apply the settings, and make the terms of the wanted parts again."""
+
         def key(part: Part) -> tuple[int, bytes]:
             return id(part.segment), part.live.tobytes()
 
@@ -92,12 +99,13 @@ class Editor:
         with progress("Re-indexing", sum(part.size for part in wanted.values())) as advance:
             for part in wanted.values():
                 segments = self._analysed(part, advance)
-                made[key(part)] = [self._store(Part.of(segment)) for segment in segments]
+                made[key(part)] = [self._store_part(Part.of(segment)) for segment in segments]
         self.snapshot = self.snapshot.replace(
             parts=renewed(live), pinned=pinned and renewed(pinned)
         )
 
     def _is_outdated(self, part: Part) -> bool:
+        """Whether other code may have made the part's terms."""
         return True
 
     def _analysed(self, part: Part, advance: Callable[[int], None]) -> list[Segment]:
@@ -106,24 +114,28 @@ class Editor:
         return [Segment.build(passages, self.snapshot.settings, advance)]
 
     def _set_parts(self, parts: list[Part]) -> None:
-        self.snapshot = self.snapshot.replace(parts=list(map(self._store, merged(parts))))
+        """Make these the snapshot's parts, after any merges that are due."""
+        self.snapshot = self.snapshot.replace(parts=list(map(self._store_part, merged(parts))))
 
-    def _keep(self, passages: list[Passage]) -> list[Any]:
+    def _store_passages(self, passages: list[Passage]) -> list[Any]:
         """Store passages, and return what a segment refers to them by."""
         return passages
 
-    def _forget(self, rows: list[int]) -> None:
-        pass
+    def _remove_passages(self, rows: list[int]) -> None:
+        """Let go of the passages in these rows."""
 
-    def _store(self, part: Part) -> Part:
+    def _store_part(self, part: Part) -> Part:
+        """Store a part's segment if it is new, and return the part as it is stored."""
         return part
 
 
 class Storage(ABC):
+    """Where an index keeps its live state and its saved versions."""
+
     read_only: bool
 
     def usual_cache_bytes(self, size: int) -> int:
-        """How much a reader of so many passages keeps, unless it is told."""
+        """The size of a reader's cache for this many passages, unless the user sets one."""
         return 4096 * size
 
     @abstractmethod
@@ -131,29 +143,33 @@ class Storage(ABC):
         """The latest state, readable until the block ends. Keep the block short."""
 
     @abstractmethod
-    def writing(self) -> AbstractContextManager[Editor]: ...
+    def writing(self) -> AbstractContextManager[Editor]:
+        """An editor of the latest state, one writer at a time. It commits if the block succeeds."""
 
     def check(self, passages: list[Passage]) -> None:  # noqa: B027
-        """Raise what writing these would raise, if it can be known now."""
+        """Raise what writing these passages would raise, if that can be known now."""
 
     def close(self) -> None:  # noqa: B027
-        pass
+        """Let go of whatever is open. A later call opens it again."""
 
     def verify(self) -> None:  # noqa: B027
-        pass
+        """Raise if anything that is stored is damaged."""
 
     @abstractmethod
-    def versions(self) -> list[str]: ...
+    def versions(self) -> list[str]:
+        """The names of the saved versions, sorted."""
 
     @abstractmethod
-    def backup(self, name: str) -> None: ...
+    def backup(self, name: str) -> None:
+        """Save the live state under this name, in place of any version that has it."""
 
     @abstractmethod
     def version(self, name: str) -> "Storage":
         """A saved version, read-only."""
 
     @abstractmethod
-    def switch(self, name: str) -> None: ...
+    def switch(self, name: str) -> None:
+        """Make a saved version the live state, and save the one that it replaces as `PREVIOUS`."""
 
     @abstractmethod
     def delete_version(self, name: str) -> None: ...

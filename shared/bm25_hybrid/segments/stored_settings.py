@@ -1,6 +1,8 @@
-"""An index's settings as the file keeps them. Of a function, it keeps a fingerprint."""
+"""An index's settings as JSON, and the stamp that says which code made its terms.
 
-from collections.abc import Callable
+JSON cannot hold a user's function, so it holds a fingerprint of the function's output.
+"""
+
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ _ROLES = ("tokenizer", "segmenter")
 
 
 def _function_json(function: Tokenizer) -> dict[str, str]:
+    """A function's name, for errors, and the fingerprint of its output for a fixed text."""
     name = getattr(function, "__qualname__", type(function).__name__)
     return {"name": name, "probe": fingerprint(call_tokenizer(function, PROBE))}
 
@@ -34,6 +37,7 @@ def analysis_stamp(analyzer: Analyzer) -> str:
 
 
 def to_json(settings: Settings) -> dict[str, Any]:
+    """The settings in the form that a file or a cluster stores."""
     analyzer = settings.analyzer.settings
     for name in _ROLES:
         if callable(analyzer[name]):
@@ -64,13 +68,13 @@ class Functions:
         self._by_probe: dict[str, Tokenizer] = {}
 
     def learn(self, analyzer: Analyzer) -> None:
+        """Remember the functions that an analyzer has."""
         for value in analyzer.settings.values():
             if callable(value):
                 self._by_probe[_function_json(value)["probe"]] = value
 
-    def resolve(
-        self, role: str, stored: Any, path: Path, lenient: bool
-    ) -> Callable[..., Any] | Any:
+    def resolve(self, role: str, stored: Any, path: Path, lenient: bool) -> Any:
+        """The function that a stored fingerprint stands for. Any other setting is unchanged."""
         if not isinstance(stored, dict):
             return stored
         if stored["probe"] in self._by_probe:
@@ -88,7 +92,10 @@ class Functions:
 def from_json(
     data: dict[str, Any], functions: Functions, path: Path, lenient: bool = False
 ) -> Settings:
-    """`lenient` leaves out a function that is missing, for a caller about to re-index."""
+    """The settings that `to_json` stored.
+
+    With `lenient`, a missing function is left out and not an error, for a caller about to re-index.
+    """
     analyzer, scoring = dict(data["analyzer"]), dict(data["scoring"])
     for role in _ROLES:
         analyzer[role] = functions.resolve(role, analyzer[role], path, lenient)

@@ -1,4 +1,8 @@
-"""An index in one SQLite file, shared by any number of threads and processes."""
+"""An index in one SQLite file, shared by any number of threads and processes.
+
+Each saved version is a whole file in a folder beside it. It is written there as a draft, and
+renamed once it is durable.
+"""
 
 import os
 import sqlite3
@@ -31,10 +35,13 @@ from .tables import Tables, encoded
 
 # Up to this size a file is checked whole when opened; a larger one, as its parts are read.
 _SMALL_FILE_BYTES = 4 << 20
+# The stamp of a file whose segments were analysed by different code.
 _MIXED = "mixed"
 
 
 class FileStorage(Storage):
+    """The storage of an index in a file. `is_frozen` is as for `ConnectionPool`."""
+
     def __init__(
         self, path: Path, functions: Functions, read_only: bool = False, is_frozen: bool = False
     ) -> None:
@@ -47,7 +54,7 @@ class FileStorage(Storage):
         self._known: FileSnapshot | None = None
         self._loading = ProcessLocks()
         self._outdated_versions: dict[Path, FileStorage] = {}
-        """Those whose terms were made again in memory, which is too slow to do for each search."""
+        """The versions whose terms were made again in memory, which is too slow to repeat."""
 
     def usual_cache_bytes(self, size: int) -> int:
         # Small machines serve small files, whose short lists are also the quickest to read again.
@@ -72,8 +79,8 @@ class FileStorage(Storage):
         storage.functions.learn(new.analyzer)
         try:
             storage._create(new)
-            storage._check()
-            storage._settle()
+            storage._check_on_open()
+            storage._recover()
         except BaseException:
             storage.close()
             raise
@@ -83,6 +90,7 @@ class FileStorage(Storage):
         return FileStorage, (self.path, self.functions, self.read_only, self._is_frozen)
 
     def _create(self, settings: Settings) -> None:
+        """Make an empty index with these settings, if the file is missing or blank."""
         with self._pool.lend(create=True) as db:
             if not tables.is_blank(db):
                 return
@@ -92,26 +100,28 @@ class FileStorage(Storage):
             tables.prepare(db)
         self.close()  # That connection began before the file had a log to claim.
         with self._pool.writing() as db:
-            if tables.is_blank(db):  # Unless another process was quicker.
+            if tables.is_blank(db):  # Another process may have been quicker.
                 tables.create(db)
                 snapshot = FileSnapshot((), settings)
                 snapshot.tables = self._tables
                 write_state(snapshot, to_json(settings))
 
-    def _check(self) -> None:
+    def _check_on_open(self) -> None:
         with self._pool.reading() as db:
             tables.check_file(db)
         if self.path.stat().st_size <= _SMALL_FILE_BYTES:
             self.verify()
 
     def _read(self, known: FileSnapshot | None = None, lenient: bool = False) -> FileSnapshot:
-        # Each time, since another file may have been moved into this one's place.
+        """The state in the open transaction, with its terms as they are stored."""
+        # The format is checked each time, since another file may have been moved here.
         tables.check_format(self._pool.current)
         return read_state(
             self._tables, known, lambda data: from_json(data, self.functions, self.path, lenient)
         )
 
     def _state(self, as_stored: bool = False, lenient: bool = False) -> FileSnapshot:
+        """The state in the open transaction, which is read again only after a write."""
         if as_stored:
             snapshot = self._read(lenient=lenient)
             if not lenient and not snapshot.is_outdated:
@@ -119,11 +129,11 @@ class FileStorage(Storage):
             return snapshot
         if (known := self._known) and is_current(known):
             return known
-        with self._loading.own():  # So that only one thread makes any terms again.
+        with self._loading.own():  # Only one thread makes any terms again.
             if not (known := self._known) or not is_current(known):
                 snapshot = self._read(known)
                 if snapshot.is_outdated and not (known and known.is_outdated):
-                    import logging  # Only here, to keep a process that only searches small.
+                    import logging  # A late import keeps a process that only searches small.
 
                     logging.getLogger("bm25_hybrid").warning(
                         "%s has terms from other versions than these (%s), so this process makes "
@@ -147,6 +157,7 @@ class FileStorage(Storage):
 
     @contextmanager
     def writing(self, as_stored: bool = False, lenient: bool = False) -> Iterator[FileEditor]:
+        """An editor that commits if the block succeeds. The options are those of `reading`."""
         with self._pool.writing():
             before = self._state(as_stored, lenient)
             editor = FileEditor(before)
@@ -156,15 +167,10 @@ class FileStorage(Storage):
             after = self._save(before, editor)
         self._known = None if as_stored else after
 
-    def load(self) -> None:
-        """Do now what the first search would otherwise wait for."""
-        with self.reading():
-            pass
-
     def refresh(self) -> None:
         """Replace the terms that other code made, in the file."""
         with self._pool.writing():
-            if (before := self._read()).is_outdated:  # Unless another worker was quicker.
+            if (before := self._read()).is_outdated:  # Another worker may have been quicker.
                 editor = FileEditor(before)
                 editor.refresh()
                 self._save(before, editor, before.origin)
@@ -172,10 +178,11 @@ class FileStorage(Storage):
     def _save(
         self, before: FileSnapshot, editor: FileEditor, origin: int | None = None
     ) -> FileSnapshot:
+        """Write the manifest of the editor's state, and return that state."""
         editor.drop_unused()
         after = editor.snapshot
         if after.settings.analysis not in (None, _MIXED) and after.next_num > before.next_num:
-            # For release 0.1.0, which goes by this stamp and not by each segment's.
+            # Release 0.1.0 goes by this stamp, and not by each segment's.
             after = after.replace(settings=replace(after.settings, analysis=_MIXED))
         if after.settings is before.settings:
             write_state(after, None, origin)
@@ -194,7 +201,7 @@ class FileStorage(Storage):
 
     def verify(self) -> None:
         with self._pool.reading() as db:
-            # From the disk, not from what SQLite or this object remembers of it.
+            # Read from the disk, and not from what SQLite or this object remembers of it.
             db.query("PRAGMA shrink_memory")
             tables.check_file(db)
             if (found := self._tables.execute("PRAGMA integrity_check(1)")[0][0]) != "ok":
@@ -228,9 +235,9 @@ class FileStorage(Storage):
         return sorted(self._version_paths())
 
     def version(self, name: str) -> "FileStorage":
-        self._settle()
+        self._recover()
         storage = self._saved(name)
-        storage._check()
+        storage._check_on_open()
         storage = self._outdated_versions.get(storage.path, storage)
         with storage.reading() as snapshot:
             if snapshot.is_outdated:
@@ -238,18 +245,19 @@ class FileStorage(Storage):
         return storage
 
     def _saved(self, name: str) -> "FileStorage":
+        """A saved version's storage, not yet opened or checked."""
         path = self._version_paths().get(name, self._version_path(name))
         return FileStorage(path, self.functions, read_only=True, is_frozen=True)
 
     def delete_version(self, name: str) -> None:
         self._pool.check_writable()
-        self._settle()
+        self._recover()
         self._version_path(name).unlink()
         self._outdated_versions.pop(self._version_path(name), None)
 
     def backup(self, name: str) -> None:
         self._pool.check_writable()
-        self._settle()
+        self._recover()
         with self._draft() as draft:
             self._copy_to(draft)
             with closing(FileStorage(draft, self.functions)) as copy:
@@ -263,7 +271,7 @@ class FileStorage(Storage):
             _sync_folder(self._folder)
 
     def switch(self, name: str) -> None:
-        # In one transaction, so that every search sees the old state or the new, and no write
+        # It is one transaction, so that every search sees the old state or the new, and no write
         # falls between the saving of the one and its replacement by the other.
         with self._draft() as draft, self._pool.writing(then=self._finish_switch) as db:
             self._finish_switch()
@@ -309,7 +317,7 @@ class FileStorage(Storage):
             (self._folder / switch.draft).replace(previous)
             _sync_folder(self._folder)
 
-    def _settle(self) -> None:
+    def _recover(self) -> None:
         """Finish a switch whose process was killed."""
         if not self.read_only and self._unfinished_switch():
             with self._pool.writing():
@@ -357,49 +365,53 @@ def _sync_folder(path: Path) -> None:
         os.close(folder)
 
 
-# Open a file, and square the caller's settings with those that it remembers.
-
-
 def open_file(
     path: str | os.PathLike[str], options: Mapping[str, Any], reindex: bool, read_only: bool
 ) -> FileStorage:
+    """Open or create an index file, and apply the options to the settings that it remembers."""
     if not isinstance(path, str | os.PathLike) or not os.fspath(path) or path == ":memory:":
         raise ValueError(f"{path!r} is not a file's path. For an index in memory, give no path.")
     storage = FileStorage.open(path, Settings().updated(options).for_new_terms(), read_only)
     try:
-        _apply(storage, options, reindex)
+        _apply_options(storage, options, reindex)
     except BaseException:
         storage.close()
         raise
     return storage
 
 
-def _apply(storage: FileStorage, options: Mapping[str, Any], reindex: bool) -> None:
+def _apply_options(storage: FileStorage, options: Mapping[str, Any], reindex: bool) -> None:
+    """Store the settings that the options ask for, and make again any terms that need it."""
     with storage.reading(as_stored=True, lenient=reindex) as snapshot:
-        wanted, is_outdated = _wanted(snapshot.settings, options, reindex), snapshot.is_outdated
+        wanted, is_outdated = (
+            _wanted_settings(snapshot.settings, options, reindex),
+            snapshot.is_outdated,
+        )
     if storage.read_only:
         if wanted:
             raise IndexFileError(
                 f"{storage.path} is read-only, and needs new settings or terms. To search it with "
                 "other settings, open it without them and call with_options."
             )
-        storage.load()
-        return
+        with storage.reading():  # Any terms are made now, so that the first search need not wait.
+            return
     if is_outdated and not reindex:
         storage.refresh()
     if not (wanted or (is_outdated and reindex)):
         return
     with storage.writing(as_stored=True, lenient=reindex) as editor:
-        # Again under the lock: of workers that start together, only the first has work to do.
+        # Look again under the lock: of workers that start together, only the first has work to do.
         stored = editor.snapshot.settings
-        wanted = _wanted(stored, options, reindex)
+        wanted = _wanted_settings(stored, options, reindex)
         if (wanted and wanted.conflict(stored)) or editor.snapshot.is_outdated:
             editor.reindex(wanted or stored)
         elif wanted:
             editor.configure(wanted)
 
 
-def _wanted(stored: Settings, options: Mapping[str, Any], reindex: bool) -> Settings | None:
+def _wanted_settings(
+    stored: Settings, options: Mapping[str, Any], reindex: bool
+) -> Settings | None:
     """The settings that the options ask for, or None if the file has them already."""
     wanted = stored.updated(options, keep_vocabulary=True)
     if not reindex:

@@ -1,17 +1,23 @@
-"""A segment in the file. Its lengths are held in memory; its postings are read on demand."""
+"""A segment in the file. Its lengths are held in memory, and its postings are read on demand.
+
+Postings are stored in small blocks of neighbouring terms, so that a query reads little besides its
+own. A block is a count n, n keys, n + 1 offsets, the rows, the frequencies and a checksum.
+
+A segment's header is a line of JSON and then arrays: the passages' numbers, their texts' checksums,
+each field's lengths and the first key of each of its blocks, and the hashes of the ids.
+"""
 
 import copy
 import json
-import struct
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, pairwise
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, pairwise, starmap
 from typing import Any
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...analysis.terms import Keys
+from ...analysis.terms import Keys, bounds_of
 from ...cache import cached_property
 from ...passage import Passage
 from .. import codec
@@ -22,18 +28,13 @@ from ..settings import Settings
 from ..stored_settings import analysis_stamp
 from .tables import Tables, checked, random_id, with_checksum
 
-# Postings on disk, in small blocks of neighbouring terms, so that a query reads only its own.
-#
-# A block is a count n, n keys, n + 1 offsets, the rows, the frequencies and a checksum.
-
 _BLOCK_BYTES = 1500
 _FEW_BLOCKS = 128
 _ROW = np.dtype("<u2")
-_NUMBER = struct.Struct("<Q")
-_STRETCH = struct.Struct("<II")
+_BLANK = Passage("blank", "")
 
 
-def split(postings: Postings) -> tuple[Keys, Iterator[bytes]]:
+def _to_blocks(postings: Postings) -> tuple[Keys, Iterator[bytes]]:
     """The first key of each block, and the blocks."""
     sizes = 12 + np.diff(postings.offsets) * (_ROW.itemsize + postings.freqs.itemsize)
     place = (sizes.cumsum() - sizes) // _BLOCK_BYTES
@@ -51,80 +52,68 @@ def split(postings: Postings) -> tuple[Keys, Iterator[bytes]]:
             rows[start:stop],
             freqs[start:stop],
         )
-        return with_checksum(
-            b"".join([_NUMBER.pack(last - first), *(each.tobytes() for each in arrays)])
-        )
+        return _with_arrays((last - first).to_bytes(8, "little"), arrays)
 
-    return postings.keys[firsts], (block(*each) for each in pairwise([*firsts.tolist(), len(keys)]))
+    return postings.keys[firsts], starmap(block, pairwise([*firsts.tolist(), len(keys)]))
+
+
+def _from_block(data: bytes, freq_bytes: int) -> Postings:
+    """The postings in a block, as views of its bytes."""
+    count = int.from_bytes(data[:8], "little")
+    offsets = np.frombuffer(data, "<u4", count + 1, 8 + 8 * count)
+    size, rows_start = int(offsets[-1]), 12 + 12 * count
+    rows = np.frombuffer(data, _ROW, size, rows_start)
+    freqs = np.frombuffer(data, f"<u{freq_bytes}", size, rows_start + rows.nbytes)
+    return Postings(np.frombuffer(data, "<u8", count, 8), offsets, rows, freqs)
+
+
+def _with_arrays(start: bytes, arrays: Iterable[NDArray[Any]]) -> bytes:
+    """A block or a header: its first bytes, these arrays and a checksum."""
+    return with_checksum(b"".join([start, *(array.tobytes() for array in arrays)]))
 
 
 class BlockPostings:
-    def __init__(
-        self,
-        firsts: Keys,
-        first_block: int,
-        freq_bytes: int,
-        read: Callable[[Sequence[int]], dict[int, bytes]],
-    ) -> None:
+    """One field's postings in the file. `firsts` has the first key of each of its blocks."""
+
+    def __init__(self, firsts: Keys, first_block: int, freq_bytes: int, tables: Tables) -> None:
         self.blocks = range(first_block, first_block + len(firsts))
-        self._firsts = firsts
         self.freq_bytes = freq_bytes
-        self._freq = np.dtype(f"<u{freq_bytes}")
-        self._read = read
+        self._firsts = firsts
+        self._tables = tables
         self._loaded: Postings | None = None
 
     def find(self, keys: Keys) -> Found:
+        """The posting list of each of these keys that is here."""
         # Each recent write leaves a tiny segment, which is quicker to keep than to ask.
         if len(self.blocks) <= _FEW_BLOCKS:
             self._loaded = self._loaded or self.load()
             return self._loaded.find(keys)
-        numbers = (self._firsts.searchsorted(keys, side="right") + (self.blocks.start - 1)).tolist()
-        blocks = self._read([number for number in set(numbers) if number >= self.blocks.start])
-        found = []
-        for at, (key, number) in enumerate(zip(keys.tolist(), numbers, strict=True)):
-            if (data := blocks.get(number)) is None:
-                continue
-            (count,) = _NUMBER.unpack_from(data)
-            wanted, end = _NUMBER.pack(key), 8 + 8 * count
-            place = data.find(wanted, 8, end)
-            while place > 0 and place % 8:  # It lay across two keys.
-                place = data.find(wanted, place + 1, end)
-            if place > 0:
-                start, stop = _STRETCH.unpack_from(data, end + (place - 8) // 2)
-                found.append((at, *self._stretch(data, count, start, stop)))
-        return found
+        ids = (self._firsts.searchsorted(keys, side="right") + (self.blocks.start - 1)).tolist()
+        blocks = self._read([id for id in set(ids) if id in self.blocks])
+        return [
+            (place, rows, freqs)
+            for place, id in enumerate(ids)
+            if id in blocks
+            for _, rows, freqs in blocks[id].find(keys[place : place + 1])
+        ]
 
     def load(self) -> Postings:
-        keys, sizes, stretches = [np.zeros(0, np.uint64)], [np.zeros(1, np.intp)], []
-        blocks = self._read(self.blocks)
-        for data in map(blocks.__getitem__, self.blocks):
-            (count,) = _NUMBER.unpack_from(data)
-            offsets = np.frombuffer(data, "<u4", count + 1, 8 + 8 * count)
-            keys.append(np.frombuffer(data, "<u8", count, 8))
-            sizes.append(offsets[1:] - offsets[:-1])
-            stretches.append(self._stretch(data, count, 0, int(offsets[-1])))
+        """All the blocks, joined in memory."""
+        blocks = list(map(self._read(self.blocks).__getitem__, self.blocks))
         return Postings(
-            np.concatenate(keys),
-            np.concatenate(sizes).cumsum(),
-            np.concatenate([np.zeros(0, _ROW), *(rows for rows, _ in stretches)]),
-            np.concatenate([np.zeros(0, self._freq), *(freqs for _, freqs in stretches)]),
+            np.concatenate([block.keys for block in blocks]),
+            bounds_of(np.concatenate([np.diff(block.offsets) for block in blocks], dtype=np.intp)),
+            np.concatenate([block.rows for block in blocks]),
+            np.concatenate([block.freqs for block in blocks]),
         )
 
-    def _stretch(
-        self, data: bytes, count: int, start: int, stop: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        rows_at, width = 12 + 12 * count, self._freq.itemsize
-        freqs_at = rows_at + (len(data) - 4 - rows_at) // (2 + width) * 2
-        return (
-            np.frombuffer(data, _ROW, stop - start, rows_at + 2 * start),
-            np.frombuffer(data, self._freq, stop - start, freqs_at + width * start),
-        )
-
-
-_BLANK = Passage("blank", "")
+    def _read(self, ids: Sequence[int]) -> dict[int, Postings]:
+        blocks = self._tables.blocks(ids)
+        return {id: _from_block(data, self.freq_bytes) for id, data in blocks.items()}
 
 
 def hash_ids(ids: Iterable[str]) -> NDArray[np.uint32]:
+    """The CRC-32 of each id, by which a segment finds the rows that may have it."""
     return np.fromiter(map(crc32, map(codec.to_bytes, ids)), np.uint32)
 
 
@@ -138,24 +127,26 @@ def _packed(nums: Iterable[int], hashes: NDArray[np.uint32]) -> list[int]:
 
 
 class FileSegment:
+    """A stored segment, made by reading its header."""
+
     stored: "FileSegment | None" = None
     """The segment as the file has it, if this one's terms were made again in memory."""
     unread: Mask
-    """Then, the rows that had left the file, and so have no terms."""
+    """In that case, the rows that had left the file, and so have no terms."""
 
     def __init__(self, id: int, tables: Tables) -> None:
         self.id = id
         self._tables = tables
         rows = tables.execute("SELECT header FROM segments WHERE id = ?", id)
         data = checked(rows[0][0] if rows else None, tables.path)
-        at = data.index(b"\n") + 1
-        header = json.loads(data[:at])
+        position = data.index(b"\n") + 1
+        header = json.loads(data[:position])
 
         def array(dtype: str, count: int) -> Any:
-            nonlocal at
+            nonlocal position
             # A copy is aligned, and lets go of the header.
-            values = np.frombuffer(data, dtype, count, at).copy()
-            at += values.nbytes
+            values = np.frombuffer(data, dtype, count, position).copy()
+            position += values.nbytes
             return values
 
         self.items = array("<i8", header["rows"])
@@ -166,9 +157,8 @@ class FileSegment:
         for name, first_block, count, freq_bytes in header["fields"]:
             self.lengths[name] = array("<u4", header["rows"])
             if count:
-                self._in_file[name] = BlockPostings(
-                    array("<u8", count), first_block, freq_bytes, tables.blocks
-                )
+                firsts = array("<u8", count)
+                self._in_file[name] = BlockPostings(firsts, first_block, freq_bytes, tables)
         self.postings: Mapping[str | None, AnyPostings] = self._in_file
         self.analysis: str | None = header.get("analysis")
         """The stamp of its terms. Release 0.1.0 wrote neither that nor the hashes of the ids."""
@@ -180,6 +170,7 @@ class FileSegment:
 
     @cached_property
     def _by_hash(self) -> tuple[NDArray[np.uint32], NDArray[np.uint16]]:
+        """The hashes of the ids in sorted order, and the row of each."""
         rows = self._id_hashes.argsort()
         return self._id_hashes[rows], rows.astype(np.uint16)
 
@@ -207,6 +198,7 @@ class FileSegment:
 
     @classmethod
     def write(cls, segment: Segment, analysis: str, tables: Tables) -> "FileSegment":
+        """Store a segment of `file_items`, whose terms have the stamp `analysis`."""
         nums = np.array([item >> 32 for item in segment.items], "<i8")
         arrays = [nums, segment.checksums.astype("<u4")]
         fields = []
@@ -215,7 +207,7 @@ class FileSegment:
             if (postings := segment.postings.get(name)) is None:
                 fields.append([name, 0, 0, 0])
                 continue
-            firsts, data = split(postings)
+            firsts, data = _to_blocks(postings)
             first_block = tables.execute("SELECT coalesce(max(id), 0) + 1 FROM blocks")[0][0]
             tables.insert("blocks", enumerate(data, first_block), 2)
             arrays.append(firsts.astype("<u8"))
@@ -223,36 +215,32 @@ class FileSegment:
         arrays.append(np.array([item & 0xFFFFFFFF for item in segment.items], "<u4"))
         described = {"rows": len(segment), "fields": fields, "analysis": analysis}
         header = json.dumps(described).encode() + b"\n"
-        # Random, so that an id names the same content in every process and every version.
+        # The id is random, so that it names the same content in every process and every version.
         id = random_id()
-        tables.insert(
-            "segments",
-            [(id, with_checksum(b"".join([header, *(each.tobytes() for each in arrays)])))],
-            2,
-        )
+        tables.insert("segments", [(id, _with_arrays(header, arrays))], 2)
         return cls(id, tables)
 
     def load(self) -> Segment:
-        postings = {name: each.load() for name, each in self.postings.items()}
+        """The whole segment in memory, ready to merge."""
+        postings = {name: field.load() for name, field in self.postings.items()}
         items = _packed(self.items.tolist(), self._id_hashes)
         return Segment(items, postings, dict(self.lengths), self.checksums)
 
     def verify(self) -> None:
+        """Read every block, which checks it."""
         for postings in self._in_file.values():
             self._tables.blocks(postings.blocks)
 
     def delete(self) -> None:
+        """Delete the header and the blocks. The passages are deleted separately."""
         self._tables.execute("DELETE FROM segments WHERE id = ?", self.id)
         for postings in self._in_file.values():
-            self._tables.execute(
-                "DELETE FROM blocks WHERE id BETWEEN ? AND ?",
-                postings.blocks[0],
-                postings.blocks[-1],
-            )
+            first, last = postings.blocks[0], postings.blocks[-1]
+            self._tables.execute("DELETE FROM blocks WHERE id BETWEEN ? AND ?", first, last)
 
 
 class _Metadata:
-    """Each row's metadata; None for a row that has left the file."""
+    """Each row's metadata, read anew on every pass. It is None for a row that has left the file."""
 
     def __init__(self, nums: Any, tables: Tables) -> None:
         self._nums = nums

@@ -1,4 +1,7 @@
-"""One state of the file: reading it, and editing it into the next."""
+"""One state of the file: reading it, saving it, and editing it into the next.
+
+The `state` table has one row. Its manifest lists the segments, with the live rows of each.
+"""
 
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Sequence
@@ -33,17 +36,21 @@ class Switch(NamedTuple):
 
 
 class FileSnapshot(Snapshot):
+    """A state of the file. It reads passages through the calling thread's open transaction."""
+
     tables: Tables
     token: int = 0
-    """Changes with every write."""
+    """A random number that changes with every write."""
     origin: int = 0
     """The token of the write that made these passages and settings. A switch brings it along."""
     switch: Switch | None = None
     settings_token: int = 0
+    """The token of the last write that changed the settings."""
     next_num: int = 1
+    """The number that the next passage will get."""
 
     def rows(self, ids: Sequence[str]) -> list[int | None]:
-        # Not through SQLite's index of the ids: it has no checksum, so damage looks like absence.
+        # SQLite's index of the ids is avoided: it has no checksum, so damage looks like absence.
         hashes = hash_ids(ids)
         rows = [
             base + row
@@ -71,9 +78,10 @@ class FileSnapshot(Snapshot):
             raise damaged(self.tables.path, "a passage is missing") from None
 
     def segments(self) -> dict[int, FileSegment]:
-        """By id. Of a segment that is here in both forms, the one with terms made in memory."""
-        every = map(_segment, (*self.parts, *(self.pinned or ())))
-        return {segment.id: segment for segment in sorted(every, key=lambda s: bool(s.stored))}
+        """The live and pinned segments by id, preferring a form whose terms were made in memory."""
+        segments = map(_segment, (*self.parts, *(self.pinned or ())))
+        ordered = sorted(segments, key=lambda segment: bool(segment.stored))
+        return {segment.id: segment for segment in ordered}
 
     @property
     def is_outdated(self) -> bool:
@@ -135,6 +143,7 @@ def is_current(snapshot: FileSnapshot) -> bool:
 
 
 def last_switch(tables: Tables) -> Switch | None:
+    """The switch that the file's manifest records, if there is one."""
     return _switch(_document(tables, "SELECT manifest FROM state"))
 
 
@@ -145,7 +154,7 @@ def _switch(manifest: dict[str, Any]) -> Switch | None:
 def read_state(
     tables: Tables, known: FileSnapshot | None, read_settings: Callable[[Any], Settings]
 ) -> FileSnapshot:
-    """Whatever `known` has loaded and is still current is not read again."""
+    """The state that the open transaction sees. It reuses whatever `known` has that is current."""
     manifest = _document(tables, "SELECT manifest FROM state")
     segments = known.segments() if known else {}
 
@@ -156,9 +165,8 @@ def read_state(
             if marks is None:
                 found.append(Part.of(segment))
             else:
-                live = np.unpackbits(
-                    np.frombuffer(b64decode(marks), np.uint8), count=len(segment)
-                ).view(bool)
+                bits = np.frombuffer(b64decode(marks), np.uint8)
+                live = np.unpackbits(bits, count=len(segment)).view(bool)
                 found.append(Part(segment, live, int(np.count_nonzero(live))))
         return found
 
@@ -177,6 +185,7 @@ def read_state(
 
 
 def _document(tables: Tables, sql: str) -> Any:
+    """The checked and decoded JSON in a table that has one row."""
     rows = tables.execute(sql)
     return codec.decode(checked(rows[0][0] if len(rows) == 1 else None, tables.path)[:-4])
 
@@ -184,10 +193,10 @@ def _document(tables: Tables, sql: str) -> Any:
 def write_state(
     snapshot: FileSnapshot, settings: dict[str, Any] | None, origin: int | None = None
 ) -> None:
-    """Save a state as the file's own.
+    """Save a snapshot as the file's state, under a new token.
 
-    `settings` is the snapshot's own as JSON, where they have changed. `origin` is given by a write
-    that brings no new passages or settings.
+    `settings` is its settings as JSON, or None if they have not changed. `origin` is given by a
+    write that brings no new passages or settings.
     """
     tables = snapshot.tables
     snapshot.token = random_id()
@@ -209,15 +218,14 @@ def write_state(
 
 
 def _entry(part: Part) -> list[Any]:
-    marks = (
-        None
-        if part.size == len(part.live)
-        else b64encode(np.packbits(part.live).tobytes()).decode()
-    )
-    return [_segment(part).id, marks]
+    """A part as the manifest lists it: its segment's id, and a bitmap unless all rows are live."""
+    marks = b64encode(np.packbits(part.live).tobytes()).decode()
+    return [_segment(part).id, None if part.size == len(part.live) else marks]
 
 
 class FileEditor(Editor):
+    """An editor that writes passages and segments in the open transaction as it goes."""
+
     snapshot: FileSnapshot
 
     def __init__(self, snapshot: FileSnapshot) -> None:
@@ -226,6 +234,7 @@ class FileEditor(Editor):
         self._stored = snapshot.segments()
 
     def drop_unused(self) -> None:
+        """Delete the segments that are no longer live or pinned."""
         for id in self._stored.keys() - self.snapshot.segments().keys():
             self._stored.pop(id).delete()
 
@@ -237,7 +246,7 @@ class FileEditor(Editor):
         super()._set_parts(parts)
         self.drop_unused()
 
-    def _keep(self, passages: list[Passage]) -> list[Any]:
+    def _store_passages(self, passages: list[Passage]) -> list[Any]:
         first = self.snapshot.next_num
         self._tables.add_passages(first, passages)
         self.snapshot = self.snapshot.replace()
@@ -258,14 +267,14 @@ class FileEditor(Editor):
             segments[-1].items = file_items(held, passages)
         return segments
 
-    def _forget(self, rows: list[int]) -> None:
+    def _remove_passages(self, rows: list[int]) -> None:
         nums = list(map(int, self.snapshot.items(rows)))
         # Numbers only rise, so a live passage is pinned unless it came after all that are.
         last = max((part.segment.items[-1] for part in self.snapshot.pinned or ()), default=0)
         self._tables.retire_passages([num for num in nums if num <= last])
         self._tables.remove_passages([num for num in nums if num > last])
 
-    def _store(self, part: Part) -> Part:
+    def _store_part(self, part: Part) -> Part:
         if not isinstance(part.segment, Segment):
             return part
         segment = FileSegment.write(
