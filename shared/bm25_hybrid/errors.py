@@ -28,7 +28,7 @@ class SyncError(RuntimeError):
 
 
 class ClusterError(RuntimeError):
-    """An OpenSearch cluster did not do what was asked. All other cluster errors are of this kind."""
+    """An OpenSearch cluster did not do what was asked. It is the base of all cluster errors."""
 
 
 class ClusterUnavailableError(ClusterError):

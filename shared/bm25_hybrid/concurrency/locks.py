@@ -113,9 +113,6 @@ class ReadWriteLock:
             threads[:] = [thread for thread in threads if thread == threading.get_ident()]
 
 
-_store_locks: dict[int, ReadWriteLock] = {}
-
-
 def lock_of(store: object) -> ReadWriteLock:
     """The store's lock, which every retriever over that store shares."""
     if id(store) not in _store_locks:

@@ -60,11 +60,6 @@ class MemoryStorage(Storage):
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Unpickle, and analyse the passages again if other code made their terms."""
         vars(self).update(state)
-        if "made_by" not in state:
-            raise ValueError(
-                "This index was pickled by bm25-hybrid 0.1.0. With that release, copy it to a "
-                'file, which every later one opens: Index("kb.db").upsert(index).'
-            )
         if vars(self).pop("made_by") == self._made_by():
             return
         editors = {old: Editor(old) for old in (self._snapshot, *self._versions.values())}

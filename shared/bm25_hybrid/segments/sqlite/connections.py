@@ -265,7 +265,7 @@ class ConnectionPool:
                 has_moved = db.files.inode == inode and db.files.shm_inode != shm_inode
                 if has_moved and not GATE.close_if_idle(db):
                     raise IndexFileError(
-                        f"{self.path} was moved while this process was admitting it. Retry."
+                        f"{self.path} was moved while this process was using it. Retry."
                     )
 
 

@@ -163,7 +163,7 @@ class FileSegment:
         self.analysis: str | None = header.get("analysis")
         """The stamp of its terms. Release 0.1.0 wrote neither that nor the hashes of the ids."""
         self._id_hashes = array("<u4", len(self)) if self.analysis else np.zeros(len(self), "<u4")
-        self.columns = Columns(_Metadata(self.items, tables))
+        self.columns = Columns(_MetadataReader(self.items, tables))
 
     def __len__(self) -> int:
         return len(self.items)
@@ -239,7 +239,7 @@ class FileSegment:
             self._tables.execute("DELETE FROM blocks WHERE id BETWEEN ? AND ?", first, last)
 
 
-class _Metadata:
+class _MetadataReader:
     """Each row's metadata, read anew on every pass. It is None for a row that has left the file."""
 
     def __init__(self, nums: Any, tables: Tables) -> None:

@@ -177,8 +177,8 @@ class Tables:
         """Remove passages from the live index, but keep them for the pinned statistics."""
         retired = []
         rows = self.execute_in("SELECT * FROM passages WHERE num IN", nums)
-        for num, id, *rest in self._checked_records(rows):
-            record = -num, _RETIRED + num.to_bytes(8, "little") + id, *rest
+        for num, id, metadata, sha in self._checked_records(rows):
+            record = -num, _RETIRED + num.to_bytes(8, "little") + id, metadata, sha
             retired.append((*record, _checksum(*record)))
         self.execute_in("DELETE FROM passages WHERE num IN", nums)
         self.insert("passages", retired, 5)
