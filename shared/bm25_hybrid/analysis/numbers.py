@@ -10,16 +10,10 @@ as a `Notation` in `CHINESE_NOTATIONS` or `ASCII_NOTATIONS`. Passages then give 
 """
 
 import re
-from array import array
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
-
-import numpy as np
-
-from ..cache import Memo
-from .terms import Keys, Places, sizes_of, word_key
 
 _SPELLINGS = "0零〇 1一壹 2二贰两 3三叁 4四肆 5五伍 6六陆 7七柒 8八捌 9九玖"
 _DIGITS = {char: int(chars[0]) for chars in _SPELLINGS.split() for char in chars}
@@ -67,6 +61,15 @@ class Number(NamedTuple):
     kind: NumberKind
     terms: Terms
     """The whole first, then its parts."""
+
+
+class Notation(NamedTuple):
+    """One way to write a number."""
+
+    kind: NumberKind
+    find: Callable[[str], Iterable[re.Match[str]]]
+    read: Callable[..., Terms]
+    """The terms of a match's groups, or none if it is no number after all, such as month 13."""
 
 
 @lru_cache(maxsize=4096)
@@ -127,28 +130,6 @@ def _wide_grouped(text: str) -> Iterable[re.Match[str]]:
     return _WIDE_GROUPED.finditer(text) if _WIDE_GROUP.search(text) else ()
 
 
-class Notation:
-    """One way to write a number: `find` gives its matches, and `read` the terms of their groups.
-
-    `read` gives no terms for a match that is no number after all, such as an impossible date.
-    """
-
-    def __init__(
-        self,
-        kind: NumberKind,
-        find: Callable[[str], Iterable[re.Match[str]]],
-        read: Callable[..., Terms],
-    ) -> None:
-        self.kind, self.find, self.read = kind, find, read
-        self.keys = Memo(self._keys, 4000)
-
-    def _keys(self, written: str) -> bytes:
-        """The keys of a match's terms, as the bytes of an array."""
-        # What surrounds a number decides whether it is one, but not which.
-        (match,) = self.find(written)
-        return array("Q", map(word_key, self.read(*match.groups()))).tobytes()
-
-
 # A batch looks for these one chunk at a time, so they must not hold spaces.
 ASCII_NOTATIONS = (Notation(NumberKind.DATE, _NUMERIC_DATE.finditer, _numeric_date_terms),)
 CHINESE_NOTATIONS = (
@@ -159,24 +140,14 @@ CHINESE_NOTATIONS = (
 )
 
 
-def find_numbers(text: str) -> Iterator[Number]:
+def find_numbers(
+    text: str, notations: Iterable[Notation] = (*ASCII_NOTATIONS, *CHINESE_NOTATIONS)
+) -> Iterator[Number]:
     """The article numbers, dates and percentages of folded text."""
-    for notation in (*ASCII_NOTATIONS, *CHINESE_NOTATIONS):
-        for match in notation.find(text):
-            if terms := notation.read(*match.groups()):
-                yield Number(match.start(), match.end(), notation.kind, terms)
-
-
-def number_keys(text: str, notations: Iterable[Notation]) -> tuple[Keys, Places]:
-    """The keys of the numbers' terms, and for each where its number starts."""
-    starts: list[int] = []
-    packed: list[bytes] = []
-    for notation in notations:
-        matches = list(notation.find(text))
-        starts += map(re.Match.start, matches)
-        packed += map(notation.keys.__getitem__, map(re.Match.group, matches))
-    keys = np.frombuffer(b"".join(packed), dtype=np.uint64)
-    return keys, np.array(starts, dtype=np.intp).repeat(sizes_of(packed) // keys.itemsize)
+    for kind, find, read in notations:
+        for match in find(text):
+            if terms := read(*match.groups()):
+                yield Number(match.start(), match.end(), kind, terms)
 
 
 def guess_articles(query: str) -> Iterator[Number]:

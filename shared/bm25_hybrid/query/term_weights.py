@@ -8,18 +8,7 @@ from ..analysis.numbers import Number, NumberKind
 from ..analysis.terms import pair_key, word_key
 from ..analysis.tokenizer import Role, Shape, Token
 from ..analysis.word_delimiter import SHORT_HASH, is_hash
-from .model import (
-    FUNCTION,
-    GRAMMAR,
-    LIGHT,
-    NAME,
-    Evidence,
-    Lead,
-    Term,
-    Word,
-    WordClass,
-    any_form,
-)
+from .model import FUNCTION, GRAMMAR, LIGHT, NAME, Evidence, Lead, Term, Word, WordClass, any_form
 
 CHARACTER = 1.0
 PAIR = 0.5
