@@ -1,4 +1,8 @@
-"""Put both sides on one scale and weigh them. docs/ranking.md gives the reasons."""
+"""Fusion: both sides' scores put on one scale and weighed. docs/ranking.md gives the reasons.
+
+A fusion rule is a branch of `side_values`, under a name that `Options.fusion` admits. Searches,
+explanations and tuning all go through it.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -15,10 +19,12 @@ from .options import Options
 
 
 class KeywordSide(NamedTuple):
+    """What BM25 brings to the fusion."""
+
     passages: Sequence[Passage]
-    """The candidates that it puts forward, best first."""
+    """BM25's own candidates, best first."""
     scores: Mapping[str, float]
-    """Of every candidate that matches, whichever side found it."""
+    """The BM25 score of every candidate that matches, whichever side found it."""
     ranks: Mapping[str, int]
     floor: float
     """The score that counts as 0."""
@@ -26,7 +32,10 @@ class KeywordSide(NamedTuple):
 
 
 def vector_values(scores: Sequence[float | None], is_distance: bool | None) -> list[float]:
-    """From 1 for the first hit down to 0. The order is the authority, not the scores."""
+    """The vector hits' scores, scaled from 1 for the first hit down to 0.
+
+    The store's order is the authority, so ranks stand in for scores that are absent or disagree.
+    """
     count = len(scores)
     known = [score for score in scores if score is not None and math.isfinite(score)]
     if known and len(known) == count:
@@ -38,13 +47,14 @@ def vector_values(scores: Sequence[float | None], is_distance: bool | None) -> l
 
 
 def min_max(score: float, low: float, high: float) -> float:
+    """The score's place between `low` and `high`, from 0 to 1."""
     if score >= high:
         return 1.0
     return (score - low) / (high - low) if score > low else 0.0
 
 
 def ranks(ordered: Sequence[tuple[str, float]]) -> dict[str, int]:
-    """Equal scores share a rank."""
+    """The rank of each id, from 1. Equal scores share a rank."""
     first: dict[float, int] = {}
     return {id: first.setdefault(score, rank) for rank, (id, score) in enumerate(ordered, start=1)}
 
@@ -52,17 +62,19 @@ def ranks(ordered: Sequence[tuple[str, float]]) -> dict[str, int]:
 def side_values(
     vector: Sequence[VectorHit], is_distance: bool | None, keyword: KeywordSide, options: Options
 ) -> tuple[list[float], dict[str, float]]:
-    """Before weighing: each vector hit's value, in order, and each keyword match's, by id."""
+    """The unweighted value of each vector hit, in order, and of each keyword match, by id."""
     if options.fusion == "rrf":
         # Cormack, Clarke and Büttcher's reciprocal rank fusion, with a weight for each side.
-        v = [1 / (options.rrf_k + rank) for rank in range(1, len(vector) + 1)]
-        b = {id: 1 / (options.rrf_k + rank) for id, rank in keyword.ranks.items()}
+        vector_side = [1 / (options.rrf_k + rank) for rank in range(1, len(vector) + 1)]
+        bm25_side = {id: 1 / (options.rrf_k + rank) for id, rank in keyword.ranks.items()}
     else:
-        v = vector_values([hit.score for hit in vector], is_distance)
+        vector_side = vector_values([hit.score for hit in vector], is_distance)
         best = max(keyword.scores.values(), default=0.0)
         trust = min(1.0, keyword.strength) if options.fusion == "strength" else 1.0
-        b = {id: trust * min_max(each, keyword.floor, best) for id, each in keyword.scores.items()}
-    return v, b
+        bm25_side = {
+            id: trust * min_max(score, keyword.floor, best) for id, score in keyword.scores.items()
+        }
+    return vector_side, bm25_side
 
 
 class Fused(NamedTuple):
