@@ -1,4 +1,4 @@
-"""Document to Passage and back."""
+"""Convert LangChain's documents to the core's passages, and back."""
 
 from collections.abc import Iterable, Iterator
 from itertools import repeat
@@ -10,18 +10,20 @@ from bm25_hybrid import Hit, Passage, SearchResult
 from bm25_hybrid.passage import copy_value, fingerprint, has_store_id
 
 _ADDED = ("relevance_score", "hybrid")
+"""The metadata keys that a search adds to a result."""
 
 
 def own_metadata(metadata: dict[str, Any]) -> dict[str, Any]:
-    """Without the keys that a search added, should a result be written back."""
+    """The metadata without the keys that a search added, in case a result is written back."""
     added = metadata.get("hybrid")
     if not (isinstance(added, dict) and "bm25_share" in added):
         return metadata
-    own = {key: value for key, value in metadata.items() if key not in _ADDED}
-    return own | dict(added.get("replaced", {}))
+    original = {key: value for key, value in metadata.items() if key not in _ADDED}
+    return original | dict(added.get("replaced", {}))
 
 
 def to_passage(document: Document, id: str | None = None) -> Passage:
+    """The document as a passage. Without any id, it gets one made from its content."""
     if not isinstance(document, Document):
         raise TypeError(
             f"Expected a Document, not {type(document).__name__}. For strings, use from_texts."
@@ -32,21 +34,26 @@ def to_passage(document: Document, id: str | None = None) -> Passage:
 
 
 def to_document(passage: Passage, added: dict[str, Any] | None = None) -> Document:
-    """A copy, of the class that came in. `passage` must be the caller's own copy."""
+    """A new document of the class that came in. It shares the passage's metadata values.
+
+    So `passage` must be the caller's own copy.
+    """
     origin = passage.origin if isinstance(passage.origin, Document) else Document("")
-    own = {"page_content": passage.text, "metadata": passage.metadata | (added or {})}
-    others = {name: copy_value(value) for name, value in origin if name not in own}
+    content = {"page_content": passage.text, "metadata": passage.metadata | (added or {})}
+    others = {name: copy_value(value) for name, value in origin if name not in content}
     # An id that was repeated in the caller's list has a suffix in the index.
     is_suffixed = origin.id and passage.id.startswith(f"{origin.id}#")
     id = origin.id if is_suffixed or not has_store_id(passage) else passage.id
-    return origin.model_copy(update=others | own | {"id": id})
+    return origin.model_copy(update=others | content | {"id": id})
 
 
 def to_documents(result: SearchResult) -> list[Document]:
+    """The hits as documents, with their scores in the metadata."""
     return [to_document(hit.passage, _scores(hit, result)) for hit in result]
 
 
 def _scores(hit: Hit, result: SearchResult) -> dict[str, Any]:
+    """The metadata that a search adds to one hit."""
     details = hit.sides() | {
         "strength": result.strength,
         "missing": list(result.missing),
@@ -65,6 +72,7 @@ def _scores(hit: Hit, result: SearchResult) -> dict[str, Any]:
 def from_texts(
     texts: Iterable[str], metadatas: Iterable[dict[str, Any]] | None, ids: Iterable[str] | None
 ) -> Iterator[Document]:
+    """A document for each text. Raises if the lists differ in length."""
     if isinstance(texts, str):
         raise TypeError("texts must be a list of strings, not one string.")
     texts = list(texts)

@@ -19,7 +19,7 @@ from bm25_hybrid.stores.protocol import VectorQuery, VectorResult
 
 from .convert import to_document
 
-# They keep only totals, which should include the calls that a wrapped retriever makes.
+# These handlers keep only totals, which should include the calls that a wrapped retriever makes.
 _TOKEN_COUNTERS = (
     "UsageMetadataCallbackHandler",
     "OpenAICallbackHandler",
@@ -31,19 +31,19 @@ _is_muted = ContextVar("bm25_hybrid_muted", default=False)
 def traced(
     search: Callable[[], VectorResult], query: VectorQuery, name: str, like: object = None
 ) -> VectorResult:
-    """`like` is a retriever whose tags and metadata the run takes."""
+    """Run a search as a child run, which takes the tags and metadata of the retriever `like`."""
     if (callbacks := _callbacks(query, like)) is None:
         with _muted(query):
             return search()
     run = callbacks.on_retriever_start(None, query.text, name=name)
     try:
         with _muted(query):
-            page = search()
+            result = search()
     except Exception as error:
         run.on_retriever_error(error)
         raise
-    run.on_retriever_end(_visible(page, query))
-    return page
+    run.on_retriever_end(_visible(result, query))
+    return result
 
 
 async def atraced(
@@ -52,21 +52,23 @@ async def atraced(
     name: str,
     like: object = None,
 ) -> VectorResult:
+    """`traced` for an async search."""
     if (callbacks := _callbacks(query, like)) is None:
         with _muted(query):
             return await search()
     run = await callbacks.on_retriever_start(None, query.text, name=name)
     try:
         with _muted(query):
-            page = await search()
-    except BaseException as error:  # Cancelled too, when the deadline passes.
+            result = await search()
+    except BaseException as error:  # This includes being cancelled at the deadline.
         await run.on_retriever_error(error)
         raise
-    await run.on_retriever_end(_visible(page, query))
-    return page
+    await run.on_retriever_end(_visible(result, query))
+    return result
 
 
 def _callbacks(query: VectorQuery, like: object) -> Any:
+    """The callback manager for the child run, or None if nothing listens."""
     callbacks = query.context.get("callbacks")
     if not getattr(callbacks, "handlers", None):
         return None
@@ -76,12 +78,13 @@ def _callbacks(query: VectorQuery, like: object) -> Any:
     return callbacks
 
 
-def _visible(page: VectorResult, query: VectorQuery) -> list[Document]:
-    passages = (hit.passage for hit in page.hits)
+def _visible(result: VectorResult, query: VectorQuery) -> list[Document]:
+    """The hits that the scope admits, as documents."""
+    passages = (hit.passage for hit in result.hits)
     return [
-        to_document(each.copy())
-        for each in passages
-        if not query.scope or query.scope.admits(each.metadata)
+        to_document(passage.copy())
+        for passage in passages
+        if not query.scope or query.scope.admits(passage.metadata)
     ]
 
 
@@ -103,6 +106,7 @@ def _muted(query: VectorQuery) -> Iterator[None]:
 
 @cache
 def _wrap_configure(manager_class: Any) -> None:
+    """Make the class gather no handlers but token counters while the context is muted."""
     original = manager_class.configure.__func__
 
     @wraps(original)

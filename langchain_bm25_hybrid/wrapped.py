@@ -1,4 +1,4 @@
-"""Any retriever as the vector side."""
+"""Any LangChain retriever as the vector side."""
 
 from typing import Any
 
@@ -30,7 +30,7 @@ _ASYNC_SEARCHES = (
 
 
 class RetrieverSource(VectorSource):
-    """Reads the retriever afresh for each search, and never replaces a filter that it has."""
+    """A wrapped retriever. It is read afresh for each search, and its own filter always holds."""
 
     restriction = WRAPPED
 
@@ -42,11 +42,11 @@ class RetrieverSource(VectorSource):
             )
         self._retriever: Any = retriever
         self.own_k = _own_k(retriever)
-        self._reader: LangChainStore | None = None
+        self._store: LangChainStore | None = None
         if type(retriever) is VectorStoreRetriever:
-            self._reader = store_source(retriever.vectorstore, {})
-        if self._reader and retriever.search_type == "similarity":  # type: ignore[attr-defined]
-            self.depth, self.is_distance = self._reader.depth, self._reader.is_distance
+            self._store = store_source(retriever.vectorstore, {})
+        if self._store and retriever.search_type == "similarity":  # type: ignore[attr-defined]
+            self.depth, self.is_distance = self._store.depth, self._store.is_distance
         elif not _widened(retriever, 1, {}):
             self.depth = None
 
@@ -57,7 +57,12 @@ class RetrieverSource(VectorSource):
     def search(self, query: VectorQuery) -> VectorResult:
         name = self._retriever.get_name()
         if direct := self._direct():
-            return traced(lambda: direct.page(_for(direct, query)), query, name, self._retriever)
+            return traced(
+                lambda: direct.search_untraced(_keeping_user_filter(direct, query)),
+                query,
+                name,
+                self._retriever,
+            )
         if query.scope:
             return traced(lambda: self._invoke(query, callbacks=[]), query, name, self._retriever)
         return self._invoke(query)
@@ -66,7 +71,10 @@ class RetrieverSource(VectorSource):
         name = self._retriever.get_name()
         if direct := self._direct():
             return await atraced(
-                lambda: direct.apage(_for(direct, query)), query, name, self._retriever
+                lambda: direct.asearch_untraced(_keeping_user_filter(direct, query)),
+                query,
+                name,
+                self._retriever,
             )
         if query.scope:
             return await atraced(
@@ -75,42 +83,43 @@ class RetrieverSource(VectorSource):
         return await self._ainvoke(query)
 
     def _direct(self) -> LangChainStore | None:
-        """The same search as a plain vector retriever's, but with the scores that it would drop."""
+        """The store behind a plain vector retriever, which gives the scores that it would drop."""
         retriever = self._retriever
-        if self._reader is None or retriever.search_type != "similarity":
+        if self._store is None or retriever.search_type != "similarity":
             return None
-        own = {name: value for name, value in retriever.search_kwargs.items() if name != "k"}
-        if not own and retriever.vectorstore is self._reader.store:
-            return self._reader
-        return store_source(retriever.vectorstore, own)
+        kwargs = {name: value for name, value in retriever.search_kwargs.items() if name != "k"}
+        if not kwargs and retriever.vectorstore is self._store.store:
+            return self._store
+        return store_source(retriever.vectorstore, kwargs)
 
     def _invoke(self, query: VectorQuery, **config: Any) -> VectorResult:
         retriever = _widened(self._retriever, query.k, query.context) or self._retriever
-        return self._page(retriever.invoke(query.text, query.context | config))
+        return self._result(retriever.invoke(query.text, query.context | config))
 
     async def _ainvoke(self, query: VectorQuery, **config: Any) -> VectorResult:
         retriever = _widened(self._retriever, query.k, query.context) or self._retriever
         if _is_sync_only(retriever):
             return await query.threads.run(lambda: self._invoke(query, **config), query.inline)
-        return self._page(await retriever.ainvoke(query.text, query.context | config))
+        return self._result(await retriever.ainvoke(query.text, query.context | config))
 
-    def _page(self, documents: list[Document]) -> VectorResult:
+    def _result(self, documents: list[Document]) -> VectorResult:
         # Some stores keep a document's id in its metadata.
-        convert = self._reader.passage if self._reader else to_passage
-        # A short page proves nothing: chunks may have been merged into their parents.
+        convert = self._store.passage if self._store else to_passage
+        # A short list proves nothing: chunks may have been merged into their parents.
         return VectorResult(
             [VectorHit(convert(document), None) for document in documents], has_more=None
         )
 
 
 def _own_k(retriever: Any) -> int:
+    """How many documents the retriever is set to return, or 0 if that is unknown."""
     if isinstance(retriever, RunnableBindingBase):
         return retriever.kwargs.get("k") or _own_k(retriever.bound)
     return getattr(retriever, "search_kwargs", {}).get("k") or 0
 
 
 def _is_sync_only(retriever: Any) -> bool:
-    """Then `ainvoke` would use the loop's executor, where a hung call blocks exit."""
+    """Whether `ainvoke` would use the loop's executor, where a hung call blocks exit."""
     if isinstance(retriever, RunnableBindingBase):
         return _is_sync_only(retriever.bound)
     if isinstance(retriever, RunnableLambda):
@@ -120,15 +129,15 @@ def _is_sync_only(retriever: Any) -> bool:
         if isinstance(store_source(store, {}), InMemoryStore | FaissStore):
             model = store.embeddings
             return model is None or not overrides(model, Embeddings, "aembed_query")
-        return not any(overrides(store, VectorStore, each) for each in _ASYNC_SEARCHES)
+        return not any(overrides(store, VectorStore, name) for name in _ASYNC_SEARCHES)
     return isinstance(retriever, BaseRetriever) and not overrides(
         retriever, BaseRetriever, "_aget_relevant_documents"
     )
 
 
-def _for(direct: LangChainStore, query: VectorQuery) -> VectorQuery:
-    """The retriever may have gained a filter of its own since ours was chosen."""
-    return query._replace(pushed=None) if direct.own_kwargs else query
+def _keeping_user_filter(direct: LangChainStore, query: VectorQuery) -> VectorQuery:
+    """The query, without its pushed filter if the retriever has since gained one of its own."""
+    return query._replace(pushed=None) if direct.search_kwargs else query
 
 
 def _widened(retriever: Any, k: int, config: RunnableConfig | None) -> Retriever | None:
@@ -139,16 +148,19 @@ def _widened(retriever: Any, k: int, config: RunnableConfig | None) -> Retriever
         return bound and retriever.model_copy(update={"bound": bound, "kwargs": kwargs})
     if isinstance(retriever, DynamicRunnable):
         return _widened(retriever.prepare(config)[0], k, config)
-    store, own = getattr(retriever, "vectorstore", None), getattr(retriever, "search_kwargs", None)
+    store, search_kwargs = (
+        getattr(retriever, "vectorstore", None),
+        getattr(retriever, "search_kwargs", None),
+    )
     if not (
         isinstance(retriever, BaseRetriever)
         and isinstance(store, VectorStore)
-        and isinstance(own, dict)
+        and isinstance(search_kwargs, dict)
     ):
         return None
-    reader = store_source(store, {})
-    kwargs = reader.widened(own, k)
+    known = store_source(store, {})
+    kwargs = known.widened(search_kwargs, k)
     if getattr(retriever, "search_type", None) == "mmr":
         # MMR picks its k from a pool of 20 by default.
         kwargs["fetch_k"] = max(kwargs.get("fetch_k", 0), 2 * k)
-    return retriever.model_copy(update={"search_kwargs": kwargs, "vectorstore": reader.locked()})
+    return retriever.model_copy(update={"search_kwargs": kwargs, "vectorstore": known.locked()})

@@ -1,4 +1,4 @@
-"""Node to Passage and back, and LlamaIndex's argument names to the core's."""
+"""Convert LlamaIndex's nodes to passages and back, and its option names to the core's."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -15,10 +15,15 @@ from .filters import SOURCE_KEYS, to_core_filter
 
 
 class Origin(NamedTuple):
+    """The node that a passage was made from."""
+
     node: BaseNode
 
     def stored(self) -> dict[str, Any]:
-        """What a file keeps, so that keys hidden from the LLM stay hidden."""
+        """The node without its text, metadata and vector, for an index file to keep.
+
+        With it, keys that are hidden from the LLM stay hidden after a restart.
+        """
         node = self.node
         data = doc_to_json(node.model_copy(update={"embedding": None, "metadata": {}}))
         if isinstance(node, TextNode):
@@ -27,7 +32,7 @@ class Origin(NamedTuple):
 
 
 def filterable(node: BaseNode) -> dict[str, Any]:
-    """Its metadata, with the keys under which stores let filters name its source document."""
+    """The node's metadata, with the keys under which filters may name its source document."""
     source = node.ref_doc_id
     return node.metadata if source is None else dict.fromkeys(SOURCE_KEYS, source) | node.metadata
 
@@ -39,7 +44,7 @@ def to_passage(node: BaseNode) -> Passage:
 
 
 def to_passages(nodes: Iterable[BaseNode]) -> Iterable[Passage]:
-    """For the caller's own nodes, which they may go on to edit."""
+    """Passages made from copies of the caller's nodes, which the caller may go on to edit."""
     for node in nodes:
         if not isinstance(node, BaseNode):
             raise TypeError(
@@ -49,7 +54,7 @@ def to_passages(nodes: Iterable[BaseNode]) -> Iterable[Passage]:
 
 
 def to_hits(nodes: Iterable[NodeWithScore]) -> list[VectorHit]:
-    return [VectorHit(to_passage(each.node), each.score) for each in nodes]
+    return [VectorHit(to_passage(hit.node), hit.score) for hit in nodes]
 
 
 def to_nodes(result: SearchResult) -> list[NodeWithScore]:
@@ -57,7 +62,7 @@ def to_nodes(result: SearchResult) -> list[NodeWithScore]:
 
 
 def to_node(passage: Passage) -> BaseNode:
-    """A copy. `passage` must be the caller's own."""
+    """A new node of the class that came in. `passage` must be the caller's own copy."""
     origin = passage.origin
     if isinstance(origin, Origin):
         return _copy(origin.node)
@@ -71,14 +76,14 @@ def to_node(passage: Passage) -> BaseNode:
 
 
 def _copy(node: BaseNode) -> BaseNode:
-    # An IndexNode's `obj` is a live retriever or query engine.
+    """A copy that shares only an IndexNode's `obj`, which is a live retriever or query engine."""
     return node.model_copy(
         update={name: copy_value(value) for name, value in node if name != "obj"}
     )
 
 
 def core_options(options: dict[str, Any]) -> dict[str, Any]:
-    """Both names of an option work: `similarity_top_k` and `k`, `filters` and `filter`."""
+    """The options under the core's names, with LlamaIndex's filters in the core's dialect."""
     options = renamed(options, similarity_top_k="k", top_n="k", filters="filter")
     if "filter" in options:
         options["filter"] = to_core_filter(options["filter"])

@@ -1,4 +1,4 @@
-"""MetadataFilters to the core's dialect, and back for the stores."""
+"""Translate MetadataFilters to the core's dialect, and pushed filters back for the stores."""
 
 from typing import Any
 
@@ -29,12 +29,12 @@ _OPERATORS = {
 
 
 def to_core_filter(filters: Any) -> Any:
-    """Anything but LlamaIndex's own filters passes through, for the core to check."""
+    """LlamaIndex's filters in the core's dialect. Anything else is left for the core to check."""
     if isinstance(filters, MetadataFilter):
         return _condition(filters)
     if not isinstance(filters, MetadataFilters):
         return filters
-    parts = [to_core_filter(each) for each in filters.filters]
+    parts = [to_core_filter(part) for part in filters.filters]
     if not parts:
         return {}
     if filters.condition == FilterCondition.NOT:
@@ -49,7 +49,9 @@ def _condition(filter: MetadataFilter) -> dict[str, Any]:
     if operator == FilterOperator.CONTAINS:
         return _contains(key, value)
     if operator in (FilterOperator.ANY, FilterOperator.ALL):
-        parts = [_contains(key, each) for each in (value if isinstance(value, list) else [value])]
+        parts = [
+            _contains(key, member) for member in (value if isinstance(value, list) else [value])
+        ]
         if operator == FilterOperator.ANY:
             return {"$or": parts}
         return {"$and": parts or [{key: {"$empty": False}}]}
@@ -59,24 +61,25 @@ def _condition(filter: MetadataFilter) -> dict[str, Any]:
 
 
 def _contains(key: str, value: Any) -> dict[str, Any]:
-    """LlamaIndex means Python's `in`: a member of a list, or part of a string."""
+    """The filter for Python's `in`, as LlamaIndex means it: in a list, or part of a string."""
     member = {key: {"$contains": value}}
     return {"$or": [member, {key: {"$substring": value}}]} if isinstance(value, str) else member
 
 
 def portable(condition: Condition, extras: tuple[str, ...] = ()) -> Filter | None:
+    """`pushdown.portable`, except for the keys that LlamaIndex writes over in a store."""
     if condition.key in SOURCE_KEYS or condition.key.startswith("_node_"):
         return None
     return pushdown.portable(condition, extras)
 
 
 def by_source(condition: Condition) -> Filter | None:
-    """For listing a source's nodes, which every store files under ref_doc_id."""
+    """`portable`, but also for ref_doc_id, under which every store files a source's nodes."""
     return pushdown.portable(condition) if condition.key == "ref_doc_id" else portable(condition)
 
 
 def to_metadata_filters(filter: Filter) -> MetadataFilters:
-    """For what `portable` returned."""
+    """A filter built of what `portable` returned, as LlamaIndex's own."""
 
     def leaf(condition: Condition) -> Any:
         if condition.operator == "$in":

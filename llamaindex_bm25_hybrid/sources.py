@@ -17,12 +17,13 @@ from .tracing import muted
 
 
 def _bundle(query: VectorQuery) -> QueryBundle:
+    """The caller's query bundle, with the text that the vector side is to search for."""
     bundle: QueryBundle = query.context
     return bundle if bundle.query_str == query.text else replace(bundle, query_str=query.text)
 
 
 class RetrieverSource(VectorSource):
-    """Any retriever, as it is."""
+    """Any retriever, which is called as it is."""
 
     depth = None
     restriction = WRAPPED
@@ -44,11 +45,12 @@ class RetrieverSource(VectorSource):
 
 
 class IndexSource(VectorSource):
-    """A VectorIndexRetriever, widened on a copy for each search."""
+    """A VectorIndexRetriever over `store`. Each search runs on a copy of it."""
 
     def __init__(
         self, retriever: VectorIndexRetriever, restriction: str | None, is_ours: bool = False
     ) -> None:
+        """`is_ours` says that we made the retriever, and the user did not."""
         self._retriever = retriever
         self._is_ours = is_ours
         self.store = store_reader(retriever._index)
@@ -58,24 +60,24 @@ class IndexSource(VectorSource):
         self.is_distance = self.store.is_distance
 
     def pushes(self, condition: Condition) -> Filter | None:
-        # Ours would replace the user's own.
-        has_own = self._retriever._filters is not None or self._retriever._kwargs
-        return None if has_own else self.store.pushes(condition)
+        # A pushed filter would replace the user's own.
+        has_user_filter = self._retriever._filters is not None or self._retriever._kwargs
+        return None if has_user_filter else self.store.pushes(condition)
 
     def search(self, query: VectorQuery) -> VectorResult:
         if self.store.is_empty():
             return VectorResult([], has_more=False)
         bundle = _bundle(query)
-        # Apart from the search, so that a slow service holds up no write.
+        # The query is embedded outside the lock, so that a slow service holds up no write.
         if self._needs_embedding(bundle):
             bundle.embedding = self._retriever._embed_model.get_agg_embedding_from_queries(
                 bundle.embedding_strs
             )
         with self.store.searching(), muted(bundle, when=query.scope):
             retriever = self._widened(query)
-            # Ours leaves IndexNodes as they are, to be fused and then expanded once.
+            # Our own retriever leaves IndexNodes as they are, to be fused and then expanded once.
             nodes = retriever._retrieve(bundle) if self._is_ours else retriever.retrieve(bundle)
-        return self._page(nodes, query)
+        return self._result(nodes, query)
 
     async def asearch(self, query: VectorQuery) -> VectorResult:
         bundle, model = _bundle(query), self._retriever._embed_model
@@ -92,7 +94,7 @@ class IndexSource(VectorSource):
         retriever = self._widened(query)
         with muted(bundle, when=query.scope):
             nodes = await (retriever._aretrieve if self._is_ours else retriever.aretrieve)(bundle)
-        return self._page(nodes, query)
+        return self._result(nodes, query)
 
     def _needs_embedding(self, bundle: QueryBundle) -> bool:
         """Whether the retriever would embed this query in the usual way."""
@@ -106,10 +108,11 @@ class IndexSource(VectorSource):
         )
 
     def _widened(self, query: VectorQuery) -> VectorIndexRetriever:
+        """A copy of the retriever that asks for `query.k` hits within the pushed filter."""
         retriever = copy.copy(self._retriever)
         retriever.similarity_top_k = query.k
         self.store.narrow(retriever, query.pushed)
         return retriever
 
-    def _page(self, nodes: list[NodeWithScore], query: VectorQuery) -> VectorResult:
+    def _result(self, nodes: list[NodeWithScore], query: VectorQuery) -> VectorResult:
         return VectorResult(self.store.corrected(to_hits(nodes)), has_more=len(nodes) >= query.k)

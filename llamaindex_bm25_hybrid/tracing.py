@@ -19,10 +19,12 @@ from llama_index.core.schema import QueryBundle
 
 
 class _Muted(NamedTuple):
+    """What may still be reported from a muted context."""
+
     questions: list[str]
     outer_span: str | None
     shown_spans: set[str | None]
-    """Those that embed one of the questions."""
+    """The spans that embed one of the questions."""
 
 
 _muted: ContextVar[_Muted | None] = ContextVar("bm25_hybrid_muted", default=None)
@@ -44,12 +46,14 @@ def muted(question: QueryBundle | None = None, when: object = True) -> Iterator[
 
 
 def _is_shown(span: str | None = None) -> bool:
+    """Whether this span, or else the active one, may be reported."""
     state = _muted.get()
     return state is None or (span or active_span_id.get()) in state.shown_spans
 
 
 @cache
 def _wrap_reporters() -> None:
+    """Wrap each method that calls handlers, once for the process."""
     for owner, name, wrap in (
         (Dispatcher, "span_enter", _entering),
         (Dispatcher, "span_exit", _reporting),
@@ -64,6 +68,8 @@ def _wrap_reporters() -> None:
 
 
 def _entering(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap `span_enter`, so that a muted context opens only the spans that embed a question."""
+
     def enter(*arguments: Any, **span: Any) -> Any:
         if (state := _muted.get()) is None:
             return method(*arguments, **span)
@@ -79,6 +85,8 @@ def _entering(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _reporting(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a method so that it does nothing outside the spans that are shown."""
+
     def report(*arguments: Any, **named: Any) -> Any:
         return method(*arguments, **named) if _is_shown(named.get("id_")) else None
 

@@ -1,4 +1,4 @@
-"""Any VectorStore, through the methods that they all have."""
+"""Any LangChain vector store, through the methods that they all have."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -21,6 +21,11 @@ Scored = Sequence[tuple[Document, float | None]]
 
 
 class LangChainStore(StagedStore):
+    """A `PassageStore` over a `VectorStore`, and the base class for each known store.
+
+    To have the store apply filters, override `supported` and `native_filter`.
+    """
+
     def __init__(self, store: VectorStore, search_kwargs: dict[str, Any]) -> None:
         if "k" in search_kwargs:
             raise ValueError(
@@ -30,50 +35,56 @@ class LangChainStore(StagedStore):
         self.store: Any = store
         self.name = type(store).__name__
         self.can_look_up = overrides(store, VectorStore, "get_by_ids")
-        self.own_kwargs = {name: each for name, each in search_kwargs.items() if each is not None}
-        self.restriction = restricted_by(self.own_kwargs)
+        self.search_kwargs = {
+            name: value for name, value in search_kwargs.items() if value is not None
+        }
+        self.restriction = restricted_by(self.search_kwargs)
         self.has_scores = _has_scores(store)
-        if type(self) is not LangChainStore and not self.has_scores:
+        self._is_known = type(self) is not LangChainStore
+        if self._is_known and not self.has_scores:
             self.restriction = (
                 f"{self.name} has a similarity_search of its own, which may restrict it"
             )
-        if type(self) is LangChainStore and self._is_async("aget_by_ids"):
+        if not self._is_known and self._is_async("aget_by_ids"):
             self.alookup = self._alookup
 
     def locked(self) -> Any:
         """The store, or a view of it whose searches keep clear of our writes."""
         return self.store
 
-    # Searching
-
     def pushes(self, condition: Condition) -> Filter | None:
-        # Ours would replace the user's own.
-        return None if self.own_kwargs or not self.has_scores else self.supported(condition)
+        # A pushed filter would replace the user's own.
+        return None if self.search_kwargs or not self.has_scores else self.supported(condition)
 
     def supported(self, condition: Condition) -> Filter | None:
+        """What `pushes` returns when the user has no search arguments of their own."""
         return None
 
     def native_filter(self, filter: Filter) -> Any:
+        """A filter built of what `supported` returned, as the store's `filter=` argument."""
         raise NotImplementedError
 
     def widened(self, kwargs: dict[str, Any], k: int) -> dict[str, Any]:
+        """The arguments that make a search return `k` hits."""
         return kwargs | {"k": k}
 
     def search(self, query: VectorQuery) -> VectorResult:
-        return traced(lambda: self.page(query), query, self.name)
+        return traced(lambda: self.search_untraced(query), query, self.name)
 
     async def asearch(self, query: VectorQuery) -> VectorResult:
-        return await atraced(lambda: self.apage(query), query, self.name)
+        return await atraced(lambda: self.asearch_untraced(query), query, self.name)
 
-    def page(self, query: VectorQuery) -> VectorResult:
-        return self._page(self.scored(query.text, self._kwargs(query)), query)
+    def search_untraced(self, query: VectorQuery) -> VectorResult:
+        """`search` without a run of its own, for a caller that reports one."""
+        return self._result(self.scored(query.text, self._kwargs(query)), query)
 
-    async def apage(self, query: VectorQuery) -> VectorResult:
+    async def asearch_untraced(self, query: VectorQuery) -> VectorResult:
         if (scored := await self.ascored(query, self._kwargs(query))) is None:
-            return await query.threads.run(lambda: self.page(query), query.inline)
-        return self._page(scored, query)
+            return await query.threads.run(lambda: self.search_untraced(query), query.inline)
+        return self._result(scored, query)
 
     def scored(self, text: str, kwargs: dict[str, Any]) -> Scored:
+        """The store's hits for a text, with scores if it gives them."""
         store = self.locked()
         if self.has_scores:
             with suppress(NotImplementedError):
@@ -81,37 +92,32 @@ class LangChainStore(StagedStore):
         return [(document, None) for document in store.similarity_search(text, **kwargs)]
 
     async def ascored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored | None:
-        """None where the store has no real async search, so that the sync one runs in a thread."""
+        """`scored` without blocking, or None if the sync search must run in a thread instead."""
         if self.has_scores and self._is_async("asimilarity_search_with_score"):
             with suppress(NotImplementedError):
                 return list(await self.locked().asimilarity_search_with_score(query.text, **kwargs))
-        if (
-            type(self) is LangChainStore
-            and not self.has_scores
-            and self._is_async("asimilarity_search")
-        ):
-            return [
-                (each, None) for each in await self.store.asimilarity_search(query.text, **kwargs)
-            ]
+        if not (self._is_known or self.has_scores) and self._is_async("asimilarity_search"):
+            documents = await self.store.asimilarity_search(query.text, **kwargs)
+            return [(document, None) for document in documents]
         return None
 
     def _is_async(self, method: str) -> bool:
+        """Whether the store has a version of this method that really awaits."""
         return overrides(self.store, VectorStore, method) and awaits(getattr(self.store, method))
 
     def _kwargs(self, query: VectorQuery) -> dict[str, Any]:
         pushed = {} if query.pushed is None else {"filter": self.native_filter(query.pushed)}
-        return self.widened(self.own_kwargs | pushed, query.k)
+        return self.widened(self.search_kwargs | pushed, query.k)
 
-    def _page(self, scored: Scored, query: VectorQuery) -> VectorResult:
+    def _result(self, scored: Scored, query: VectorQuery) -> VectorResult:
         hits = [
-            VectorHit(self.passage(each), None if score is None else float(score))
-            for each, score in scored
+            VectorHit(self.passage(document), None if score is None else float(score))
+            for document, score in scored
         ]
         return VectorResult(hits, len(hits) >= query.k)
 
-    # Reading
-
     def passage(self, document: Document) -> Passage:
+        """The passage for a document that the store returned."""
         return to_passage(document)
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
@@ -120,11 +126,9 @@ class LangChainStore(StagedStore):
     async def _alookup(self, ids: list[str]) -> Iterable[Passage]:
         return map(self.passage, await self.store.aget_by_ids(ids))
 
-    # Writing
-
     def check_write(self, passages: list[Passage], replaces: bool) -> None:
         if not any(
-            overrides(self.store, VectorStore, each) for each in ("add_documents", "add_texts")
+            overrides(self.store, VectorStore, name) for name in ("add_documents", "add_texts")
         ):
             raise TypeError(f"{self.name} cannot add documents. Nothing was written.")
         if passages and getattr(self.store, "mode", None) == "overwrite":
@@ -143,11 +147,11 @@ class LangChainStore(StagedStore):
 
     def can_delete(self) -> bool:
         return overrides(self.store, VectorStore, "delete") and (
-            type(self) is not LangChainStore or self.implements_delete()
+            self._is_known or self.implements_delete()
         )
 
     def nearest(self, passage: Passage) -> Iterable[Passage]:
-        scored = self.scored(passage.text, self.own_kwargs | {"k": NEAREST})
+        scored = self.scored(passage.text, self.search_kwargs | {"k": NEAREST})
         return [self.passage(document) for document, _ in scored]
 
     def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
@@ -162,7 +166,8 @@ class LangChainStore(StagedStore):
         return list(self.store.add_documents(self.documents(passages), ids=ids) or ())
 
     def documents(self, passages: list[Passage]) -> list[Document]:
-        documents = [to_document(each.copy()) for each in passages]
+        """The documents to write, without the keys that the store adds by itself."""
+        documents = [to_document(passage.copy()) for passage in passages]
         for document, passage in zip(documents, passages, strict=True):
             document.id = passage.id
             for key in self.added_keys:
@@ -175,17 +180,20 @@ class LangChainStore(StagedStore):
 
 
 async def embed_query(embeddings: Embeddings, query: VectorQuery) -> list[float]:
-    """Without blocking the loop, or leaving a hung call in its executor."""
+    """The query's vector, without blocking the loop or leaving a hung call in its executor."""
     if not overrides(embeddings, Embeddings, "aembed_query"):
         return await query.threads.run(lambda: embeddings.embed_query(query.text))
     return await off_the_loop(embeddings.aembed_query, query.threads, query.text)
 
 
 def _has_scores(store: VectorStore) -> bool:
-    """Not if a subclass changed the plain search alone, perhaps to restrict it."""
-    for each in type(store).__mro__:
-        if "similarity_search_with_score" in vars(each):
-            return each is not VectorStore
-        if "similarity_search" in vars(each):
+    """Whether the scored search can stand in for the plain one.
+
+    It cannot if a subclass changed the plain search alone, perhaps to restrict it.
+    """
+    for cls in type(store).__mro__:
+        if "similarity_search_with_score" in vars(cls):
+            return cls is not VectorStore
+        if "similarity_search" in vars(cls):
             return False
     return False

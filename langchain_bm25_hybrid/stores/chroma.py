@@ -22,6 +22,8 @@ from .base import LangChainStore
 
 
 class ChromaStore(LangChainStore):
+    """Chroma applies filters, and replaces a passage in one step."""
+
     depth = 10_000
     is_distance = True
 
@@ -39,15 +41,14 @@ class ChromaStore(LangChainStore):
         return self.passages(pushdown.weaken(filter, self.supported))
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
-        # `get_by_ids` fails on a passage that has no metadata.
-        return self._read(self.store.get(ids=ids))
-
-    def _read(self, rows: dict[str, Any]) -> Iterator[Passage]:
-        for id, text, metadata in zip(
-            rows["ids"], rows["documents"], rows["metadatas"], strict=True
-        ):
-            if text is not None:
-                yield self.passage(Document(text, id=id, metadata=metadata or {}))
+        rows = self.store.get(ids=ids)  # `get_by_ids` fails on a passage that has no metadata.
+        return [
+            self.passage(Document(text, id=id, metadata=metadata or {}))
+            for id, text, metadata in zip(
+                rows["ids"], rows["documents"], rows["metadatas"], strict=True
+            )
+            if text is not None
+        ]
 
     def supported(self, condition: Condition) -> Filter | None:
         extras = ("bool", "$contains") if chroma_can_search_lists() else ("bool",)

@@ -26,6 +26,8 @@ _SEARCHES = (
 
 
 class FaissStore(LangChainStore):
+    """FAISS lives in this process and is not thread-safe, so every call holds a lock."""
+
     depth = sys.maxsize
     _keys: Mapping[int, tuple[Document, str]] = {}
 
@@ -36,7 +38,7 @@ class FaissStore(LangChainStore):
 
     @property
     def _is_stock(self) -> bool:
-        """Then the query can be embedded apart, and a slow service holds up no write."""
+        """Whether the search is FAISS's own, so that the query can be embedded outside the lock."""
         method = self.store.similarity_search_with_score
         return self.has_scores and method.__module__.startswith("langchain_community.")
 
@@ -71,8 +73,8 @@ class FaissStore(LangChainStore):
     def passage(self, document: Document) -> Passage:
         # Documents saved by older versions have no id, but a hit is the docstore's own object.
         if document.id is None and id(document) not in self._keys:
-            stored = ((self.store.docstore.search(key), key) for key in self._ids())
-            self._keys = {id(each): (each, key) for each, key in stored}
+            pairs = ((self.store.docstore.search(key), key) for key in self._ids())
+            self._keys = {id(stored): (stored, key) for stored, key in pairs}
         held, key = self._keys.get(id(document), (None, None))
         return to_passage(document, key if held is document else None)
 
@@ -125,7 +127,7 @@ class FaissStore(LangChainStore):
                 raise
 
         with lock_of(self.store).writing():
-            # Adding an id again would corrupt the store, so what it holds is read under the guard.
+            # Adding an id again would corrupt the store, so what it holds is read under the lock.
             held = confirm(self, [passage.id for passage in passages], None)
             self.write_staged(passages, held, add)
 

@@ -15,6 +15,8 @@ from .base import LangChainStore, Scored, embed_query
 
 
 class InMemoryStore(LangChainStore):
+    """The in-memory store takes a function as its filter, so it can apply any condition."""
+
     depth = sys.maxsize
     is_distance = False
 

@@ -19,42 +19,48 @@ T = TypeVar("T")
 
 
 class PostgresStore(LangChainStore):
+    """A store that is searched and read in SQL. A subclass describes its table."""
+
     depth = 10_000
     database: Database
     is_stock: bool
     """Whether our statement finds what the store's own search would."""
 
     def connect(self, database: Database, is_plain: bool = True) -> None:
+        """Finish construction. `is_plain` says that the store's search is by distance alone."""
         self.database = database
         if changed := _changed_search(self.store):
             self.restriction = f"{self.name} has a {changed} of its own, which may restrict it"
-        self.is_stock = is_plain and not changed and self.own_kwargs.keys() <= {"filter"}
+        self.is_stock = is_plain and not changed and self.search_kwargs.keys() <= {"filter"}
         if isinstance(database.engine, AsyncEngine):
             self.alookup = self._alookup
 
-    # Each store's table
-
     def rows(self, connection: Connection) -> Select[Any]:
-        """The collection's passages without their vectors, with the id first."""
+        """The query for the collection's passages, with the id first and without their vectors."""
         raise NotImplementedError
 
     def document(self, row: Row[Any]) -> Document:
+        """The document in one of `rows`."""
         raise NotImplementedError
 
     def among(self, connection: Connection, ids: list[str]) -> Clause:
+        """The clause for rows with these ids."""
         raise NotImplementedError
 
     def clause(self, connection: Connection, condition: Condition) -> Clause:
+        """The clause for one pushed condition."""
         raise NotImplementedError
 
-    def own_clause(self, filter: Any) -> Any:
-        """For a filter in the store's dialect."""
+    def user_clause(self, filter: Any) -> Any:
+        """The clause for the user's own filter, which is in the store's dialect."""
         raise NotImplementedError
 
     def distance(self, vector: list[float]) -> ColumnElement[float]:
+        """A row's distance from the vector, lower being nearer."""
         raise NotImplementedError
 
     def settings(self) -> list[str]:
+        """The store's own index settings, each as `name = value`."""
         return []
 
     def run(self, work: Callable[[Connection], T]) -> T:
@@ -62,8 +68,6 @@ class PostgresStore(LangChainStore):
 
     async def arun(self, work: Callable[[Connection], T]) -> T:
         return await self.database.arun(work)
-
-    # Searching
 
     def supported(self, condition: Condition) -> Filter | None:
         return pushdown.portable(condition, EXTRAS) if self.is_stock else None
@@ -97,7 +101,7 @@ class PostgresStore(LangChainStore):
             query = self._admitted(connection, filter)
         else:
             query = self.rows(connection)
-            query = query.where(self.own_clause(filter)) if filter else query
+            query = query.where(self.user_clause(filter)) if filter else query
         query = query.add_columns(self.distance(vector).label("distance"))
         sign = 1 if self.is_distance else -1
         return [
@@ -107,8 +111,6 @@ class PostgresStore(LangChainStore):
             if row[-1] is not None
         ]
 
-    # Reading
-
     def passages(self) -> Iterable[Passage]:
         for rows in pages(self.run, self.rows):
             yield from (self.passage(self.document(row)) for row in rows)
@@ -117,8 +119,10 @@ class PostgresStore(LangChainStore):
         return self.run(lambda connection: state_of(connection, self.rows(connection)))
 
     def find(self, filter: Filter) -> Iterable[Passage]:
-        pushed = pushdown.weaken(filter, lambda each: pushdown.portable(each, EXTRAS))
-        return self.run(lambda each: self._read(each, self._admitted(each, pushed)))
+        pushed = pushdown.weaken(filter, lambda condition: pushdown.portable(condition, EXTRAS))
+        return self.run(
+            lambda connection: self._read(connection, self._admitted(connection, pushed))
+        )
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
         return self.run(lambda connection: self._by_ids(connection, ids))
@@ -131,7 +135,7 @@ class PostgresStore(LangChainStore):
 
     def _admitted(self, connection: Connection, filter: Filter | None) -> Select[Any]:
         return self.rows(connection).where(
-            where(filter, lambda each: self.clause(connection, each))
+            where(filter, lambda condition: self.clause(connection, condition))
         )
 
     def _read(self, connection: Connection, query: Select[Any]) -> list[Passage]:
@@ -139,11 +143,11 @@ class PostgresStore(LangChainStore):
 
 
 def _changed_search(store: object) -> str | None:
-    """A search method that a subclass replaced."""
-    for each in type(store).__mro__:
-        if each.__module__.startswith("langchain_postgres."):
+    """The name of a search method that a subclass replaced, if there is one."""
+    for cls in type(store).__mro__:
+        if cls.__module__.startswith("langchain_postgres."):
             break
-        for name in vars(each):
+        for name in vars(cls):
             if "similarity_search" in name or "query_collection" in name:
                 return name
     return None

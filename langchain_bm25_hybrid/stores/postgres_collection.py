@@ -28,6 +28,8 @@ T = TypeVar("T")
 
 
 class PostgresCollectionStore(PostgresStore):
+    """One collection's rows in the shared table."""
+
     is_distance = True  # The inner product comes negated.
 
     def __init__(self, store: VectorStore, search_kwargs: dict[str, Any]) -> None:
@@ -45,30 +47,30 @@ class PostgresCollectionStore(PostgresStore):
         return await super().arun(work)
 
     async def _set_up(self, engine: AsyncEngine) -> None:
-        """In async mode, the store makes its tables and its collection on first use."""
-        twin = copy.copy(self.store)
-        twin._async_engine, twin.session_maker = engine, async_sessionmaker(engine)
-        await twin.__apost_init__()
-        # Or its own first use would apply pre_delete_collection again.
+        """Make the tables and the collection, which async mode leaves to the first use."""
+        clone = copy.copy(self.store)
+        clone._async_engine, clone.session_maker = engine, async_sessionmaker(engine)
+        await clone.__apost_init__()
+        # Otherwise its own first use would apply pre_delete_collection again.
         for name in ("EmbeddingStore", "CollectionStore", "_async_init"):
-            setattr(self.store, name, getattr(twin, name))
+            setattr(self.store, name, getattr(clone, name))
 
     @property
     def _table(self) -> Any:
         return self.store.EmbeddingStore
 
     def _collection_id(self) -> Select[Any]:
-        # Asked each time: a collection that is deleted and made again has a new id.
+        # It is read each time, as a collection that is deleted and made again has a new id.
         collections = self.store.CollectionStore
         return select(collections.uuid).where(collections.name == self.store.collection_name)
 
-    def _is_own(self) -> Any:
+    def _in_collection(self) -> Any:
         return self._table.collection_id == self._collection_id().scalar_subquery()
 
     def rows(self, connection: Connection) -> Select[Any]:
         table = self._table
         return select(table.id, table.document, table.cmetadata).where(
-            self._is_own(), table.document.is_not(None)
+            self._in_collection(), table.document.is_not(None)
         )
 
     def document(self, row: Row[Any]) -> Document:
@@ -80,7 +82,7 @@ class PostgresCollectionStore(PostgresStore):
     def clause(self, connection: Connection, condition: Condition) -> Clause:
         return in_indexed_jsonb(self._table.cmetadata, condition)
 
-    def own_clause(self, filter: Any) -> Any:
+    def user_clause(self, filter: Any) -> Any:
         return self.store._create_filter_clause(filter)
 
     def distance(self, vector: list[float]) -> ColumnElement[float]:
@@ -91,28 +93,33 @@ class PostgresCollectionStore(PostgresStore):
         return storable_id(id)
 
     def check_write(self, passages: list[Passage], replaces: bool) -> None:
-        own = getattr(self.database.engine.dialect, "_json_serializer", None)
-        encode = own or (lambda entry: json.dumps(entry, allow_nan=False))
+        serializer = getattr(self.database.engine.dialect, "_json_serializer", None)
+        encode = serializer or (lambda entry: json.dumps(entry, allow_nan=False))
         check_storable(self.name, passages, lambda key, value: encode({key: value}))
 
         def foreign(connection: Connection) -> str | None:
-            is_given = self.among(connection, [each.id for each in passages])
-            query = select(self._table.id).where(is_given, self._is_own().is_not(True))
+            is_given = self.among(connection, [passage.id for passage in passages])
+            query = select(self._table.id).where(is_given, self._in_collection().is_not(True))
             return connection.scalar(query.limit(1))
 
         if passages and (id := self.run(foreign)):
             raise _taken(id)
 
     def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
-        vectors = self.store.embeddings.embed_documents([each.text for each in passages])
+        vectors = self.store.embeddings.embed_documents([passage.text for passage in passages])
         rows = [
-            {"id": each.id, "document": each.text, "cmetadata": each.metadata, "embedding": vector}
-            for each, vector in zip(passages, vectors, strict=True)
+            {
+                "id": passage.id,
+                "document": passage.text,
+                "cmetadata": passage.metadata,
+                "embedding": vector,
+            }
+            for passage, vector in zip(passages, vectors, strict=True)
         ]
         self.run(lambda connection: self._upsert(connection, rows))
 
     def _upsert(self, connection: Connection, rows: list[dict[str, Any]]) -> None:
-        """The store's own upsert would overwrite another collection's row of the same id."""
+        """Write the rows. The store's own upsert would overwrite another collection's."""
         if (collection := connection.scalar(self._collection_id())) is None:
             raise ValueError(f"{self.collection} does not exist")
         new = insert(self._table).values([row | {"collection_id": collection} for row in rows])
@@ -122,14 +129,14 @@ class PostgresCollectionStore(PostgresStore):
             where=self._table.collection_id == collection,
         )
         written = set(connection.scalars(statement.returning(self._table.id)))
-        # Taken since it was checked. Raising rolls the batch back.
+        # Another collection may have taken an id since the check. Raising rolls the batch back.
         if lost := [row["id"] for row in rows if row["id"] not in written]:
             raise _taken(lost[0])
 
     def remove(self, ids: list[str]) -> None:
         self.run(
             lambda connection: connection.execute(
-                delete(self._table).where(self._is_own(), self.among(connection, ids))
+                delete(self._table).where(self._in_collection(), self.among(connection, ids))
             )
         )
 

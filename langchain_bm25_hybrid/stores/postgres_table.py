@@ -37,6 +37,8 @@ _INTEGERS = ("smallint", "integer", "bigint")
 
 
 class PostgresTableStore(PostgresStore):
+    """One table, whose metadata is in columns of its own, a JSON column, or both."""
+
     def __init__(self, store: VectorStore, search_kwargs: dict[str, Any]) -> None:
         super().__init__(store, search_kwargs)
         self._inner = inner = self.store._PGVectorStore__vs
@@ -61,6 +63,7 @@ class PostgresTableStore(PostgresStore):
         self._types: dict[str, str] = {}
 
     def _type(self, connection: Connection, column: str) -> str:
+        """The name of a column's SQL type. All columns' are read on first use."""
         if not self._types:
             names = {"schema": self._inner.schema_name, "name": self._inner.table_name}
             self._types = dict(connection.execute(_TYPES, names).tuples().all())
@@ -100,10 +103,10 @@ class PostgresTableStore(PostgresStore):
         within = in_json if self._type(connection, self._json) == "jsonb" else in_unchecked_json
         return within(self._table.c[self._json], condition)
 
-    def own_clause(self, filter: Any) -> Any:
+    def user_clause(self, filter: Any) -> Any:
         clause, values = self._inner._create_filter_clause(filter)
-        # Untyped, as the store sends them, so that the server fits each to its column.
-        bound = (sql.bindparam(name, each, _Untyped()) for name, each in values.items())
+        # The values go untyped, as the store sends them, so the server fits each to its column.
+        bound = (sql.bindparam(name, value, _Untyped()) for name, value in values.items())
         return sql.text(f"({clause})").bindparams(*bound)
 
     def distance(self, vector: list[float]) -> ColumnElement[float]:
@@ -116,7 +119,9 @@ class PostgresTableStore(PostgresStore):
 
     def canonical(self, id: str) -> str:
         column = self._inner.id_column
-        type = self._types.get(column) or self.run(lambda each: self._type(each, column))
+        type = self._types.get(column) or self.run(
+            lambda connection: self._type(connection, column)
+        )
         return _canonical(id, type)
 
     def check_write(self, passages: list[Passage], replaces: bool) -> None:
@@ -130,27 +135,36 @@ class PostgresTableStore(PostgresStore):
         check_storable(self.name, passages, validate)
 
     def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
-        texts, embeddings = [each.text for each in passages], self.store.embeddings
+        texts, embeddings = [passage.text for passage in passages], self.store.embeddings
         vectors = [[] for _ in texts] if self._embeds_inline else embeddings.embed_documents(texts)
         is_number = self._types.get(self._inner.id_column) in _INTEGERS
-        ids = [int(each.id) if is_number else each.id for each in passages]
+        ids = [int(passage.id) if is_number else passage.id for passage in passages]
 
         async def add(engine: AsyncEngine) -> None:
-            twin = copy.copy(self._inner)
-            twin.engine = engine
-            await twin.aadd_embeddings(texts, vectors, [each.metadata for each in passages], ids)
+            clone = copy.copy(self._inner)
+            clone.engine = engine
+            await clone.aadd_embeddings(
+                texts, vectors, [passage.metadata for passage in passages], ids
+            )
 
         self.database.wait(add)
 
     def remove(self, ids: list[str]) -> None:
-        self.run(lambda each: each.execute(sql.delete(self._table).where(self.among(each, ids))))
+        self.run(
+            lambda connection: connection.execute(
+                sql.delete(self._table).where(self.among(connection, ids))
+            )
+        )
 
 
 class _Untyped(sql.types.UserDefinedType[Any]):
+    """A parameter type that adds no cast."""
+
     cache_ok = True
 
 
 def _canonical(id: str, type: str) -> str:
+    """The id as a column of this type returns it. Raises ValueError if it cannot hold it."""
     if type != "uuid" and type not in _INTEGERS:
         return storable_id(id)
     with suppress(ValueError):

@@ -25,6 +25,8 @@ from .base import LangChainStore
 
 
 class QdrantStore(LangChainStore):
+    """Qdrant applies filters and replaces in one step, but takes only some ids."""
+
     depth = 10_000
     added_keys = ("_id", "_collection_name")
 
@@ -42,7 +44,7 @@ class QdrantStore(LangChainStore):
     def locked(self) -> Any:
         if qdrant_lock(self.store.client) is None:
             return self.store
-        # Only the client's calls are guarded, so a slow embedding holds up nobody.
+        # Only the client's calls hold the lock, so a slow embedding holds up nobody.
         view = copy.copy(self.store)
         view._client = LockedQdrant(self.store.client)
         return view
@@ -74,7 +76,7 @@ class QdrantStore(LangChainStore):
 
     def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
         self.locked().add_documents(
-            self.documents(passages), ids=[qdrant_id(each.id) for each in passages]
+            self.documents(passages), ids=[qdrant_id(passage.id) for passage in passages]
         )
 
     def remove(self, ids: list[str]) -> None:

@@ -32,7 +32,14 @@ from .docstore import docstore_state, stored_nodes
 
 
 class LlamaIndexStore(StagedStore):
+    """A `PassageStore` over a `VectorStoreIndex`, and the base class for each known store.
+
+    LlamaIndex searches through a retriever, so the search is `sources.IndexSource`'s. A subclass
+    shapes it through `pushes`, `narrow` and `corrected`, and writes through `insert` and `delete`.
+    """
+
     is_in_process = False
+    """Whether the store lives in this process, so that searches and writes need a lock."""
     obeys_node_ids = True
     """Whether the index's own retriever keeps to the index's nodes in this store."""
     replaces_by_id = False
@@ -47,10 +54,11 @@ class LlamaIndexStore(StagedStore):
         self.has_get_nodes = overrides(self.store, BasePydanticVectorStore, "get_nodes")
         self.can_look_up = self.has_get_nodes or self._uses_docstore
         self.is_async = awaits(self.store.aquery)
+        self._is_known = type(self) is not LlamaIndexStore
 
     @property
     def _uses_docstore(self) -> bool:
-        """Then `nodes_dict` says which nodes are this index's: others may share its storage."""
+        """Whether `nodes_dict` says which nodes are this index's, as others may share storage."""
         is_mirrored = self.index._store_nodes_override and self.index.index_struct.nodes_dict
         return bool(not self.store.stores_text or (is_mirrored and self.obeys_node_ids))
 
@@ -93,15 +101,18 @@ class LlamaIndexStore(StagedStore):
             return list(map(to_passage, stored_nodes(self.index.docstore, self.own_ids(ids))))
 
     def _own(self, nodes: Iterable[BaseNode]) -> list[Passage]:
+        """The passages of those nodes that belong to this index."""
         passages = {node.node_id: to_passage(node) for node in nodes}
         return [
             passages[id] for id in (self.own_ids(passages) if self._uses_docstore else passages)
         ]
 
     def get_nodes(self, ids: list[str]) -> Iterable[BaseNode]:
+        """The vector store's nodes with these ids."""
         return list(self.store.get_nodes(node_ids=ids))
 
     def lock(self) -> ReadWriteLock | None:
+        """The lock that keeps searches and writes apart, if the store needs one."""
         return lock_of(self.store) if self.is_in_process else None
 
     def searching(self) -> AbstractContextManager[None]:
@@ -111,21 +122,23 @@ class LlamaIndexStore(StagedStore):
         return lock.writing() if (lock := self.lock()) else nullcontext()
 
     def is_empty(self) -> bool:
-        """For stores that fail when they are searched before anything is added."""
+        """Whether a search must be skipped, as some stores fail before anything is added."""
         return False
 
     def narrow(self, retriever: VectorIndexRetriever, pushed: Filter | None) -> None:
+        """Make one search's copy of the retriever apply the pushed filter."""
         if pushed is not None:
             retriever._filters = to_metadata_filters(pushed)
 
     def corrected(self, hits: list[VectorHit]) -> list[VectorHit]:
+        """The hits without other indexes' nodes, and with scores that can be fused."""
         if not (self.store.stores_text and self._uses_docstore):
             return hits
-        own = set(self.own_ids(hit.passage.id for hit in hits))
-        return [hit for hit in hits if hit.passage.id in own]
+        held = set(self.own_ids(hit.passage.id for hit in hits))
+        return [hit for hit in hits if hit.passage.id in held]
 
     def is_unchanged(self, given: Passage, stored: Passage) -> bool:
-        """Also in what the LLM is shown, and in its links to other nodes."""
+        """Whether the nodes agree, also in what the LLM is shown and in their relationships."""
         new, old = to_node(given.copy()), to_node(stored.copy())
         return super().is_unchanged(given, stored) and all(
             getattr(new, name) == getattr(old, name)
@@ -154,7 +167,7 @@ class LlamaIndexStore(StagedStore):
     def can_delete(self) -> bool:
         if not overrides(self.store, BasePydanticVectorStore, "delete_nodes"):
             return False
-        if type(self) is not LlamaIndexStore:
+        if self._is_known:
             return True
         # LlamaIndex deletes by node id, which misses a node that the store filed under another.
         keys = {} if self.store.stores_text else self.index.index_struct.nodes_dict
@@ -191,12 +204,16 @@ class LlamaIndexStore(StagedStore):
                 self.write_staged(passages, old, add)
 
     def _reuse_vectors(self, nodes: list[BaseNode], old: Mapping[str, Passage]) -> None:
-        """A file that is split again gives its unchanged chunks new ids."""
+        """Give each node the stored vector of the same content, so it is not embedded again.
+
+        They are matched by content, as a file that is split again gives its unchanged chunks new
+        ids.
+        """
         texts = {node.get_content(MetadataMode.NONE) for node in nodes}
         donors = {
-            to_node(each.copy()).get_content(MetadataMode.EMBED): id
-            for id, each in old.items()
-            if each.text in texts
+            to_node(passage.copy()).get_content(MetadataMode.EMBED): id
+            for id, passage in old.items()
+            if passage.text in texts
         }
         vectors = self.vectors(list(donors.values())) if donors else {}
         for node in nodes:
@@ -219,10 +236,10 @@ class LlamaIndexStore(StagedStore):
     def insert(self, nodes: list[BaseNode]) -> list[str]:
         """Add embedded nodes, and return the ids under which the store can be asked for them."""
         ids = [node.node_id for node in nodes]
-        if type(self) is not LlamaIndexStore or not self.store.stores_text:
+        if self._is_known or not self.store.stores_text:
             self.index.insert_nodes(nodes)
             return ids
-        index, store = copy.copy(self.index), _Recording(self.store)
+        index, store = copy.copy(self.index), _RecordingStore(self.store)
         index._vector_store = store  # type: ignore[assignment]
         index.insert_nodes(nodes)
         # Some stores report an id behind a prefix of their own.
@@ -244,7 +261,7 @@ class LlamaIndexStore(StagedStore):
                 self.index.delete_nodes(group, delete_from_docstore=in_docstore)
 
 
-class _Recording:
+class _RecordingStore:
     """A store that notes the ids its `add` returns, which `insert_nodes` does not pass on."""
 
     def __init__(self, store: Any) -> None:

@@ -17,6 +17,8 @@ from .base import LlamaIndexStore
 
 
 class ChromaStore(LlamaIndexStore):
+    """Chroma applies filters. Its client is used to list nodes and to replace them."""
+
     depth = 10_000
     is_distance = True
     obeys_node_ids = False
@@ -37,7 +39,9 @@ class ChromaStore(LlamaIndexStore):
 
     def vectors(self, ids: list[str]) -> dict[str, list[float]]:
         rows = self.store.client.get(ids=ids, include=["embeddings"])
-        return {id: each.tolist() for id, each in zip(rows["ids"], rows["embeddings"], strict=True)}
+        return {
+            id: vector.tolist() for id, vector in zip(rows["ids"], rows["embeddings"], strict=True)
+        }
 
     def insert(self, nodes: list[BaseNode]) -> list[str]:
         # Adding an id again keeps the old text, and deleting first would leave a gap for searches.
@@ -56,7 +60,7 @@ class ChromaStore(LlamaIndexStore):
         return super().insert(nodes)
 
     def _metadata(self, node: BaseNode) -> dict[str, Any]:
-        """As the store's own `add` writes it."""
+        """The node's metadata as the store's own `add` writes it."""
         flat = node_to_metadata_dict(node, remove_text=True, flat_metadata=self.store.flat_metadata)
         return {key: "" if value is None else value for key, value in flat.items()}
 

@@ -19,6 +19,7 @@ from ..tracing import muted
 
 
 def stored_nodes(docstore: BaseDocumentStore, ids: Iterable[str]) -> Iterator[BaseNode]:
+    """The nodes that the docstore holds under these ids."""
     return filter(None, (docstore.get_document(id, raise_error=False) for id in ids))
 
 
@@ -31,6 +32,8 @@ def docstore_state(docstore: BaseDocumentStore, size: int | None) -> StoreState 
 
 
 class Docstore(PassageStore):
+    """A read-only `PassageStore` that has no vectors, and so is never searched."""
+
     name = "the docstore"
     can_look_up = True
 
@@ -40,9 +43,9 @@ class Docstore(PassageStore):
         self._index = index
 
     def passages(self) -> Iterable[Passage]:
-        docstore, own = self._docstore, self._own_ids()
-        if own is not None:
-            return map(to_passage, stored_nodes(docstore, list(own)))
+        docstore, node_ids = self._docstore, self._own_ids()
+        if node_ids is not None:
+            return map(to_passage, stored_nodes(docstore, list(node_ids)))
         if type(docstore).docs is not KVDocumentStore.docs:
             return map(to_passage, list(docstore.docs.values()))
         # `docs` would build every node before giving the first.
@@ -51,16 +54,17 @@ class Docstore(PassageStore):
         return map(to_passage, map(json_to_doc, list(rows.values())))
 
     def state(self) -> StoreState | None:
-        own = self._own_ids()
-        return docstore_state(self._docstore, None if own is None else len(list(own)))
+        node_ids = self._own_ids()
+        return docstore_state(self._docstore, None if node_ids is None else len(list(node_ids)))
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
-        own = self._own_ids()
-        wanted = ids if own is None else set(own).intersection(ids)
+        node_ids = self._own_ids()
+        wanted = ids if node_ids is None else set(node_ids).intersection(ids)
         with muted():  # They may be outside a scope.
             return list(map(to_passage, stored_nodes(self._docstore, wanted)))
 
     def _own_ids(self) -> Iterable[str] | None:
+        """The ids of the index's nodes, or None if there is no index and every node counts."""
         if self._index is None:
             return None
         match struct := self._index.index_struct:

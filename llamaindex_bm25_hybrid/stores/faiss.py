@@ -16,6 +16,8 @@ from .base import LlamaIndexStore
 
 
 class FaissStore(LlamaIndexStore):
+    """FAISS holds only vectors, by position, and the docstore holds the nodes."""
+
     depth = sys.maxsize
     is_in_process = True
 
@@ -39,10 +41,12 @@ class FaissStore(LlamaIndexStore):
         retriever.similarity_top_k = min(retriever.similarity_top_k, self.store.client.ntotal)
 
     def vectors(self, ids: list[str]) -> dict[str, list[float]]:
-        places = getattr(self.store, "_node_id_to_faiss_id_map", {})
+        positions = getattr(self.store, "_node_id_to_faiss_id_map", {})
         try:
             return {
-                id: self.store.client.reconstruct(places[id]).tolist() for id in ids if id in places
+                id: self.store.client.reconstruct(positions[id]).tolist()
+                for id in ids
+                if id in positions
             }
         except RuntimeError:  # This kind of index cannot give its vectors back.
             return {}
@@ -58,17 +62,20 @@ class FaissStore(LlamaIndexStore):
         return True
 
     def insert(self, nodes: list[BaseNode]) -> list[str]:
-        by_place = getattr(self.store, "_faiss_id_to_node_id_map", None)
-        if by_place is None:
+        by_position = getattr(self.store, "_faiss_id_to_node_id_map", None)
+        if by_position is None:
             return super().insert(nodes)
         # The map store numbers a new vector by the count of vectors, which after a deletion is a
         # number in use. So the gaps are filled here.
-        free = (place for place in count() if place not in by_place)
-        places = [next(free) for _ in nodes]
+        free = (position for position in count() if position not in by_position)
+        positions = [next(free) for _ in nodes]
         vectors = np.array([node.embedding for node in nodes], dtype=np.float32)
-        self.store.client.add_with_ids(vectors, np.array(places, dtype=np.int64))
-        for node, place in zip(nodes, places, strict=True):
-            by_place[place], self.store._node_id_to_faiss_id_map[node.node_id] = node.node_id, place
+        self.store.client.add_with_ids(vectors, np.array(positions, dtype=np.int64))
+        for node, position in zip(nodes, positions, strict=True):
+            by_position[position], self.store._node_id_to_faiss_id_map[node.node_id] = (
+                node.node_id,
+                position,
+            )
             node.embedding = None
             self.index.index_struct.add_node(node)
         self.index.docstore.add_documents(nodes)

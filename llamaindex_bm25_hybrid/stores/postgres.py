@@ -39,6 +39,8 @@ _SEARCHES = ("query", "aquery", "_query_with_score", "_build_query", "_apply_fil
 
 
 class PostgresStore(LlamaIndexStore):
+    """One table of nodes, searched in SQL unless the user has changed the store's query."""
+
     depth = 10_000
     is_distance = False  # One minus the cosine distance, the store's only measure.
     obeys_node_ids = False
@@ -50,7 +52,7 @@ class PostgresStore(LlamaIndexStore):
         self.is_async = False
         self._table = self.store._table_class
         self.is_stock = self.store._customize_query_fn is None and not any(
-            overrides(self.store, PGVectorStore, each) for each in _SEARCHES
+            overrides(self.store, PGVectorStore, name) for name in _SEARCHES
         )
 
     @property
@@ -67,25 +69,24 @@ class PostgresStore(LlamaIndexStore):
             )
         return self.database.describe(f"table {self.store.schema_name}.{self._table.__tablename__}")
 
-    # Searching
-
     def pushes(self, condition: Condition) -> Filter | None:
         return portable(condition, EXTRAS) if self.is_stock else None
 
     def narrow(self, retriever: VectorIndexRetriever, pushed: Filter | None) -> None:
-        retriever._vector_store = _Searching(self, pushed)  # type: ignore[assignment]
+        retriever._vector_store = _FilteredStore(self, pushed)  # type: ignore[assignment]
 
     def query(
         self, query: VectorStoreQuery, pushed: Filter | None, kwargs: dict[str, Any]
     ) -> VectorStoreQueryResult:
+        """The store's own search, with the pushed filter, and never cut short by an index."""
         store, k = self.store, query.similarity_top_k
         breadth = kwargs.get("hnsw_ef_search") or (store.hnsw_kwargs or {}).get("hnsw_ef_search")
         if not self.is_stock or query.mode != "default":
             wider = {"hnsw_ef_search": max(breadth, min(k, WIDEST_HNSW))} if breadth else {}
             result: VectorStoreQueryResult = store.query(query, **kwargs | wider)
             return result
-        own = {"hnsw.ef_search": breadth, "ivfflat.probes": kwargs.get("ivfflat_probes")}
-        settings = [f"{name} = {int(value)}" for name, value in own.items() if value]
+        tuning = {"hnsw.ef_search": breadth, "ivfflat.probes": kwargs.get("ivfflat_probes")}
+        settings = [f"{name} = {int(value)}" for name, value in tuning.items() if value]
         statement = store._build_query(query.query_embedding, k, query.filters, **kwargs)
         statement = statement.where(self._where(pushed))
         rows = self.database.run(lambda connection: nearest(connection, statement, k, settings))
@@ -102,8 +103,6 @@ class PostgresStore(LlamaIndexStore):
         result: VectorStoreQueryResult = self.store._db_rows_to_query_result(rows)
         return result
 
-    # Reading
-
     def passages(self) -> Iterable[Passage]:
         table = self._table
         query = select(table.id, table.node_id, table.text, table.metadata_)
@@ -115,6 +114,7 @@ class PostgresStore(LlamaIndexStore):
         return self.database.run(lambda connection: state_of(connection, select(self._table.id)))
 
     def stored_nodes(self, clause: Clause) -> Iterable[BaseNode]:
+        """The nodes in the rows that match the clause, oldest first."""
         table = self._table
         # Adding an id again adds a row. In this order, the newest one counts.
         query = select(table.node_id, table.text, table.metadata_).order_by(table.id)
@@ -132,13 +132,13 @@ class PostgresStore(LlamaIndexStore):
     def vectors(self, ids: list[str]) -> dict[str, list[float]]:
         table = self._table
         query = select(table.node_id, cast(table.embedding, Text)).order_by(table.id)
-        rows = self.database.run(lambda each: each.execute(query.where(self._among(ids))).all())
+        rows = self.database.run(
+            lambda connection: connection.execute(query.where(self._among(ids))).all()
+        )
         return {id: json.loads(vector) for id, vector in rows if vector}
 
     def _among(self, ids: list[str]) -> Clause:
         return among(self._table.node_id, ids)
-
-    # Writing
 
     def canonical(self, id: str) -> str:
         return storable_id(id)
@@ -148,7 +148,7 @@ class PostgresStore(LlamaIndexStore):
         check_storable(self.name, passages)
 
     def insert(self, nodes: list[BaseNode]) -> list[str]:
-        """The old rows go in the same transaction, so a write that fails loses nothing."""
+        """Replace the nodes' rows in one transaction, so a write that fails loses nothing."""
         ids = [node.node_id for node in nodes]
 
         def replace(connection: Connection) -> None:
@@ -162,14 +162,14 @@ class PostgresStore(LlamaIndexStore):
         return ids
 
 
-class _Searching:
-    """The store as one search's copy of the retriever sees it."""
+class _FilteredStore:
+    """The vector store as one search's retriever sees it, with the pushed filter applied."""
 
-    def __init__(self, reader: PostgresStore, pushed: Filter | None) -> None:
-        self._reader, self._pushed = reader, pushed
+    def __init__(self, store: PostgresStore, pushed: Filter | None) -> None:
+        self._store, self._pushed = store, pushed
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._reader.store, name)
+        return getattr(self._store.store, name)
 
     def query(self, query: VectorStoreQuery, **kwargs: Any) -> VectorStoreQueryResult:
-        return self._reader.query(query, self._pushed, kwargs)
+        return self._store.query(query, self._pushed, kwargs)

@@ -24,6 +24,8 @@ from .base import LlamaIndexStore
 
 
 class QdrantStore(LlamaIndexStore):
+    """Qdrant applies filters and replaces in one step, but takes only some ids."""
+
     depth = 10_000
     replaces_by_id = True
 

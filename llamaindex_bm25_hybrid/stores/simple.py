@@ -12,6 +12,8 @@ from .base import LlamaIndexStore
 
 
 class SimpleStore(LlamaIndexStore):
+    """The simple store holds vectors and metadata, and the docstore holds the nodes."""
+
     depth = sys.maxsize
     is_distance = False
     is_in_process = True
@@ -31,7 +33,7 @@ class SimpleStore(LlamaIndexStore):
         return portable(condition, extras=("bool", "$contains"))
 
     def narrow(self, retriever: VectorIndexRetriever, pushed: Filter | None) -> None:
-        # By id, because this store refuses nested filters and raises on mixed types.
+        # The filter becomes a list of ids, as this store fails on nesting and on mixed types.
         ids = retriever._node_ids
         ids = list(self.index.index_struct.nodes_dict.values()) if ids is None else ids
         if pushed is not None:

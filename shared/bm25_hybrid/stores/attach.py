@@ -1,4 +1,4 @@
-"""Tie an index to a store, and bring it up to date."""
+"""Bring an index up to date when a retriever is made: from its store, or from given passages."""
 
 import logging
 from base64 import b64decode, b64encode
@@ -14,6 +14,7 @@ from .protocol import PassageStore
 from .sync import apply_listing, check_overlap, listing, sync
 
 _logger = logging.getLogger("bm25_hybrid")
+_MARK_BYTES = 8
 
 
 def attach(
@@ -45,15 +46,16 @@ def attach(
 def _fill(
     mirror: Mirror, store: PassageStore, given: list[Passage] | None, allow_unconfirmed: bool
 ) -> bool:
+    """Make the index hold the store's passages, or the given ones, and return whether it does."""
     index = mirror.index
     try:
         listed = None if given is None and mirror.is_chosen else listing(mirror)
         check_overlap(index, store, listed or [])
         if given is not None:
             chosen = (
-                resolve_by_lookup(store, given, allow_unconfirmed)
+                _match_by_id(store, given, allow_unconfirmed)
                 if listed is None
-                else resolve_in_listing(store, given, listed)
+                else _match_in_listing(store, given, listed)
             )
             texts = {passage.text for passage in given}
             apply_listing(
@@ -77,12 +79,14 @@ def _fill(
     return True
 
 
-# Find the caller's `documents=` in the store, which invents ids and changes metadata keys.
-
-
-def resolve_in_listing(
+def _match_in_listing(
     store: PassageStore, given: Sequence[Passage], listed: Sequence[Passage]
 ) -> list[Passage]:
+    """The listed passages that the caller's `documents=` stand for.
+
+    A store may invent ids and change metadata keys, so a passage whose id is not listed is matched
+    by its content.
+    """
     by_id, by_text = defaultdict(list), defaultdict(list)
     for passage in listed:
         by_id[passage.id].append(passage)
@@ -90,7 +94,7 @@ def resolve_in_listing(
         # A whole LlamaIndex document stands for the chunks that were made of it.
         if isinstance(source := passage.metadata.get("ref_doc_id"), str):
             by_id[source].append(passage)
-    stored = {each.id: each for passage in given for each in by_id.get(passage.id, ())}
+    stored = {match.id: match for passage in given for match in by_id.get(passage.id, ())}
     wanted = defaultdict(list)
     for passage in given:
         if passage.id not in by_id:
@@ -101,17 +105,22 @@ def resolve_in_listing(
         found = by_text[text]
         # With as many given as stored there is nothing to choose, and boilerplate is common.
         if len(found) > len(passages):
-            found = [each for each in found if any(describes(one, each) for one in passages)]
+            found = [
+                match for match in found if any(describes(passage, match) for passage in passages)
+            ]
         absent += max(len(passages) - len(found), 0)
-        stored |= {each.id: each for each in found}
+        stored |= {match.id: match for match in found}
     _report_absent(absent, len(given), store)
     return list(stored.values())
 
 
-def resolve_by_lookup(
+def _match_by_id(
     store: PassageStore, given: list[Passage], allow_unconfirmed: bool
 ) -> list[Passage]:
-    """For a store that cannot be listed. With no look-up either, the caller's word holds."""
+    """The stored versions of `documents=`, for a store that cannot be listed.
+
+    If it has no look-up either, the given passages are taken as they are.
+    """
     if not store.can_look_up:
         return given
     ids = list(dict.fromkeys(passage.id for passage in given if has_store_id(passage)))
@@ -132,6 +141,7 @@ def resolve_by_lookup(
 
 
 def _report_absent(absent: int, total: int, store: PassageStore) -> None:
+    """Warn of given passages that the store lacks, and raise if it lacks them all."""
     if absent and absent == total:
         raise ValueError(
             f"None of documents= is in {store.name}. Add them to the store first, and pass the "
@@ -141,16 +151,11 @@ def _report_absent(absent: int, total: int, store: PassageStore) -> None:
         _logger.warning("%d of documents= are not in %s and were not indexed.", absent, store.name)
 
 
-# Fill an index that has no store from the passages given to a keyword retriever's constructor.
-
-_MARK_BYTES = 8
-
-
 def seed(mirror: Mirror, passages: Iterable[Passage], reconcile: bool) -> None:
-    """Index the passages that the filter admits, and remove those that are no longer given.
+    """Fill an index that has no store, and remove the passages that are no longer given.
 
     Only what an earlier start gave is removed. A passage that came through `upsert` may have no
-    other copy, so the index records a hash of each given passage to tell the two apart.
+    other copy, so the index records a mark for each given passage to tell the two apart.
     """
     index, recorded = mirror.index, mirror.index.settings.mirror or {}
     mirror.check_identity(recorded)
@@ -161,9 +166,9 @@ def seed(mirror: Mirror, passages: Iterable[Passage], reconcile: bool) -> None:
     earlier = _unpacked(recorded.get("given", ""))
     # An id that was made up here for a passage without one can only have come from a start.
     seeded = {
-        (id, held)
-        for id, held in indexed.items()
-        if not is_store_id(id) or _mark(id, held) in earlier
+        (id, content)
+        for id, content in indexed.items()
+        if not is_store_id(id) or _mark(id, content) in earlier
     }
     if reconcile and seeded and not given:
         _logger.warning("No documents were given, so none was removed from the index.")
@@ -174,15 +179,17 @@ def seed(mirror: Mirror, passages: Iterable[Passage], reconcile: bool) -> None:
         mirror.claim(given=_packed(seeded | digests.items()))
     index.edit(fresh, removed)
     if seeded and (fresh or removed):
-        kept = {id: held for id, held in seeded if id not in removed}
+        kept = {id: content for id, content in seeded if id not in removed}
         mirror.claim(given=_packed((kept | digests).items()))
 
 
 def _mark(id: str, content: bytes) -> bytes:
+    """A short hash of a given passage's id and digest."""
     return blake2b(content + id.encode("utf-8", "surrogatepass"), digest_size=_MARK_BYTES).digest()
 
 
 def _packed(passages: Iterable[tuple[str, bytes]]) -> str:
+    """The marks of these ids and digests, as the text that the index records."""
     marks = sorted(_mark(id, content) for id, content in passages if is_store_id(id))
     return b64encode(b"".join(marks)).decode()
 

@@ -1,4 +1,4 @@
-"""Get the vector side's best hits that pass the filter."""
+"""Fetch the vector side's best hits that pass a filter, asking for more until there are enough."""
 
 from collections.abc import Generator
 from typing import NamedTuple
@@ -8,15 +8,20 @@ from ..filters.pushdown import weaken
 from .protocol import VectorHit, VectorQuery, VectorResult, VectorSource
 
 _GROWTH = 4
+"""The least factor by which k grows from one round to the next."""
 
 
 class Fetched(NamedTuple):
+    """The hits that the filter admits, best first, and those that it rejected on the way."""
+
     hits: list[VectorHit]
     rejected: list[VectorHit]
     shortfall: int
+    """How many hits are still missing when the source's depth is reached."""
 
 
 def fetch(source: VectorSource, query: VectorQuery, filter: Filter | None) -> Fetched:
+    """The source's best `query.k` hits that pass the filter."""
     rounds = _rounds(source, query, filter)
     step = next(rounds)
     while isinstance(step, VectorQuery):
@@ -25,6 +30,7 @@ def fetch(source: VectorSource, query: VectorQuery, filter: Filter | None) -> Fe
 
 
 async def afetch(source: VectorSource, query: VectorQuery, filter: Filter | None) -> Fetched:
+    """`fetch` through the source's async search."""
     rounds = _rounds(source, query, filter)
     step = next(rounds)
     while isinstance(step, VectorQuery):
@@ -35,28 +41,32 @@ async def afetch(source: VectorSource, query: VectorQuery, filter: Filter | None
 def _rounds(
     source: VectorSource, query: VectorQuery, filter: Filter | None
 ) -> Generator[VectorQuery | Fetched, VectorResult, None]:
-    """Ask for more until `query.k` hits pass, or the store has no more to give."""
+    """Yield ever larger queries, and then the outcome once enough hits pass or no more can come.
+
+    It is a generator so that the sync and the async fetch share it.
+    """
     wanted = query.k
     pushed = None if filter is None else weaken(filter, source.pushes)
     depth = max(source.depth or 0, wanted)
     # Each round may embed the query again, so start wide when the core has filtering to do.
     k = wanted if pushed == filter else min(_GROWTH * wanted, depth)
     while True:
-        page = yield query._replace(k=k, pushed=pushed)
-        hits, rejected = _sift(page, filter)
-        has_more = bool(rejected) if page.has_more is None else page.has_more
-        short = max(wanted - len(hits), 0) if has_more else 0
-        if not short or k >= depth:
-            yield Fetched(hits[:wanted], rejected, short)
+        result = yield query._replace(k=k, pushed=pushed)
+        hits, rejected = _sift(result, filter)
+        has_more = bool(rejected) if result.has_more is None else result.has_more
+        shortfall = max(wanted - len(hits), 0) if has_more else 0
+        if not shortfall or k >= depth:
+            yield Fetched(hits[:wanted], rejected, shortfall)
             return
         k = min(max(_GROWTH * k, 2 * k * wanted // (len(hits) + 1)), depth)
 
 
-def _sift(page: VectorResult, filter: Filter | None) -> tuple[list[VectorHit], list[VectorHit]]:
+def _sift(result: VectorResult, filter: Filter | None) -> tuple[list[VectorHit], list[VectorHit]]:
+    """The hits that the filter admits, without repeats, and those that it rejects."""
     hits: list[VectorHit] = []
     rejected: list[VectorHit] = []
     texts: dict[str, list[str]] = {}
-    for hit in page.hits:
+    for hit in result.hits:
         passage = hit.passage
         if filter is not None and not filter.admits(passage.metadata):
             rejected.append(hit)

@@ -14,16 +14,16 @@ from ..index.base import KeywordIndex
 from ..passage import Passage, describes, has_store_id
 from .protocol import PassageStore
 
-# What a write or a sync did.
-
 
 @dataclass(frozen=True, slots=True)
 class Changes:
+    """How many passages a write or a sync added, changed, removed and left alone."""
+
     added: int = 0
     changed: int = 0
     removed: int = 0
     unchanged: int = 0
-    """Neither embedded nor analysed again."""
+    """How many passages were neither embedded nor analysed again."""
     ids: list[str] = field(default_factory=list, repr=False)
     """After an upsert, each passage's id in the order given. After a delete, the ids removed."""
     removed_ids: list[str] = field(default_factory=list, repr=False, compare=False)
@@ -32,17 +32,19 @@ class Changes:
 
 @dataclass(slots=True)
 class Mirror:
+    """A keyword index, the store that it follows, and which of the store's passages it holds."""
+
     index: KeywordIndex
     store: PassageStore | None = None
-    """None where the index is all there is."""
+    """The store, or None where the index is all there is."""
     subset: Filter | None = None
-    """Only the passages that it admits are indexed."""
+    """The filter that a passage must pass to be indexed."""
     is_chosen: bool = False
-    """The caller said which passages to index, so a sync adds no others."""
+    """Whether the caller said which passages to index, so a sync adds no others."""
     joins_by_content: bool = False
-    """The store's ids are not known for every indexed passage."""
+    """Whether hits must be matched by content, as some indexed passages lack the store's id."""
     writes: int = 0
-    """How many of this process's writes have reached the store. The index gets each after that."""
+    """How many of this process's writes have reached the store, which they do before the index."""
     listing_seconds: float = 0.0
     """How long the store last took to list."""
     _locks: dict[int, threading.RLock] = field(default_factory=dict, init=False)
@@ -85,6 +87,7 @@ class Mirror:
             self.index._update_mirror(updated)
 
     def admits(self, passage: Passage) -> bool:
+        """Whether the passage belongs in the index."""
         return self.subset is None or self.subset.admits(passage.metadata)
 
     def canonical(self, ids: list[str]) -> list[str]:
@@ -116,10 +119,12 @@ class Mirror:
         return matched
 
     def can_confirm(self, passage: Passage) -> bool:
+        """Whether the store can be asked for this passage by its id."""
         return self.store is not None and self.store.can_look_up and has_store_id(passage)
 
 
 def other_mirror(theirs: str, ours: str) -> ValueError:
+    """The error for an index that follows other passages than those asked for."""
     return ValueError(
         f"This index mirrors {theirs}, not {ours}. Give each collection and filter an index of its "
         "own, or narrow one retriever with scoped()."

@@ -19,7 +19,7 @@ _MISTAKES = (
     NotImplementedError,
     sqlite3.ProgrammingError,
 )
-# Request timeout, conflict, failed dependency, too early, too many requests.
+# HTTP's request timeout, conflict, failed dependency, too early and too many requests.
 _TRY_AGAIN = (408, 409, 424, 425, 429)
 # gRPC's codes, each with the HTTP status that its specification gives as the equivalent.
 _GRPC_STATUS = {
@@ -87,7 +87,7 @@ def _by_code(error: BaseException) -> bool | None:
     if isinstance(sqlstate, str) and sqlstate.startswith(_SQLSTATE_MISTAKES):
         return False
     response = getattr(error, "response", None)
-    if isinstance(response, dict):  # As in botocore. Some AWS services throttle with a 400.
+    if isinstance(response, dict):  # As in botocore, where throttling may be a 400.
         if "Throttl" in str(_field(_field(response, "Error"), "Code")):
             return True
         response = response.get("ResponseMetadata", response)
@@ -121,7 +121,7 @@ def _is_temporary(status: int) -> bool:
 
 
 def _class_names(error: BaseException) -> set[str]:
-    return {kind.__name__ for kind in type(error).__mro__}
+    return {cls.__name__ for cls in type(error).__mro__}
 
 
 def _field(owner: object, name: str) -> object:

@@ -1,4 +1,9 @@
-"""Run work on a store's own SQLAlchemy engine, from sync or async code."""
+"""Search and read a pgvector table through its store's own SQLAlchemy engine, for both adapters.
+
+Filters become SQL here, with keys and values bound and no cast that could fail. The stores' own
+dialects will not do: they cast text to numbers, which raises on mixed types, and LlamaIndex's
+pastes values into the statement.
+"""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
@@ -64,6 +69,8 @@ _WIDEN = text("""
 
 
 class Database:
+    """A sync or async engine, on which both sync and async code can run work."""
+
     def __init__(
         self, engine: Engine | AsyncEngine, loop: asyncio.AbstractEventLoop | None = None
     ) -> None:
@@ -72,35 +79,36 @@ class Database:
         self._loop = loop
 
     def describe(self, what: str) -> str:
-        # Without the host, which changes when a server moves.
+        """The name of a table or collection. It omits the host, which changes in a move."""
         return f"PostgreSQL {what} in database {self.engine.url.database!r}"
 
     def run(self, work: Callable[[Connection], T]) -> T:
-        """In one transaction."""
+        """Run work in one transaction, and return its result."""
         if isinstance(self.engine, AsyncEngine):
             return self.wait(lambda engine: _transact(engine, work))
         with self.engine.begin() as connection:
             return work(connection)
 
     async def arun(self, work: Callable[[Connection], T]) -> T:
+        """`run` for an async engine, on the loop that its connections belong to."""
         assert isinstance(self.engine, AsyncEngine)
-        job = _transact(self.engine, work)
+        transaction = _transact(self.engine, work)
         if self._loop is None:
-            return await job
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(job, self._loop))
+            return await transaction
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(transaction, self._loop))
 
-    def wait(self, job: AsyncWork[T]) -> T:
+    def wait(self, work: AsyncWork[T]) -> T:
         """Block for async work, even on the thread of a running loop."""
         assert isinstance(self.engine, AsyncEngine)
         running = _running_loop()
         if self._loop and self._loop is not running and self._loop.is_running():
-            return asyncio.run_coroutine_threadsafe(job(self.engine), self._loop).result()
-        apart = _with_own_pool(self.engine, job)
+            return asyncio.run_coroutine_threadsafe(work(self.engine), self._loop).result()
+        coroutine = _with_own_pool(self.engine, work)
         if running is None:
-            return asyncio.run(apart)
+            return asyncio.run(coroutine)
         with ThreadPoolExecutor(1) as thread:
             context = copy_context()
-            return thread.submit(lambda: context.run(asyncio.run, apart)).result()
+            return thread.submit(lambda: context.run(asyncio.run, coroutine)).result()
 
 
 async def _transact(engine: AsyncEngine, work: Callable[[Connection], T]) -> T:
@@ -108,22 +116,22 @@ async def _transact(engine: AsyncEngine, work: Callable[[Connection], T]) -> T:
         return await connection.run_sync(work)
 
 
-async def _with_own_pool(engine: AsyncEngine, job: AsyncWork[T]) -> T:
-    """With a pool of its own: a connection works only on the loop that opened it."""
-    own = engine.sync_engine
-    twin = Engine(
-        own.pool.recreate(),
-        own.dialect,
-        own.url,
-        execution_options=own.get_execution_options(),
-        hide_parameters=own.hide_parameters,
+async def _with_own_pool(engine: AsyncEngine, work: AsyncWork[T]) -> T:
+    """Run work on a copy of the engine, as a connection works only on the loop that opened it."""
+    shared = engine.sync_engine
+    separate = Engine(
+        shared.pool.recreate(),
+        shared.dialect,
+        shared.url,
+        execution_options=shared.get_execution_options(),
+        hide_parameters=shared.hide_parameters,
     )
     # The user's listeners may set a role or a tenant for row-level security.
-    twin.dispatch = twin.dispatch._join(own.dispatch)
-    twin._has_events = own._has_events
-    private = AsyncEngine(twin)
+    separate.dispatch = separate.dispatch._join(shared.dispatch)
+    separate._has_events = shared._has_events
+    private = AsyncEngine(separate)
     try:
-        return await job(private)
+        return await work(private)
     finally:
         await private.dispose()
 
@@ -136,51 +144,58 @@ def _running_loop() -> asyncio.AbstractEventLoop | None:
 
 
 def where(filter: Filter | None, leaf: Callable[[Condition], Clause]) -> Clause:
-    """For what `pushdown.portable` returned."""
+    """A portable filter as a clause. `leaf` translates one condition."""
     if filter is None:
         return true()
     return pushdown.translate(filter, leaf, lambda parts: and_(*parts), lambda parts: or_(*parts))
 
 
 def in_json(column: ColumnElement[Any], condition: Condition) -> Clause:
+    """The clause for a condition on one key of a JSON column."""
     key = literal(condition.key, Text)
     if condition.operator != "$in":
         return _compare(cast(column.op("->")(key), JSONB), condition)
     values = pushdown.values(condition)
-    texts = [each if isinstance(each, str) else str(each).lower() for each in values]
+    texts = [value if isinstance(value, str) else str(value).lower() for value in values]
     return column.op("->>", return_type=Text)(key).in_(texts)
 
 
 def in_indexed_jsonb(column: ColumnElement[Any], condition: Condition) -> Clause:
-    """By containment where it can, which is all that a jsonb_path_ops index serves."""
+    """`in_json` by containment where possible, which is all that a jsonb_path_ops index serves."""
     if condition.operator == "$contains":
         return column.bool_op("@>")(_jsonb({condition.key: [condition.value]}))
     if condition.operator == "$in" and len(condition.value) <= _MOST_CONTAINMENTS:
         values = pushdown.values(condition)
-        return or_(*(column.bool_op("@>")(_jsonb({condition.key: each})) for each in values))
+        return or_(*(column.bool_op("@>")(_jsonb({condition.key: value})) for value in values))
     return in_json(column, condition)
 
 
 def in_unchecked_json(column: ColumnElement[Any], condition: Condition) -> Clause:
-    """A json column takes an escaped NUL, and then raises when any key of that row is read."""
+    """`in_json` for a column of type json, leaving rows with an escaped NUL to the core.
+
+    Such a column takes the NUL, and then raises when any key of that row is read.
+    """
     has_nul = func.strpos(cast(column, Text), "\\u0000") > 0
     return case((has_nul, true()), else_=in_json(column, condition))
 
 
 def in_column(column: ColumnElement[Any], type: str, condition: Condition) -> Clause:
-    """For metadata with a column of its own. Other types are left to the core."""
+    """The clause for a key with a column of its own. Unknown types are left to the core."""
     if type in _TEXT and condition.operator == "$in":
-        return column.in_([each for each in pushdown.values(condition) if isinstance(each, str)])
+        return column.in_(
+            [member for member in pushdown.values(condition) if isinstance(member, str)]
+        )
     if type not in _LIKE_JSON:
         return true()
     value = func.to_jsonb(column)
     if condition.operator == "$in":
-        return value.in_([_jsonb(each) for each in pushdown.values(condition)])
+        return value.in_([_jsonb(member) for member in pushdown.values(condition)])
     # JSON has no infinity, so it arrives as a string.
     return or_(_compare(value, condition), value.in_([_jsonb("Infinity"), _jsonb("-Infinity")]))
 
 
 def _compare(value: ColumnElement[Any], condition: Condition) -> Clause:
+    """The clause for `$contains`, `$gte` or `$lte` on a JSONB value."""
     if condition.operator == "$contains":
         return value.bool_op("@>")(_jsonb([condition.value]))
     bound = value.bool_op(">=" if condition.operator == "$gte" else "<=")(_jsonb(condition.value))
@@ -197,6 +212,7 @@ def among(column: ColumnElement[Any], ids: list[str]) -> Clause:
 
 
 def storable_id(id: str) -> str:
+    """The same id, or a ValueError if PostgreSQL cannot store it."""
     if not is_storable(id):
         raise ValueError(f"PostgreSQL cannot store the NUL or lone surrogate in the id {id!r}.")
     return id
@@ -205,7 +221,7 @@ def storable_id(id: str) -> str:
 def check_storable(
     store: str, passages: list[Passage], validate: Callable[[str, Any], object] | None = None
 ) -> None:
-    """`validate` raises for a metadata entry that the store could not encode."""
+    """Raise for a passage that PostgreSQL cannot store, or whose metadata `validate` refuses."""
 
     def check(key: str, value: Any) -> None:
         if validate:
@@ -223,6 +239,7 @@ def check_storable(
 
 
 def is_storable(value: object) -> bool:
+    """Whether no string in the value has a NUL or a lone surrogate."""
     if isinstance(value, str):
         return "\0" not in value and value.encode(errors="ignore").decode() == value
     parts: Iterable[object] = ()
@@ -236,7 +253,10 @@ def is_storable(value: object) -> bool:
 def nearest(
     connection: Connection, query: Select[Any], k: int, settings: Iterable[str] = ()
 ) -> Sequence[Row[Any]]:
-    """`query` has a column named distance. All settings end with the transaction."""
+    """The k rows with the least `distance`, a column of the query.
+
+    An approximate index cannot cut the result short. The settings end with the transaction.
+    """
     for setting in settings:
         connection.execute(text(f"SET LOCAL {setting}"))
     connection.execute(_WIDEN, {"k": min(k, WIDEST_HNSW)})

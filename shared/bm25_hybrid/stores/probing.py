@@ -16,7 +16,7 @@ _AWAIT = re.compile(r"\b(await|async for|async with)\b")
 
 
 def is_a(value: object, package: str, name: str) -> bool:
-    """`isinstance` for a store whose package need not be installed."""
+    """`isinstance` by name, for a class whose package need not be installed."""
     return any(
         cls.__name__ == name and f"{cls.__module__}.".startswith(f"{package}.")
         for cls in type(value).__mro__

@@ -4,118 +4,26 @@ There is no timer. A search starts a pass over the store when one is due, and th
 daemon thread, so an idle retriever calls nothing.
 """
 
-import atexit
 import logging
 import math
-import os
-import threading
 import time
-import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from contextvars import Context, copy_context
-from functools import partial
+from contextvars import copy_context
 from typing import Any, NamedTuple
 
-from ..concurrency import threads
 from ..concurrency.locks import ProcessLocks
 from ..concurrency.threads import Threads
 from ..progress import silence
+from .background import SteppedTask, TokenBucket
 from .mirror import Mirror
 from .protocol import StoreState
 from .sync import Digests, sync_in_steps
 
-# Work that is done beside searches, in steps and within a share of the time.
-
-_STOP_SECONDS = 2.0
-
-
-class Budget:
-    """A token bucket: after `burst` seconds of work, each second must rest `rest` more."""
-
-    def __init__(self, rest: float, burst: float) -> None:
-        self._cost = 1 + rest
-        self._credit = burst * self._cost
-        self._repaid_at = 0.0
-
-    @property
-    def is_spent(self) -> bool:
-        return self._repaid_at - time.monotonic() > self._credit
-
-    def spend(self, seconds: float) -> None:
-        self._repaid_at = max(self._repaid_at, time.monotonic() - seconds) + seconds * self._cost
-
-
-class Task:
-    """A generator's steps, run by one thread at a time and always in the same context."""
-
-    def __init__(self, steps: Iterator[None], context: Context) -> None:
-        self._steps, self._context = steps, context
-        self._pid = os.getpid()
-        self._turn, self._done = threading.Lock(), threading.Event()
-        self._is_stopped = False
-        self._worked = 0.0
-        self._resumed_at: float | None = None
-        _TASKS.add(self)
-
-    @property
-    def is_running(self) -> bool:
-        """Whether it has steps left. A forked child has none of its parent's tasks."""
-        return self._pid == os.getpid() and not self._done.is_set()
-
-    @property
-    def seconds(self) -> float:
-        """How long it has been worked on so far."""
-        resumed_at = self._resumed_at
-        return self._worked + (0.0 if resumed_at is None else time.monotonic() - resumed_at)
-
-    def start(self) -> None:
-        """Run the remaining steps on a daemon thread, unless a thread is running them."""
-        if not self._turn.locked():
-            with suppress(RuntimeError):  # No thread can be started just now.
-                threads.submit(partial(self.work, math.inf))
-
-    def work(self, seconds: float) -> bool:
-        """Run steps for about this long, unless another thread is. Returns whether it ended."""
-        if self._turn.acquire(blocking=False):
-            started = self._resumed_at = time.monotonic()
-            try:
-                while self.is_running and time.monotonic() - started <= seconds:
-                    if self._is_stopped or self._context.run(next, self._steps, True):
-                        self._done.set()
-            finally:
-                self._worked, self._resumed_at = self.seconds, None
-                self._turn.release()
-        return not self.is_running
-
-    def wait(self, seconds: float) -> bool:
-        """Wait for it to end, and return whether it has."""
-        return self._done.wait(min(seconds, threading.TIMEOUT_MAX))
-
-    def stop(self, seconds: float = _STOP_SECONDS) -> None:
-        """Run no further step, and wait briefly for the one that is under way."""
-        self._is_stopped = True
-        if self.is_running and not self.work(math.inf):
-            self.wait(seconds)
-
-
-_TASKS: weakref.WeakSet[Task] = weakref.WeakSet()
-
-
-@atexit.register
-def _stop_all() -> None:
-    """Let each task leave the store call that it is in, where Chroma would crash the exit."""
-    tasks, deadline = list(_TASKS), time.monotonic() + _STOP_SECONDS
-    for task in tasks:
-        task.stop(0)
-    for task in tasks:
-        task.stop(deadline - time.monotonic())
-
-
 _logger = logging.getLogger("bm25_hybrid")
 
-# The least time between passes, and how many times as long as a pass the rest after it is.
+# The least time between passes, and the seconds of rest that each second of work costs.
 _PAUSE_SECONDS, _REST = 4.0, 9
 # The part of a pass that needs no rest, so that a change to an index of up to this size is found
 # within 10 s. It shrinks as the index grows beyond that.
@@ -128,7 +36,7 @@ _BRIEF_SECONDS = 2.0
 _SLICE_SECONDS = 0.2
 
 
-class _Sighting(NamedTuple):
+class _Observation(NamedTuple):
     """The store and the index at one moment."""
 
     store: StoreState | None
@@ -136,7 +44,7 @@ class _Sighting(NamedTuple):
     version: str | None
     writes: int
 
-    def is_ahead_of(self, earlier: "_Sighting") -> bool:
+    def is_ahead_of(self, earlier: "_Observation") -> bool:
         """Whether the store has changed since in a way that writes to the index do not explain."""
         if self.store is None or earlier.store is None:
             return False
@@ -144,18 +52,19 @@ class _Sighting(NamedTuple):
             return True
         return self.store != earlier.store and self[1:] == earlier[1:]
 
-    def proves_unchanged(self, earlier: "_Sighting") -> bool:
+    def proves_unchanged(self, earlier: "_Observation") -> bool:
+        """Whether nothing has changed since, which only a store that shows every edit can prove."""
         return self == earlier and self.store is not None and self.store.sees_edits
 
 
 class _Comparison(NamedTuple):
     """What the last sync or whole pass established."""
 
-    sighting: _Sighting
-    """As things stood when it began, but with its own edits."""
+    observation: _Observation
+    """How things stood when it began, but with its own edits counted."""
     started: float
     differs: bool
-    """The index is read-only, and lacks some of what the store holds."""
+    """Whether the index is read-only and lacks some of what the store holds."""
     listed: Digests | None
     """Each passage's digest, where other workers share the index but not the store."""
 
@@ -171,10 +80,10 @@ class Refresher:
         self.passes = 0
         """How many passes have read the store and ended."""
         self.threads = Threads()
-        """For checks, apart from look-ups, which a hung check must not stop."""
+        """Where checks run. Look-ups have other threads, so a hung check cannot stop them."""
         self._mirror, self._is_shared = mirror, is_shared
-        # The constructor's, since a request's may narrow what the store shows, as with row-level
-        # security, and a pass would take the rest for deleted.
+        # Passes run in the constructor's context. A request's may narrow what the store shows, as
+        # with row-level security, and a pass would take the rest for deleted.
         self._context = copy_context()
         self._context.run(silence)
         self._last: _Comparison | None = None
@@ -182,8 +91,11 @@ class Refresher:
         self._durations: deque[float] = deque(maxlen=2)
         self._last_search = self._woke_at = -math.inf
         self._due = time.monotonic() + _PAUSE_SECONDS
-        self._checks, self._catch_ups = Budget(_REST, burst=1.0), Budget(_REST, burst=10.0)
-        self._pass: Task | None = None
+        self._checks, self._catch_ups = (
+            TokenBucket(_REST, burst=1.0),
+            TokenBucket(_REST, burst=10.0),
+        )
+        self._pass: SteppedTask | None = None
         self._locks = ProcessLocks()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -211,7 +123,7 @@ class Refresher:
 
     def before_sync(self) -> Callable[[], None]:
         """Note the store's state before the user's own sync. Call the result if that succeeds."""
-        started, before, index = time.monotonic(), self._sighting(), self._mirror.index
+        started, before, index = time.monotonic(), self._observe(), self._mirror.index
 
         def synced() -> None:
             listed: Digests | None = dict(index._digests()) if self._has_own_store(before) else None
@@ -244,7 +156,7 @@ class Refresher:
         for _ in range(2):  # A pass that is under way may have begun before the change.
             last, left = self._last, deadline - time.monotonic()
             is_new = last and last is not earlier
-            if last and is_new and (last.started >= asked or last.sighting.store == now.store):
+            if last and is_new and (last.started >= asked or last.observation.store == now.store):
                 return
             running = self._pass.seconds if self._pass and self._pass.is_running else 0.0
             if self._catch_ups.is_spent or max(self._pass_seconds, running) > left:
@@ -257,26 +169,25 @@ class Refresher:
             if not current.wait(left) or self._has_failed:
                 return
 
-    # Looking
-
-    def _sighting(self) -> _Sighting:
+    def _observe(self) -> _Observation:
+        """The state of the store and the index now."""
         mirror, state = self._mirror, None
         assert mirror.store is not None
         with suppress(Exception):  # A pass does without, and reports a store that is down.
             state = mirror.store.state()
-        return _Sighting(state, len(mirror.index), mirror.index.version, mirror.writes)
+        return _Observation(state, len(mirror.index), mirror.index.version, mirror.writes)
 
-    def _look(self) -> _Sighting:
-        """The present state, after noting whether the store has moved."""
-        last, now, mirror = self._last, self._sighting(), self._mirror
+    def _look(self) -> _Observation:
+        """`_observe`, after noting whether the store has moved."""
+        last, now, mirror = self._last, self._observe(), self._mirror
         if last is self._last and now.store:  # Unless a pass ended meanwhile.
             is_whole = mirror.subset is None and not mirror.is_chosen
             is_larger = is_whole and now.store.size > now.index_size
-            self._has_moved = now.is_ahead_of(last.sighting) if last else is_larger
+            self._has_moved = now.is_ahead_of(last.observation) if last else is_larger
         return now
 
-    def _check(self) -> _Sighting | None:
-        """`_look`, for a question. None if that fails, or checks have had their share of time."""
+    def _check(self) -> _Observation | None:
+        """`_look` for a question, or None if it fails or checks have used up their time."""
         if self._checks.is_spent:
             return None
         started = time.monotonic()
@@ -287,37 +198,37 @@ class Refresher:
         finally:
             self._checks.spend(time.monotonic() - started)
 
-    def _is_worth_waiting(self, now: _Sighting, for_identifier: bool) -> bool:
+    def _is_worth_waiting(self, now: _Observation, for_identifier: bool) -> bool:
+        """Whether a pass may find something that the index lacks."""
         last = self._last
         if last is None or self._has_moved or self._has_failed or self._is_doubted:
             return True
         if last.differs:
-            return now != last.sighting
+            return now != last.observation
         # An edit may not show in the state, and a quiet retriever has had no pass to find it.
         is_old = self._woke_at - last.started > _PAUSE_SECONDS
-        return for_identifier and is_old and not now.proves_unchanged(last.sighting)
+        return for_identifier and is_old and not now.proves_unchanged(last.observation)
 
-    def _has_own_store(self, now: _Sighting) -> bool:
+    def _has_own_store(self, now: _Observation) -> bool:
         """Whether workers that write to the index may each have their own copy of the store."""
         is_private = now.store is not None and now.store.is_private
         return is_private and self._is_shared and not self._mirror.index.is_read_only
-
-    # Passes
 
     @property
     def _pass_seconds(self) -> float:
         """How long a pass takes: the shorter of the last two, so one stall does not count."""
         return min(self._durations, default=0.0)
 
-    def _current_pass(self, budget: Budget | None = None) -> Task:
+    def _current_pass(self, budget: TokenBucket | None = None) -> SteppedTask:
         """The pass that is under way, or else a new one, whose time counts against `budget`."""
         with self._locks.own():
             if self._pass is None or not self._pass.is_running:
-                self._pass = Task(self._steps(budget), self._context.copy())
+                self._pass = SteppedTask(self._steps(budget), self._context.copy())
                 self._mirror.index._stop_on_close(self._pass)
             return self._pass
 
-    def _steps(self, budget: Budget | None) -> Iterator[None]:
+    def _steps(self, budget: TokenBucket | None) -> Iterator[None]:
+        """The steps of one pass, which logs a failure and sets when the next is due."""
         current, passes = self._pass, self.passes
         assert current is not None
         try:
@@ -340,17 +251,18 @@ class Refresher:
         started, last, before = time.monotonic(), self._last, self._look()
         # The state cannot show everything, such as another file moved over the index's own.
         trusted_until = last.started + max(_TRUST_SECONDS, 100 * self._pass_seconds) if last else 0
-        is_same = last and started < trusted_until and before.proves_unchanged(last.sighting)
+        is_same = last and started < trusted_until and before.proves_unchanged(last.observation)
         if is_same and not (self._is_doubted or self.is_behind):
             return
         self._is_doubted, listed = False, None
         if self._has_own_store(before):
             # After a switch, the index has none of what was written since the backup.
-            kept = last.listed if last and last.sighting.version == before.version else None
+            kept = last.listed if last and last.observation.version == before.version else None
             listed = dict(kept or {})
         # If someone else has changed the index, it may now be another collection's file.
         is_trusted = last is not None and (
-            last.sighting.index_size == before.index_size or last.sighting.writes != before.writes
+            last.observation.index_size == before.index_size
+            or last.observation.writes != before.writes
         )
         changes = yield from sync_in_steps(self._mirror, is_trusted, listed)
         self.passes += 1
@@ -364,6 +276,7 @@ class Refresher:
         self._last, self._has_moved, self._has_failed = comparison, False, False
 
     def _rest(self, worked: float) -> None:
-        size = self._last.sighting.index_size if self._last else 0
+        """Set when the next pass is due, after one that took this many seconds."""
+        size = self._last.observation.index_size if self._last else 0
         free = _FREE_SECONDS * _SMALL_INDEX / max(size, _SMALL_INDEX)
         self._due = time.monotonic() + max(_PAUSE_SECONDS, _REST * (worked - free))

@@ -18,15 +18,18 @@ NEAREST = 20
 """How many hits are searched for a passage that a store cannot be asked for by id."""
 
 Add = Callable[[Mapping[str, str]], Sequence[str] | None]
-"""Stores the passages that the keys name, under the values. Returns the ids that the store used."""
+"""A call that stores each key's passage under its value, and returns the ids really used."""
 
 
 class StagedStore(PassageStore):
-    """A store that offers only a plain add, and perhaps a delete."""
+    """A store that offers only a plain add, and perhaps a delete.
+
+    A subclass supplies `can_delete`, `delete` and `nearest`, and its `write` calls `write_staged`.
+    """
 
     def __init__(self) -> None:
         self.assigns_ids = False
-        """The store was seen to put passages under ids of its own."""
+        """Whether the store was seen to put passages under ids of its own."""
         self._unfinished: set[str] = set()
         """Ids whose replacement began and did not end."""
         self._spared: set[str] = set()
@@ -34,9 +37,8 @@ class StagedStore(PassageStore):
         self._sent: set[str] = set()
         """Ids that an add may have stored, for a store that cannot be asked."""
 
-    # What each adapter supplies
-
     def can_delete(self) -> bool:
+        """Whether the store has a delete that works."""
         raise NotImplementedError
 
     def delete(self, ids: list[str]) -> None:
@@ -47,9 +49,8 @@ class StagedStore(PassageStore):
         """The store's best `NEAREST` hits for this passage's text."""
         raise NotImplementedError
 
-    # Refusing
-
     def check_ids(self) -> None:
+        """Raise if the store puts passages under ids of its own."""
         if self.assigns_ids:
             raise TypeError(
                 f"{self.name} assigns ids of its own, so what is written to it could not be "
@@ -70,19 +71,18 @@ class StagedStore(PassageStore):
         return not isinstance(self._error_for_unused_id(), NotImplementedError)
 
     def _error_for_unused_id(self) -> Exception | None:
+        """What the store raises when told to delete an id that it does not hold, if anything."""
         try:
             self.delete([str(uuid4())])
         except Exception as error:
             return error
         return None
 
-    # Writing
-
     def is_unchanged(self, given: Passage, stored: Passage) -> bool:
         return given.id not in self._unfinished and super().is_unchanged(given, stored)
 
     def write_staged(self, passages: list[Passage], old: Collection[str], add: Add) -> None:
-        """Add or replace. Whichever step fails, the store keeps a version of every passage."""
+        """Add the passages, replacing those in `old`. A failure leaves a version of each stored."""
         ids = [passage.id for passage in passages]
         # An add that failed, or whose passages never reached the index, may have stored them.
         unsure = {id for id in self._sent.intersection(ids) if id not in old}
@@ -103,6 +103,7 @@ class StagedStore(PassageStore):
         self.remove_spares(ids)
 
     def _replace(self, ids: list[str], add: Add, old: Collection[str]) -> None:
+        """Add spare copies, delete the old versions, and add the new ones under the real ids."""
         is_held = self._unfinished.isdisjoint(ids) and all(id in old for id in ids)
         self._unfinished.update(ids)
         try:
@@ -126,6 +127,7 @@ class StagedStore(PassageStore):
             ) from error
 
     def _add(self, ids: Mapping[str, str], add: Add, old: Collection[str]) -> None:
+        """Add passages, and raise unless the store holds them under the ids that were asked for."""
         wanted = list(ids.values())
         used = add(ids) or []
         if set(map(str, used)) == set(wanted):
@@ -144,8 +146,6 @@ class StagedStore(PassageStore):
             f"{self.name} stored {len(strays)} passages under ids of its own, such as "
             f"{strays[0]!r}; {outcome}, and further writes will be refused"
         )
-
-    # Removing
 
     def remove(self, ids: list[str]) -> None:
         if self._unfinished.isdisjoint(ids):
@@ -189,6 +189,6 @@ class StagedStore(PassageStore):
 
 
 def _spare_id(id: str) -> str:
-    """The same id on every try, and a number for a store whose ids are numbers."""
+    """The id of a passage's spare copy: the same on every try, and a number if the id is one."""
     spare = uuid5(NAMESPACE_OID, f"spare copy of {id!a}")
     return str(spare.int >> 65) if id.isdigit() else str(spare)

@@ -1,4 +1,4 @@
-"""Pick up what was changed directly in the store."""
+"""Make the index match what was changed directly in the store, at once or in steps."""
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
@@ -15,7 +15,7 @@ from .outage import is_outage
 from .protocol import PAGE, PassageStore, in_pages
 
 Digests = dict[str, bytes | None]
-"""By id; None for a passage that the filter does not admit."""
+"""Each passage's digest by id, or None for one that the filter does not admit."""
 
 _SAMPLE = 1000
 _TRIES = 3
@@ -44,6 +44,7 @@ def listing(mirror: Mirror) -> list[Passage] | None:
 
 
 def sync(mirror: Mirror, force: bool = False) -> Changes:
+    """Make the index match the store. `force` allows removals that the store cannot confirm."""
     store = mirror.store
     if store is None:
         raise TypeError("This retriever has no store to sync with. Write with upsert and delete.")
@@ -87,7 +88,9 @@ def apply_listing(
         )
     current = admitted(current.values(), mirror.subset)
     fresh = [
-        each for id, each in current.items() if id not in indexed or indexed[id] != digest(each)
+        passage
+        for id, passage in current.items()
+        if id not in indexed or indexed[id] != digest(passage)
     ]
     added = sum(passage.id not in indexed for passage in fresh)
     mirror.claim()
@@ -166,7 +169,7 @@ def _apply(mirror: Mirror, ids: list[str], found: dict[str, Passage]) -> Changes
 
 
 def _held(store: PassageStore, indexed: list[str], is_chosen: bool) -> Iterator[Passage]:
-    """The store's passages; only the indexed ones if those were chosen or it cannot be listed."""
+    """The store's passages, or only the indexed ones if they were chosen or it cannot be listed."""
     if not is_chosen:
         with suppress(NotImplementedError):
             yield from store.passages()
@@ -175,6 +178,7 @@ def _held(store: PassageStore, indexed: list[str], is_chosen: bool) -> Iterator[
 
 
 def _nothing_listed(store: PassageStore, indexed: int) -> SyncError:
+    """The error for an empty listing, which is likelier a fault than a real deletion."""
     return SyncError(
         f"{store.name} lists nothing, but the index has {indexed} passages, so none was "
         "removed. If the store is meant to be empty, call sync(force=True)."
@@ -191,8 +195,8 @@ def check_overlap(index: KeywordIndex, store: PassageStore, listed: list[Passage
     if not index._digests().keys().isdisjoint(passage.id for passage in listed):
         return
     if not any(
-        index._with_texts(each.text for each in listed[at : at + _SAMPLE])
-        for at in range(0, len(listed), _SAMPLE)
+        index._with_texts(passage.text for passage in listed[start : start + _SAMPLE])
+        for start in range(0, len(listed), _SAMPLE)
     ):
         raise ValueError(
             f"This index has no passage in common with {store.name}, so it mirrors another "

@@ -1,4 +1,4 @@
-"""Write to both sides: the store first, as it is the truth and a search checks against it."""
+"""Write to the store and then to the index, since the store is the truth that searches check."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -32,7 +32,7 @@ def upsert(
     store = mirror.store
     with mirror.lock:
         # Everything that can be refused is refused before either side is touched.
-        named = list(_identified(mirror, given))
+        named = list(_with_store_ids(mirror, given))
         passages = mirror.index._validated(named)
         existing = _current(mirror, [passage.id for passage in passages])
         _require_admitted([*passages, *existing.values()], filter)
@@ -40,14 +40,14 @@ def upsert(
         obsolete = {}
         if source_key and passages:
             sources = _same_sources(passages, source_key, owner_keys)
-            obsolete = _matching(mirror, both(filter, sources))
+            obsolete = _find(mirror, both(filter, sources))
             for passage in passages:
                 obsolete.pop(passage.id, None)
         is_unchanged = store.is_unchanged if store else _is_as_indexed
         fresh = [
-            each
-            for each in passages
-            if each.id not in existing or not is_unchanged(each, existing[each.id])
+            passage
+            for passage in passages
+            if passage.id not in existing or not is_unchanged(passage, existing[passage.id])
         ]
         changed = sum(passage.id in existing for passage in fresh)
         if store is None:
@@ -57,7 +57,9 @@ def upsert(
             if obsolete:
                 store.check_removal()
             _write(mirror, fresh, existing, obsolete)
-            with _failing(mirror, store.name, "every passage is written, some perhaps twice"):
+            with _as_write_error(
+                mirror, store.name, "every passage is written, some perhaps twice"
+            ):
                 store.remove_spares([passage.id for passage in passages])
             _remove(mirror, list(obsolete))
     ids, unchanged = [passage.id for passage in named], len(passages) - len(fresh)
@@ -65,13 +67,13 @@ def upsert(
 
 
 def delete(mirror: Mirror, ids: list[str] | None, filter: Filter | None) -> Changes:
-    """The given ids that `filter` admits; with no ids, everything that it admits."""
+    """Delete the given ids that `filter` admits or, with no ids, everything that it admits."""
     with mirror.lock:
         mirror.index._validated([])
         if mirror.store:
             mirror.store.check_removal()
         if ids is None:
-            found = list(_matching(mirror, filter))
+            found = list(_find(mirror, filter))
         else:
             ids = mirror.canonical(ids)
             # One that has left the store is still to be deleted from the index.
@@ -83,22 +85,26 @@ def delete(mirror: Mirror, ids: list[str] | None, filter: Filter | None) -> Chan
 
 
 def get(mirror: Mirror, ids: list[str], filter: Filter | None) -> list[Passage]:
+    """Copies of the passages with these ids that `filter` admits, in the order given."""
     ids = mirror.canonical(ids)
     held = _current(mirror, ids, filter)
     return [held[id].copy() for id in ids if id in held]
 
 
 def _is_as_indexed(given: Passage, indexed: Passage) -> bool:
-    """Also in what the adapter keeps beside it, such as which keys are hidden from the LLM."""
-    return digest(given) == digest(indexed) and _kept(given.origin) == _kept(indexed.origin)
+    """Whether two passages agree, even in what the adapter keeps, such as hidden keys."""
+    return digest(given) == digest(indexed) and _stored_origin(given.origin) == _stored_origin(
+        indexed.origin
+    )
 
 
-def _kept(origin: object) -> object:
+def _stored_origin(origin: object) -> object:
     # A file gives back the dict that `stored` made.
     return origin if isinstance(origin, dict) else getattr(origin, "stored", lambda: None)()
 
 
 def _require_admitted(passages: list[Passage], filter: Filter | None) -> None:
+    """Raise for a passage outside the retriever's filter."""
     for passage in passages:
         if filter and not filter.admits(passage.metadata):
             raise ValueError(
@@ -110,6 +116,7 @@ def _require_admitted(passages: list[Passage], filter: Filter | None) -> None:
 def _require_owned(
     passages: list[Passage], existing: dict[str, Passage], owner_keys: tuple[str, ...]
 ) -> None:
+    """Raise for a passage that has no owner, or whose id belongs to another owner."""
     for passage in passages:
         held = existing[passage.id].metadata if passage.id in existing else {}
         for key in owner_keys:
@@ -138,14 +145,16 @@ def _owner(passage: Passage, keys: tuple[str, ...]) -> Filter:
     return All(tuple(parts))
 
 
-def _identified(mirror: Mirror, passages: list[Passage]) -> Iterator[Passage]:
+def _with_store_ids(mirror: Mirror, passages: list[Passage]) -> Iterator[Passage]:
+    """The passages, each under the id that the store would return for it."""
     store = mirror.store
     nameless = [passage.text for passage in passages if not has_store_id(passage)]
     copies = mirror.index._with_texts(nameless) if nameless else []
     if store is None:
         return with_ids(passages, copies)
     named = [
-        each.copy(store.canonical(each.id)) if has_store_id(each) else each for each in passages
+        passage.copy(store.canonical(passage.id)) if has_store_id(passage) else passage
+        for passage in passages
     ]
     return with_ids(named, filter(has_store_id, copies), store.added_keys)
 
@@ -153,7 +162,7 @@ def _identified(mirror: Mirror, passages: list[Passage]) -> Iterator[Passage]:
 def with_ids(
     passages: Iterable[Passage], stored: Iterable[Passage] = (), ignoring: Collection[str] = ()
 ) -> Iterator[Passage]:
-    """A passage without an id takes that of its stored copy, or one made from its content."""
+    """The passages, where one without an id takes its stored copy's, or one made from content."""
     passages, copies = list(passages), defaultdict(list)
     for passage in stored:
         copies[digest(passage, ignoring)].append(passage.id)
@@ -164,11 +173,12 @@ def with_ids(
             yield passage
             continue
         content = digest(passage, ignoring)
-        ids = free.setdefault(content, chain(copies[content], _made_ids(content)))
+        ids = free.setdefault(content, chain(copies[content], _content_ids(content)))
         yield passage.copy(next(id for id in ids if id not in taken))
 
 
-def _made_ids(content: bytes) -> Iterator[str]:
+def _content_ids(content: bytes) -> Iterator[str]:
+    """Endless ids for passages with this digest, the same ones on every call."""
     return (str(uuid5(NAMESPACE_OID, f"{content.hex()}{repeat}")) for repeat in count())
 
 
@@ -180,6 +190,7 @@ def _current(mirror: Mirror, ids: list[str], filter: Filter | None = None) -> di
 
 
 def _same_sources(passages: list[Passage], key: str, owner_keys: tuple[str, ...]) -> Filter:
+    """The filter for passages that share a source and an owner with one of these."""
     by_owner = defaultdict(list)
     for passage in passages:
         if passage.metadata.get(key) is None:
@@ -194,8 +205,11 @@ def _same_sources(passages: list[Passage], key: str, owner_keys: tuple[str, ...]
     return All((sources, AnyOf(tuple(owned))))
 
 
-def _matching(mirror: Mirror, filter: Filter | None) -> dict[str, Passage]:
-    """From both sides: the index may lack some, or have some that have since moved or gone."""
+def _find(mirror: Mirror, filter: Filter | None) -> dict[str, Passage]:
+    """The passages that the filter admits, by id.
+
+    Both sides are asked, as the index may lack some, or have some that have since moved or gone.
+    """
     assert filter is not None
     found = {passage.id: passage for passage in mirror.index.where(filter)}
     if mirror.store:
@@ -214,50 +228,55 @@ def _matching(mirror: Mirror, filter: Filter | None) -> dict[str, Passage]:
 def _write(
     mirror: Mirror, fresh: list[Passage], existing: dict[str, Passage], obsolete: dict[str, Passage]
 ) -> None:
+    """Write the fresh passages in batches, each to the store and then to the index."""
     store, index = mirror.store, mirror.index
     assert store is not None
-    # What an earlier, failed call wrote to the store alone.
+    # First index what an earlier, failed call wrote to the store alone.
     indexed = {passage.id: passage for passage in index.get(existing)}
-    current = {id for id, each in indexed.items() if _is_as_indexed(existing[id], each)}
+    current = {id for id, passage in indexed.items() if _is_as_indexed(existing[id], passage)}
     behind = existing.keys() - current - {passage.id for passage in fresh}
-    with _failing(mirror, "The index", "the store is unchanged"):
+    with _as_write_error(mirror, "The index", "the store is unchanged"):
         index.upsert([existing[id] for id in behind])
     old = existing | obsolete
     with progress("Embedding", len(fresh)) as advance:
         for start in range(0, len(fresh), _BATCH):
             batch = fresh[start : start + _BATCH]
-            with _failing(
+            with _as_write_error(
                 mirror, store.name, f"{start} of {len(fresh)} passages reached both sides"
             ):
                 store.write(batch, old)
             mirror.writes += 1
-            with _failing(
+            with _as_write_error(
                 mirror,
                 "The index",
                 f"{start + len(batch)} of {len(fresh)} passages reached the store",
             ):
-                # As the store has them, or the next sync would see a change.
-                stored = _current(mirror, [each.id for each in batch]) if store.can_look_up else {}
-                index.upsert([stored.get(each.id, each) for each in batch])
+                # Index them as the store has them, or the next sync would see a change.
+                stored = (
+                    _current(mirror, [passage.id for passage in batch]) if store.can_look_up else {}
+                )
+                index.upsert([stored.get(passage.id, passage) for passage in batch])
             advance(len(batch))
 
 
 def _remove(mirror: Mirror, ids: list[str]) -> None:
+    """Delete the ids from the store and then from the index."""
     if (store := mirror.store) and ids:
-        with _failing(mirror, store.name, "the index still has what was to be deleted"):
+        with _as_write_error(mirror, store.name, "the index still has what was to be deleted"):
             held = list(_current(mirror, ids))
             for start in range(0, len(held), 10 * _BATCH):
                 store.remove(held[start : start + 10 * _BATCH])
             store.remove_spares(ids)
         mirror.writes += 1
-        with _failing(mirror, "The index", "the passages have left the store"):
+        with _as_write_error(mirror, "The index", "the passages have left the store"):
             mirror.index.delete(ids)
     else:
         mirror.index.delete(ids)
 
 
 @contextmanager
-def _failing(mirror: Mirror, side: str, state: str) -> Iterator[None]:
+def _as_write_error(mirror: Mirror, side: str, state: str) -> Iterator[None]:
+    """Turn any failure into a WriteError that says which side failed and what state is left."""
     try:
         yield
     except Exception as error:
