@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypedDict, Unpack
+from uuid import UUID
 
 from langchain_core.callbacks import (
     AsyncCallbackManagerForRetrieverRun,
@@ -11,16 +12,24 @@ from langchain_core.callbacks import (
 )
 from langchain_core.documents import BaseDocumentCompressor, Document
 from langchain_core.indexing.base import DeleteResponse, DocumentIndex, UpsertResponse
-from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableSerializable, ensure_config
 from langchain_core.runnables.utils import AnyConfigurableField
-from pydantic import ConfigDict, Field, SkipValidation
+from pydantic import ConfigDict, Field
 
-from bm25_hybrid import Changes, Evaluation, Explanation, KeywordIndex, SearchResult, Tuning, checks
+from bm25_hybrid import Evaluation, Explanation, SearchResult, Tuning
 from bm25_hybrid.evaluation.evaluate import evaluate
 from bm25_hybrid.evaluation.tune import CONFIDENCE, tune, unswept
 from bm25_hybrid.filters import FilterSpec
 from bm25_hybrid.hybrid.calls import Question
+from bm25_hybrid.hybrid.facade import Retriever, spelled_out
+from bm25_hybrid.hybrid.options import (
+    FusionWeight,
+    HybridOptions,
+    KeywordOptions,
+    SearchOptions,
+    take,
+    with_common,
+)
 from bm25_hybrid.hybrid.pipeline import Pipeline
 from bm25_hybrid.hybrid.rerank import as_reranker
 
@@ -40,74 +49,170 @@ class UpsertReport(UpsertResponse, total=False):
     num_deleted: int
 
 
-def split_fields(options: dict[str, Any]) -> dict[str, Any]:
-    """Take LangChain's own arguments out of `options`."""
-    return {name: options.pop(name) for name in BaseRetriever.model_fields if name in options}
+class RunLabels(TypedDict, total=False):
+    """LangChain's own arguments, which label a retriever's runs in callbacks and traces."""
+
+    name: str | None
+    tags: list[str] | None
+    metadata: dict[str, Any] | None
 
 
-class PipelineRetriever(Configured, DocumentIndex):
-    """A method has a `config` so that it still gets what `with_config` bound.
+class KeywordArguments(KeywordOptions, RunLabels):
+    """The other arguments that make a `BM25Retriever`."""
 
-    A wrapped retriever's configurable fields, such as a filter for each user, live there.
+
+class HybridArguments(HybridOptions, RunLabels):
+    """The other arguments that make a `HybridRetriever`."""
+
+
+class InvokeOptions(SearchOptions, total=False):
+    """The options of a search, and those that LangChain's `invoke` reads itself."""
+
+    verbose: bool
+    run_id: UUID | None
+
+
+def take_labels(options: dict[str, Any]) -> dict[str, Any]:
+    """Remove LangChain's own arguments from `options`, and return them."""
+    return take(options, RunLabels.__annotations__)
+
+
+class PipelineRetriever(Configured, Retriever, DocumentIndex):
+    """The searches and writes of both retrievers.
+
+    A method has a `config` so that it still gets what `with_config` bound. A wrapped retriever's
+    configurable fields, such as a filter for each user, live there.
     """
 
     model_config = ConfigDict(extra="forbid")
 
     configurable: dict[str, Any] = Field(default_factory=dict, repr=False)
     """What was bound when `scoped` or `with_options` made this retriever."""
-    reranker: Any = Field(default=None, repr=False)
-    rerank_k: SkipValidation[int] = 10
-    refresh: SkipValidation[bool] = True
-    require_filter: SkipValidation[tuple[str, ...]] = ()
     awaits_filter: bool = Field(default=False, repr=False, exclude=True)
-    """Its filter is a configurable field that no config has set yet."""
+    """Whether the filter is a configurable field that no config has set yet."""
 
     def model_post_init(self, context: Any, /) -> None:
-        if self.filter is not None:
+        if vars(self).get("filter") is not None:
             self.awaits_filter = False
         super().model_post_init(context)
 
     def configurable_fields(
         self, **fields: AnyConfigurableField
     ) -> RunnableSerializable[str, list[Document]]:
+        """Return a runnable that reads these options, such as `k`, from each call's config."""
         marked = self.model_copy(update={"awaits_filter": True}) if "filter" in fields else self
         return super(PipelineRetriever, marked).configurable_fields(**fields)
 
-    @property
-    def index(self) -> KeywordIndex:
-        return self.pipeline.own_index()
+    @spelled_out
+    def search(
+        self,
+        query: str,
+        *,
+        k: int | None = None,
+        fetch_k: int | None = None,
+        vector_weight: FusionWeight | None = None,
+        bm25_weight: FusionWeight | None = None,
+        filter: FilterSpec | None = None,
+        config: Config = None,
+        **options: Unpack[HybridOptions],
+    ) -> SearchResult:
+        """Return the best hits, with each side's rank and score and the status of the search.
 
-    def search(self, query: str, *, config: Config = None, **options: Any) -> SearchResult:
-        """The hits with each side's rank and score, and the status of the search."""
-        return self._with(options).search(self._question(query, config))
+        An option given here holds for this call only. A `BM25Retriever` takes none of those
+        that concern fusion.
 
-    async def asearch(self, query: str, *, config: Config = None, **options: Any) -> SearchResult:
-        return await self._with(options).asearch(self._question(query, config))
+        Args:
+            k: how many hits to return.
+            fetch_k: how many candidates each side puts forward.
+            vector_weight: the vector side's share, from 0 to 1, or a function of the query.
+            bm25_weight: BM25's share. One weight alone leaves the rest to the other.
+            filter: a metadata filter, which is ANDed with the retriever's.
 
+        Example:
+            for hit in retriever.search("error E42", k=3, filter={"tenant": "acme"}):
+                print(hit.id, hit.vector_rank, hit.bm25_rank)
+        """
+        pipeline = self._with(with_common(options, k, fetch_k, vector_weight, bm25_weight, filter))
+        return pipeline.search(self._question(query, config))
+
+    @spelled_out
+    async def asearch(
+        self,
+        query: str,
+        *,
+        k: int | None = None,
+        fetch_k: int | None = None,
+        vector_weight: FusionWeight | None = None,
+        bm25_weight: FusionWeight | None = None,
+        filter: FilterSpec | None = None,
+        config: Config = None,
+        **options: Unpack[HybridOptions],
+    ) -> SearchResult:
+        """Return the best hits, as `search` does, without blocking the event loop."""
+        pipeline = self._with(with_common(options, k, fetch_k, vector_weight, bm25_weight, filter))
+        return await pipeline.asearch(self._question(query, config))
+
+    @spelled_out
     def explain(
-        self, query: str, expected: str | None = None, *, config: Config = None, **options: Any
+        self,
+        query: str,
+        expected: str | None = None,
+        *,
+        filter: FilterSpec | None = None,
+        config: Config = None,
+        **options: Unpack[SearchOptions],
     ) -> Explanation:
-        """What each side and each word gave each hit, and why `expected` (an id) was missed."""
-        return self._with(options).explain(self._question(query, config), expected)
+        """Search, and report what each side and each word gave each hit.
 
+        Args:
+            expected: the id of a passage that should be found. The report says why it was not.
+            filter: a metadata filter, which is ANDed with the retriever's.
+
+        Example:
+            print(retriever.explain("error E42", expected="manual-7"))
+        """
+        pipeline = self._with(with_common(options, filter=filter))
+        return pipeline.explain(self._question(query, config), expected)
+
+    @spelled_out
     async def aexplain(
-        self, query: str, expected: str | None = None, *, config: Config = None, **options: Any
+        self,
+        query: str,
+        expected: str | None = None,
+        *,
+        filter: FilterSpec | None = None,
+        config: Config = None,
+        **options: Unpack[SearchOptions],
     ) -> Explanation:
-        return await self._with(options).aexplain(self._question(query, config), expected)
+        """Report on a search, as `explain` does, without blocking the event loop."""
+        pipeline = self._with(with_common(options, filter=filter))
+        return await pipeline.aexplain(self._question(query, config), expected)
 
+    @spelled_out
     def evaluate(
         self,
         questions: Any,
         *,
         source_key: str | None = None,
+        filter: FilterSpec | None = None,
         config: Config = None,
-        **options: Any,
+        **options: Unpack[SearchOptions],
     ) -> Evaluation:
-        """Score vectors, BM25 and the hybrid on labelled questions; see docs/evaluation.md."""
-        return evaluate(
-            self._with(options), questions, partial(self._question, config=config), source_key
-        )
+        """Score vectors, BM25 and the hybrid on labelled questions. It needs a vector side.
 
+        Args:
+            questions: a dict from each question to the ids that answer it, or anything else
+                that `read_questions` reads.
+            source_key: the metadata key whose values the labels are, if they are not ids.
+            filter: a metadata filter for every question.
+
+        Example:
+            print(retriever.evaluate({"What does E42 mean?": ["manual-7"]}, k=10))
+        """
+        pipeline = self._with(with_common(options, filter=filter))
+        return evaluate(pipeline, questions, partial(self._question, config=config), source_key)
+
+    @spelled_out
     def tune(
         self,
         questions: Any,
@@ -116,55 +221,98 @@ class PipelineRetriever(Configured, DocumentIndex):
         grid: Mapping[str, Iterable[Any]] | None = None,
         confidence: float = CONFIDENCE,
         source_key: str | None = None,
+        filter: FilterSpec | None = None,
         config: Config = None,
-        **options: Any,
+        **options: Unpack[SearchOptions],
     ) -> Tuning:
-        """Look for better settings: `with_options(**result.settings)` applies them."""
-        return tune(
-            self._with(unswept(options)),
-            questions,
-            partial(self._question, config=config),
-            source_key,
-            metric,
-            grid,
-            confidence,
-        )
+        """Look for settings that do better on labelled questions. The retriever is not changed.
+
+        Args:
+            questions: a dict from each question to the ids that answer it, or anything else
+                that `read_questions` reads.
+            source_key: the metadata key whose values the labels are, if they are not ids.
+            filter: a metadata filter for every question.
+            metric: what to improve: "ndcg", "recall", "mrr" or "first_hit".
+            grid: the values to try for each setting. A setting that is tuned is given only here.
+            confidence: how sure the gain on held-out questions must be to advise a change.
+
+        Example:
+            tuned = retriever.with_options(**retriever.tune("questions.csv").settings)
+        """
+        pipeline = self._with(unswept(with_common(options, filter=filter)))
+        ask = partial(self._question, config=config)
+        return tune(pipeline, questions, ask, source_key, metric, grid, confidence)
 
     def scoped(self, filter: FilterSpec, *, config: Config = None) -> Self:
-        """A read-only retriever that can never see past `filter`."""
+        """Return a read-only retriever that can never see past `filter`.
+
+        Its explanations and traces do not even tell that other passages exist.
+
+        Example:
+            for_acme = retriever.scoped({"tenant": "acme"})
+        """
         return self._around(self.pipeline.scoped(filter), {}, config)
 
-    def with_options(self, *, config: Config = None, **options: Any) -> Self:
-        """A retriever with other options, over the same store and index."""
-        fields = split_fields(options)
-        return self._around(self._with(options), fields, config)
+    @spelled_out
+    def with_options(
+        self,
+        *,
+        k: int | None = None,
+        fetch_k: int | None = None,
+        vector_weight: FusionWeight | None = None,
+        bm25_weight: FusionWeight | None = None,
+        filter: FilterSpec | None = None,
+        config: Config = None,
+        **options: Unpack[HybridArguments],
+    ) -> Self:
+        """Return a retriever with other options, over the same store and index.
+
+        It takes the options of `search`. A filter is ANDed with the one in force.
+
+        Example:
+            by_keyword = retriever.with_options(k=10, bm25_weight=0.9)
+        """
+        given = with_common(options, k, fetch_k, vector_weight, bm25_weight, filter)
+        labels = take_labels(given)
+        return self._around(self._with(given), labels, config)
 
     def bind(self, **kwargs: Any) -> Runnable[str, list[Document]]:
-        # A plain binding would let a later filter replace this one.
+        """Return `with_options(**kwargs)`. A plain binding would let a filter be replaced."""
         return self.with_options(**kwargs)
 
-    def upsert(
-        self, items: Iterable[Document], /, replace_sources: bool = False, **kwargs: Any
-    ) -> UpsertReport:
-        """Write to the store and the index. Unchanged documents are not embedded again.
+    @spelled_out
+    def upsert(self, items: Iterable[Document], /, replace_sources: bool = False) -> UpsertReport:  # type: ignore[override]
+        """Write documents to the store and the index. Unchanged ones are not embedded again.
 
-        `replace_sources` also removes the other documents with the same `metadata["source"]`,
-        and the response then lists their ids under "deleted".
+        Args:
+            replace_sources: also remove the other documents with the same `metadata["source"]`.
+                The response then lists their ids under "deleted".
+
+        Example:
+            retriever.upsert([Document("E42 means a blocked pump.", id="manual-7")])
         """
-        checks.known(kwargs, ())
-        changes = self.pipeline.upsert(
-            map(to_passage, items), "source" if replace_sources else None
-        )
+        source_key = "source" if replace_sources else None
+        changes = self.pipeline.upsert(map(to_passage, items), source_key)
         response: UpsertReport = {"succeeded": changes.ids, "failed": []}
         if replace_sources:
             response["deleted"], response["num_deleted"] = changes.removed_ids, changes.removed
         return response
 
-    def delete(
-        self, ids: Iterable[str] | None = None, source: Any = None, **kwargs: Any
-    ) -> DeleteResponse:
-        """Remove from the store and the index, by id or by `metadata["source"]`."""
-        checks.known(kwargs, ())
+    @spelled_out
+    async def aupsert(  # type: ignore[override]
+        self, items: Iterable[Document], /, replace_sources: bool = False
+    ) -> UpsertReport:
+        """Write documents, as `upsert` does, off the event loop."""
+        return await asyncio.to_thread(self.upsert, items, replace_sources)
+
+    @spelled_out
+    def delete(self, ids: Iterable[str] | None = None, source: Any = None) -> DeleteResponse:  # type: ignore[override]
+        """Remove documents from the store and the index.
+
+        Args:
+            ids: the documents' ids.
+            source: a value of `metadata["source"]`, or a list of them.
+        """
         changes = self.pipeline.delete(ids, source=source)
         return {
             "succeeded": changes.ids,
@@ -173,23 +321,48 @@ class PipelineRetriever(Configured, DocumentIndex):
             "num_failed": 0,
         }
 
-    def get(self, ids: Iterable[str], /, **kwargs: Any) -> list[Document]:
-        checks.known(kwargs, ())
+    @spelled_out
+    async def adelete(self, ids: Iterable[str] | None = None, source: Any = None) -> DeleteResponse:  # type: ignore[override]
+        """Remove documents, as `delete` does, off the event loop."""
+        return await asyncio.to_thread(self.delete, ids, source)
+
+    @spelled_out
+    def get(self, ids: Iterable[str], /) -> list[Document]:  # type: ignore[override]
+        """Return the documents with these ids that exist and that the filter admits."""
         return list(map(to_document, self.pipeline.get(ids)))
 
-    def sync(self, force: bool = False) -> Changes:
-        """Index what was changed directly in the store. `force` trusts an empty listing."""
-        return self.pipeline.sync(force)
+    @spelled_out
+    def invoke(  # type: ignore[override]
+        self,
+        input: str,
+        config: Config = None,
+        *,
+        filter: FilterSpec | None = None,
+        **options: Unpack[InvokeOptions],
+    ) -> list[Document]:
+        """Return the best documents for the query `input`. It takes the options of `search`.
 
-    async def async_sync(self, force: bool = False) -> Changes:
-        return await asyncio.to_thread(self.sync, force)
+        Each document's metadata gains "relevance_score", and each side's part under "hybrid".
 
-    def invoke(self, input: str, config: Config = None, **kwargs: Any) -> list[Document]:
+        Example:
+            documents = retriever.invoke("error E42", k=3, filter={"tenant": "acme"})
+        """
+        given = with_common(options, filter=filter)
         # LangChain does not hand the config on to `_get_relevant_documents`.
-        return super().invoke(input, config, _config=ensure_config(config), **kwargs)
+        return super().invoke(input, config, _config=ensure_config(config), **given)
 
-    async def ainvoke(self, input: str, config: Config = None, **kwargs: Any) -> list[Document]:
-        return await super().ainvoke(input, config, _config=ensure_config(config), **kwargs)
+    @spelled_out
+    async def ainvoke(  # type: ignore[override]
+        self,
+        input: str,
+        config: Config = None,
+        *,
+        filter: FilterSpec | None = None,
+        **options: Unpack[InvokeOptions],
+    ) -> list[Document]:
+        """Return the best documents, as `invoke` does, without blocking the event loop."""
+        given = with_common(options, filter=filter)
+        return await super().ainvoke(input, config, _config=ensure_config(config), **given)
 
     def _get_relevant_documents(
         self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **options: Any
@@ -209,13 +382,15 @@ class PipelineRetriever(Configured, DocumentIndex):
     def _configurable(self, config: Config) -> dict[str, Any]:
         return self.configurable | (config or ensure_config()).get("configurable", {})
 
-    def _with(self, options: dict[str, Any]) -> Pipeline:
-        options.pop("verbose", None)  # LangChain passes its own argument on.
-        if options.get("k", 1) is None:
-            del options["k"]
-        return self.pipeline.with_options(**options)
+    def _with(self, options: Mapping[str, Any]) -> Pipeline:
+        given = dict(options)
+        given.pop("verbose", None)  # LangChain passes its own argument on.
+        if given.get("k", 1) is None:
+            del given["k"]
+        return self.pipeline.with_options(**given)
 
-    def _around(self, pipeline: Pipeline, fields: dict[str, Any], config: Config) -> Self:
+    def _around(self, pipeline: Pipeline, labels: dict[str, Any], config: Config) -> Self:
+        """A copy of this retriever around another pipeline, which keeps what `config` binds."""
         # LangChain calls this on the plain retriever, so the result has no configurable fields.
         if self.awaits_filter:
             raise TypeError(
@@ -223,6 +398,4 @@ class PipelineRetriever(Configured, DocumentIndex):
                 "or call configurable_fields last. Tools take theirs from tools.run(filter=...)."
             )
         bound = self.configurable | (config or {}).get("configurable", {})
-        retriever = self.model_copy(update=fields | {"configurable": bound})
-        retriever._settle(pipeline)
-        return retriever
+        return self.model_copy(update=labels | {"configurable": bound, "pipeline": pipeline})

@@ -2,61 +2,76 @@
 
 from collections.abc import Iterable
 from os import PathLike
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from langchain_core.documents import Document
 
 from bm25_hybrid import Analyzer, KeywordIndex, checks
 from bm25_hybrid.analysis.lexer import Tokenizer
+from bm25_hybrid.filters import FilterSpec
+from bm25_hybrid.hybrid.facade import spelled_out
 from bm25_hybrid.hybrid.pipeline import Pipeline
 
-from .base import PipelineRetriever, split_fields
+from .base import KeywordArguments, PipelineRetriever, take_labels
 from .convert import from_texts, to_document, to_passage
 
 
 class BM25Retriever(PipelineRetriever):
-    """Returns up to `k` documents that match the query's words, and never one that does not."""
+    """Returns up to `k` documents that match the query's words, and never one that does not.
+
+    Make one with a `from_` method. Each option can be read and assigned as an attribute.
+
+    Example:
+        retriever = BM25Retriever.from_texts(["E42 means a blocked pump.", "退货率为3.5%"])
+        documents = retriever.invoke("E42")
+    """
 
     @property
     def docs(self) -> list[Document]:
+        """The indexed documents that the filter admits."""
         return list(map(to_document, self.pipeline.passages()))
 
     @classmethod
+    @spelled_out
     def from_documents(
         cls,
         documents: Iterable[Document],
         *,
         k: int = 4,
+        filter: FilterSpec | None = None,
+        index: KeywordIndex | str | PathLike[str] | None = None,
+        reconcile: bool = True,
         bm25_params: dict[str, Any] | None = None,
         preprocess_func: Tokenizer | None = None,
-        **options: Any,
+        **options: Unpack[KeywordArguments],
     ) -> Self:
-        """Index documents.
+        """Index documents, and return a retriever over them.
 
         Args:
+            k: how many documents to return.
+            filter: a metadata filter for every search. It can be narrowed, but never lifted.
+            index: the keyword index or its file's path; by default a new one in memory.
+            reconcile: whether to bring an existing index in step at the start.
             bm25_params: k1, b and epsilon. An epsilon selects rank-bm25's idf, which uses it.
             preprocess_func: a tokenizer, in place of the built-in analysis.
         """
-        fields = split_fields(options)
         params = bm25_params or {}
         checks.known(params, ("k1", "b", "epsilon", "idf"))
-        options = ({"idf": "okapi"} if "epsilon" in params else {}) | params | options
+        given: dict[str, Any] = {"idf": "okapi"} if "epsilon" in params else {}
+        given |= {**params, **options, "k": k, "filter": filter}
+        labels = take_labels(given)
         if preprocess_func is not None:
-            analyzer = options.get("analyzer") or Analyzer()
-            options["analyzer"] = analyzer.with_options(tokenizer=preprocess_func)
-        pipeline = Pipeline.build(
-            None,
-            None,
-            (
-                to_passage(each.model_copy() if isinstance(each, Document) else each)
-                for each in documents
-            ),
-            k=k,
-            **options,
+            analyzer = given.get("analyzer") or Analyzer()
+            given["analyzer"] = analyzer.with_options(tokenizer=preprocess_func)
+        passages = (
+            to_passage(document.model_copy() if isinstance(document, Document) else document)
+            for document in documents
         )
-        return cls(pipeline=pipeline, **fields)
+        pipeline = Pipeline.build(None, None, passages, index, reconcile, **given)
+        return cls(pipeline=pipeline, **labels)
 
     @classmethod
+    @spelled_out
     def from_texts(
         cls,
         texts: Iterable[str],
@@ -64,15 +79,47 @@ class BM25Retriever(PipelineRetriever):
         ids: Iterable[str] | None = None,
         bm25_params: dict[str, Any] | None = None,
         preprocess_func: Tokenizer | None = None,
-        **options: Any,
+        *,
+        k: int = 4,
+        filter: FilterSpec | None = None,
+        index: KeywordIndex | str | PathLike[str] | None = None,
+        reconcile: bool = True,
+        **options: Unpack[KeywordArguments],
     ) -> Self:
-        documents = from_texts(texts, metadatas, ids)
+        """Index texts, and return a retriever over them. The options are `from_documents`'s.
+
+        Args:
+            metadatas: one dict for each text.
+            ids: one id for each text.
+        """
         return cls.from_documents(
-            documents, bm25_params=bm25_params, preprocess_func=preprocess_func, **options
+            from_texts(texts, metadatas, ids),
+            k=k,
+            filter=filter,
+            index=index,
+            reconcile=reconcile,
+            bm25_params=bm25_params,
+            preprocess_func=preprocess_func,
+            **options,
         )
 
     @classmethod
-    def from_index(cls, index: KeywordIndex | str | PathLike[str], **options: Any) -> Self:
-        """Search an index, or an index file, as it is."""
-        fields = split_fields(options)
-        return cls(pipeline=Pipeline.build(None, index=index, **options), **fields)
+    @spelled_out
+    def from_index(
+        cls,
+        index: KeywordIndex | str | PathLike[str],
+        *,
+        k: int = 5,
+        filter: FilterSpec | None = None,
+        **options: Unpack[KeywordArguments],
+    ) -> Self:
+        """Return a retriever over an index as it is.
+
+        Args:
+            index: the keyword index, or its file's path.
+            k: how many documents to return.
+            filter: a metadata filter for every search. It can be narrowed, but never lifted.
+        """
+        given: dict[str, Any] = {**options, "k": k, "filter": filter}
+        labels = take_labels(given)
+        return cls(pipeline=Pipeline.build(None, index=index, **given), **labels)

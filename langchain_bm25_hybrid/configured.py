@@ -1,86 +1,87 @@
-"""The search options as Pydantic fields, so that assignment and `configurable_fields` work."""
+"""The options as Pydantic fields, so that `configurable_fields` and `model_copy` take them."""
 
-from collections.abc import Mapping
-from typing import Any, Literal, Self
+from collections.abc import Collection, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, InstanceOf, SkipValidation
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    InstanceOf,
+    SerializerFunctionWrapHandler,
+    SkipValidation,
+    create_model,
+    model_serializer,
+)
 
-from bm25_hybrid.hybrid.options import SEARCH_OPTIONS, FusionWeight
+from bm25_hybrid.hybrid.facade import DEFAULTS, OptionAttributes
+from bm25_hybrid.hybrid.options import ALL_OPTIONS, SEARCH_OPTIONS, SearchOptions, take
 from bm25_hybrid.hybrid.pipeline import Pipeline
 
-_WEIGHTS = ("vector_weight", "bm25_weight")
+if TYPE_CHECKING:
+    _OptionFields = BaseModel
+else:
+    _OptionFields = create_model(
+        "_OptionFields",
+        __config__=ConfigDict(arbitrary_types_allowed=True),
+        filter=(Any, None),
+        # The core checks every value, and names it in the error.
+        **{
+            name: (SkipValidation[kind], DEFAULTS.get(name))
+            for name, kind in SearchOptions.__annotations__.items()
+        },
+    )
 
 
-class _Settled(float):
-    """A weight that is already in force.
+class Configured(OptionAttributes, _OptionFields):
+    """A model whose option fields hand their values on to the pipeline, and keep none.
 
-    `configurable_fields` passes the old weights beside the new one, which must still set the other
-    to its complement.
+    For each configured call, LangChain rebuilds a retriever from the values that it keeps and the
+    new ones. So only the new ones arrive, and a new weight is never paired with an old one.
     """
 
-
-def _is_number(name: str, value: object) -> bool:
-    """Whether it is a weight that needs `_Settled`. A rule in force is known by its identity."""
-    return name in _WEIGHTS and not callable(value)
-
-
-class Configured(BaseModel):
     model_config = ConfigDict(arbitrary_types_allowed=True, extra="forbid")
 
-    # A field, because LangChain rebuilds a retriever from its fields for each configured call.
     pipeline: InstanceOf[Pipeline] = Field(repr=False, exclude=True)
-    # The core checks every value, and names it in the error.
-    k: SkipValidation[int] = 5
-    min_strength: SkipValidation[float] = 0.0
-    filter: Any = None
-    """ANDed with every filter that came before it."""
 
     def __init__(self, **fields: Any) -> None:
+        """Not for direct use: make a retriever with one of its `from_` methods."""
         if "pipeline" not in fields:
             raise TypeError(f"Make a {type(self).__name__} with one of its from_ methods.")
         super().__init__(**fields)
 
-    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
-        copy = super().model_copy(update=update, deep=deep)
-        copy._settle(copy._current())
-        return copy
-
     def model_post_init(self, context: Any, /) -> None:
         super().model_post_init(context)
-        self._settle(self._current())
+        self._hand_on(self.model_fields_set)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name == "filter":
-            raise AttributeError(
-                "A filter cannot be replaced. Narrow it with scoped(), or pass one per call."
-            )
-        if name in SEARCH_OPTIONS:
-            self._settle(self.pipeline.with_options(**{name: value}))
-        else:
-            super().__setattr__(name, value)
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Return a copy over the same store and index, with the options in `update`."""
+        copy = super().model_copy(update=update, deep=deep)
+        copy._hand_on(update or ())
+        return copy
 
-    def _current(self) -> Pipeline:
-        """The pipeline with the fields applied."""
-        changes = {
-            name: value
-            for name in self.model_fields_set.intersection(SEARCH_OPTIONS)
-            if not isinstance(value := getattr(self, name), _Settled)
-            and (_is_number(name, value) or value is not getattr(self.pipeline.options, name))
-        }
-        if self.filter is not None:
-            changes["filter"] = self.filter
-        return self.pipeline.with_options(**changes)
+    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
+        yield from super().__repr_args__()
+        for name, value in self._search_options().items():
+            # Traces record the repr, and a user's object may show a key in its own.
+            if value != DEFAULTS[name] and name not in ("reranker", "observer"):
+                yield name, value
 
-    def _settle(self, pipeline: Pipeline) -> None:
-        # The filter moves into the pipeline, where editing the caller's dict cannot widen it.
-        vars(self).update(pipeline=pipeline, filter=None)
-        for name in type(self).model_fields.keys() & SEARCH_OPTIONS:
-            value = getattr(pipeline.options, name)
-            vars(self)[name] = _Settled(value) if _is_number(name, value) else value
+    @model_serializer(mode="wrap")
+    def _dump(self, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {**handler(self), **self._search_options()}
 
+    def _search_options(self) -> dict[str, Any]:
+        names = self.pipeline.option_names
+        return {name: self.pipeline.option(name) for name in SEARCH_OPTIONS if name in names}
 
-class Fused(Configured):
-    vector_weight: SkipValidation[FusionWeight] = 0.3
-    bm25_weight: SkipValidation[FusionWeight] = 0.7
-    fusion: SkipValidation[Literal["strength", "minmax", "rrf"]] = "strength"
-    rrf_k: SkipValidation[float] = 60
+    def _hand_on(self, given: Collection[str]) -> None:
+        """Empty the option fields, and apply those that were `given` to the pipeline."""
+        options = take(take(vars(self), ALL_OPTIONS), given)
+        self.pipeline = self.pipeline.with_options(**options)
+
+    def _with(self, options: Mapping[str, Any]) -> Pipeline:
+        return self.pipeline.with_options(**options)
+
+    def _assign(self, name: str, value: Any) -> None:
+        self.pipeline = self.pipeline.with_options(**{name: value})

@@ -1,97 +1,216 @@
 """The hybrid retriever."""
 
 from collections.abc import Iterable
-from typing import Any, Literal, Self
+from os import PathLike
+from typing import Any, Self, Unpack
 
 from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
-from pydantic import SkipValidation
 
+from bm25_hybrid import KeywordIndex
+from bm25_hybrid.filters import FilterSpec
+from bm25_hybrid.hybrid.facade import spelled_out
+from bm25_hybrid.hybrid.options import FusionWeight, SearchOptions, with_common
 from bm25_hybrid.hybrid.pipeline import Pipeline
 from bm25_hybrid.stores.writes import with_ids
 from bm25_hybrid.tools import Tools
-from bm25_hybrid.tools.toolkit import Toolkit, split_tool_options
+from bm25_hybrid.tools.toolkit import Toolkit
 
-from .base import Config, PipelineRetriever, split_fields
-from .configured import Fused
+from .base import Config, HybridArguments, PipelineRetriever, take_labels
 from .convert import from_texts, to_passage
 from .stores import store_source
 from .tools import to_tools
 from .wrapped import RetrieverSource
 
 
-class HybridRetriever(Fused, PipelineRetriever):
-    """Fuses a vector top `fetch_k` with BM25, and returns the best `k`.
+class HybridRetriever(PipelineRetriever):
+    """Fuses a vector search with BM25, and returns the best `k` documents.
 
-    Make one with a `from_` method. docs/reference.md lists the options that they all take.
+    Make one with a `from_` method. Each option can also be given to one call or to
+    `with_options`, and be read and assigned as an attribute.
+
+    Example:
+        retriever = HybridRetriever.from_vectorstore(store, k=5, vector_weight=0.3)
+        documents = retriever.invoke("What does error E42 mean?")
     """
 
-    fetch_k: SkipValidation[int] = 50
-    candidates: SkipValidation[Literal["union", "vector"]] = "union"
-    allow_unconfirmed: SkipValidation[bool] = False
-    vector_timeout: SkipValidation[float | None] = 8.0
-    on_vector_error: SkipValidation[Literal["fallback", "raise"]] = "fallback"
+    @classmethod
+    @spelled_out
+    def from_retriever(
+        cls,
+        retriever: Runnable[str, list[Document]],
+        *,
+        k: int = 5,
+        fetch_k: int | None = None,
+        vector_weight: FusionWeight | None = None,
+        bm25_weight: FusionWeight | None = None,
+        filter: FilterSpec | None = None,
+        **options: Unpack[HybridArguments],
+    ) -> Self:
+        """Return a retriever that re-ranks what another returns.
+
+        There is no index, so BM25 adds no candidates.
+
+        Args:
+            retriever: any retriever. A vector retriever is widened to `fetch_k`, on a copy.
+            k: how many documents to return.
+            fetch_k: how many candidates each side puts forward; by default 50 or more.
+            vector_weight: the vector side's share, or a function of the query; by default 0.3.
+            bm25_weight: BM25's share; by default what `vector_weight` leaves.
+            filter: a metadata filter for every search. It can be narrowed, but never lifted.
+
+        Example:
+            retriever = HybridRetriever.from_retriever(store.as_retriever(), k=5)
+        """
+        given = with_common(options, k, fetch_k, vector_weight, bm25_weight, filter)
+        labels = take_labels(given)
+        return cls(pipeline=Pipeline.build(RetrieverSource(retriever), **given), **labels)
 
     @classmethod
-    def from_retriever(cls, retriever: Runnable[str, list[Document]], **options: Any) -> Self:
-        """Re-rank what any retriever returns. There is no index, so BM25 adds no candidates."""
-        fields = split_fields(options)
-        return cls(pipeline=Pipeline.build(RetrieverSource(retriever), **options), **fields)
-
-    @classmethod
+    @spelled_out
     def from_vectorstore(
         cls,
         vectorstore: VectorStore,
         documents: Iterable[Document] | None = None,
         *,
+        k: int = 5,
+        fetch_k: int | None = None,
+        vector_weight: FusionWeight | None = None,
+        bm25_weight: FusionWeight | None = None,
+        filter: FilterSpec | None = None,
+        index: KeywordIndex | str | PathLike[str] | None = None,
+        reconcile: bool = True,
         search_kwargs: dict[str, Any] | None = None,
-        **options: Any,
+        **options: Unpack[HybridArguments],
     ) -> Self:
-        """Index the store's texts, embedding nothing, and fuse the union of both sides.
+        """Index a store's texts, embedding nothing, and return a retriever over both sides.
 
         Args:
             documents: what the store holds, if it cannot be listed or only a part is to be indexed.
+            k: how many documents to return.
+            fetch_k: how many candidates each side puts forward; by default 50.
+            vector_weight: the vector side's share, or a function of the query; by default 0.3.
+            bm25_weight: BM25's share; by default what `vector_weight` leaves.
+            filter: a metadata filter for every search. It can be narrowed, but never lifted.
+            index: the keyword index or its file's path; by default a new one in memory.
+            reconcile: whether to bring an existing index in step at the start.
             search_kwargs: the store's own arguments, such as a namespace. BM25 cannot apply them,
                 so it then only re-ranks.
+
+        Example:
+            retriever = HybridRetriever.from_vectorstore(store, index="kb.db")
         """
-        fields = split_fields(options)
+        given = with_common(options, k, fetch_k, vector_weight, bm25_weight, filter)
+        labels = take_labels(given)
         source = store_source(vectorstore, search_kwargs or {})
         passages = None if documents is None else map(to_passage, documents)
-        return cls(pipeline=Pipeline.build(source, source, passages, **options), **fields)
+        pipeline = Pipeline.build(source, source, passages, index, reconcile, **given)
+        return cls(pipeline=pipeline, **labels)
 
     @classmethod
+    @spelled_out
     def from_documents(
-        cls, documents: Iterable[Document], embedding: Embeddings, **options: Any
+        cls,
+        documents: Iterable[Document],
+        embedding: Embeddings,
+        *,
+        k: int = 5,
+        fetch_k: int | None = None,
+        vector_weight: FusionWeight | None = None,
+        bm25_weight: FusionWeight | None = None,
+        filter: FilterSpec | None = None,
+        index: KeywordIndex | str | PathLike[str] | None = None,
+        reconcile: bool = True,
+        search_kwargs: dict[str, Any] | None = None,
+        **options: Unpack[HybridArguments],
     ) -> Self:
-        """Embed documents into LangChain's in-memory store, and search that."""
+        """Embed documents into LangChain's in-memory store, and return a retriever over it.
+
+        The options are those of `from_vectorstore`.
+
+        Example:
+            retriever = HybridRetriever.from_documents(documents, embeddings, k=5)
+        """
+        given = with_common(options, k, fetch_k, vector_weight, bm25_weight, filter)
+        given["search_kwargs"] = search_kwargs
         store = InMemoryVectorStore(embedding)
         # Wrong options fail here, before the embedding is paid for.
-        checked = {name: each for name, each in options.items() if name not in ("index", "version")}
-        cls.from_vectorstore(store, **checked)
+        cls.from_vectorstore(store, **{name: given[name] for name in given if name != "version"})
         # Ids come from the content, so that an index file is still valid at the next start.
         if passages := list(with_ids(map(to_passage, documents))):
             store_source(store, {}).add(passages)
-        return cls.from_vectorstore(store, **options)
+        return cls.from_vectorstore(store, index=index, reconcile=reconcile, **given)
 
     @classmethod
+    @spelled_out
     def from_texts(
         cls,
         texts: Iterable[str],
         embedding: Embeddings,
         metadatas: Iterable[dict[str, Any]] | None = None,
         ids: Iterable[str] | None = None,
-        **options: Any,
+        *,
+        k: int = 5,
+        fetch_k: int | None = None,
+        vector_weight: FusionWeight | None = None,
+        bm25_weight: FusionWeight | None = None,
+        filter: FilterSpec | None = None,
+        index: KeywordIndex | str | PathLike[str] | None = None,
+        reconcile: bool = True,
+        search_kwargs: dict[str, Any] | None = None,
+        **options: Unpack[HybridArguments],
     ) -> Self:
-        return cls.from_documents(from_texts(texts, metadatas, ids), embedding, **options)
+        """Embed texts into LangChain's in-memory store, and return a retriever over it.
 
-    def as_tools(self, *, config: Config = None, **options: Any) -> Tools[BaseTool]:
-        """Read-only tools for an agent: search, list, read, read_page and neighbors.
+        The options are those of `from_vectorstore`.
 
-        Without an index there is only search. docs/agents.md lists the options.
+        Args:
+            metadatas: one dict for each text.
+            ids: one id for each text.
         """
-        own = split_tool_options(options)
-        retriever = self.with_options(config=config, **options)
-        return to_tools(Toolkit(retriever.pipeline, **own), retriever._question)
+        given = with_common(options, k, fetch_k, vector_weight, bm25_weight, filter)
+        given["search_kwargs"] = search_kwargs
+        documents = from_texts(texts, metadatas, ids)
+        return cls.from_documents(documents, embedding, index=index, reconcile=reconcile, **given)
+
+    @spelled_out
+    def as_tools(
+        self,
+        *,
+        prefix: str = "",
+        description: str = "",
+        source_key: str | None = None,
+        max_characters: int = 12_000,
+        require_run: bool = False,
+        filter: FilterSpec | None = None,
+        config: Config = None,
+        **options: Unpack[SearchOptions],
+    ) -> Tools[BaseTool]:
+        """Return read-only tools for an agent: search, list, read, read_page and neighbors.
+
+        Without an index there is only search. The options of `search` apply to the tools.
+
+        Args:
+            prefix: what goes before each tool's name, for an agent with several sets.
+            description: what the documents are about. It is added to each tool's description.
+            source_key: the metadata key that names a passage's source.
+            max_characters: the most that one reply holds, at least 5,000.
+            require_run: whether to refuse every call outside `with tools.run(...)`.
+            filter: a metadata filter for every tool. The model can neither see nor set it.
+
+        Example:
+            tools = retriever.as_tools(description="The staff handbook.", k=8)
+        """
+        retriever = self.with_options(filter=filter, config=config, **options)
+        toolkit = Toolkit(
+            retriever.pipeline,
+            prefix=prefix,
+            description=description,
+            source_key=source_key,
+            max_characters=max_characters,
+            require_run=require_run,
+        )
+        return to_tools(toolkit, retriever._question)

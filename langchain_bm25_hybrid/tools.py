@@ -24,6 +24,7 @@ class _Tool(StructuredTool):
 
 
 def to_tools(toolkit: Toolkit, ask: Asker) -> Tools[BaseTool]:
+    """One LangChain tool for each of the toolkit's."""
     return Tools((_tool(toolkit, spec, ask) for spec in toolkit.specs), toolkit)
 
 
@@ -49,9 +50,10 @@ def _tool(toolkit: Toolkit, spec: Spec, ask: Asker) -> BaseTool:
 
 
 def _runs(config: RunnableConfig) -> list[Run]:
+    """The runs that the application passed in the config."""
     given = config.get("configurable", {}).get(RUN_KEY, [])
     runs = given if isinstance(given, list) else [given]
-    if not all(isinstance(each, Run) for each in runs):
+    if not all(isinstance(run, Run) for run in runs):
         raise TypeError(f"{RUN_KEY} takes what tools.run(filter=...) returns, or a list of those.")
     return runs
 

@@ -4,21 +4,31 @@ import asyncio
 import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypedDict, Unpack
 
 from llama_index.core import Settings
 from llama_index.core.base.base_retriever import BaseRetriever
+from llama_index.core.callbacks import CallbackManager
 from llama_index.core.postprocessor.types import BaseNodePostprocessor
-from llama_index.core.schema import BaseNode, NodeWithScore, QueryBundle, QueryType
+from llama_index.core.schema import BaseNode, IndexNode, NodeWithScore, QueryBundle, QueryType
+from llama_index.core.vector_stores import MetadataFilter, MetadataFilters
 
-from bm25_hybrid import Changes, Evaluation, Explanation, KeywordIndex, SearchResult, Tuning, checks
+from bm25_hybrid import Changes, Evaluation, Explanation, SearchResult, Tuning, checks
 from bm25_hybrid.evaluation.evaluate import evaluate
 from bm25_hybrid.evaluation.tune import CONFIDENCE, tune, unswept
+from bm25_hybrid.filters import FilterSpec
 from bm25_hybrid.hybrid.calls import Question
-from bm25_hybrid.hybrid.options import SEARCH_OPTIONS
+from bm25_hybrid.hybrid.facade import Retriever, spelled_out
+from bm25_hybrid.hybrid.options import (
+    FusionWeight,
+    HybridOptions,
+    KeywordOptions,
+    SearchOptions,
+    take,
+    with_common,
+)
 from bm25_hybrid.hybrid.pipeline import Pipeline
 from bm25_hybrid.hybrid.rerank import as_reranker
-from bm25_hybrid.segments.settings import INDEX_OPTIONS
 
 from .convert import core_options, filterable, to_nodes, to_passages
 from .filters import to_core_filter
@@ -27,45 +37,61 @@ from .tracing import muted
 
 as_reranker.register(BaseNodePostprocessor, PostprocessorStage)
 
-_FRAMEWORK_ARGUMENTS = ("callback_manager", "object_map", "objects", "verbose")
-_OPTIONS = (*SEARCH_OPTIONS, *INDEX_OPTIONS, "version")
+Filters = MetadataFilters | MetadataFilter | FilterSpec
+
+ALIASES = {"similarity_top_k": "k", "top_n": "k", "filters": "filter"}
 
 
-def split_arguments(options: dict[str, Any]) -> dict[str, Any]:
-    """Take LlamaIndex's own arguments out of `options`."""
-    return {name: options.pop(name) for name in _FRAMEWORK_ARGUMENTS if name in options}
+class Aliases(TypedDict, total=False):
+    """LlamaIndex's names for options."""
+
+    similarity_top_k: int
+    """Another name for `k`."""
+    top_n: int
+    """Another name for `k`."""
+    filters: Filters | None
+    """Another name for `filter`."""
 
 
-class Option:
-    """A search option that reads and assigns like an attribute."""
+class RetrieverArguments(TypedDict, total=False):
+    """The arguments of LlamaIndex's `BaseRetriever`."""
 
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, retriever: "PipelineRetriever | None", owner: type) -> Any:
-        if retriever is None:
-            return self
-        return getattr(
-            retriever._pipeline.options, "k" if self._name == "similarity_top_k" else self._name
-        )
-
-    def __set__(self, retriever: "PipelineRetriever", value: Any) -> None:
-        retriever._pipeline = retriever._with({self._name: value})
+    callback_manager: CallbackManager | None
+    object_map: dict[str, Any] | None
+    objects: list[IndexNode] | None
+    verbose: bool
 
 
-class PipelineRetriever(BaseRetriever):
-    similarity_top_k = Option()
-    k = Option()
-    observer = Option()
-    min_strength = Option()
-    allow_unconfirmed = Option()
-    vector_timeout = Option()
-    reranker = Option()
-    rerank_k = Option()
-    refresh = Option()
-    require_filter = Option()
+class KeywordArguments(KeywordOptions, Aliases, RetrieverArguments):
+    """The other arguments that make a `BM25Retriever`."""
+
+
+class HybridArguments(HybridOptions, Aliases, RetrieverArguments):
+    """The other arguments that make a `HybridRetriever`."""
+
+
+class OtherOptions(HybridOptions, Aliases):
+    """The options of a call that names the common ones itself."""
+
+
+class CallOptions(SearchOptions, Aliases):
+    """The options of a call that names only `filter` itself."""
+
+
+def take_arguments(options: dict[str, Any]) -> dict[str, Any]:
+    """Remove LlamaIndex's own arguments from `options`, and return them."""
+    return take(options, RetrieverArguments.__annotations__)
+
+
+class PipelineRetriever(Retriever, BaseRetriever):
+    """The searches and writes of both retrievers."""
+
+    _ALIASES: ClassVar[Mapping[str, str]] = ALIASES
+    if TYPE_CHECKING:
+        similarity_top_k: int
 
     def __init__(self, pipeline: Pipeline, **arguments: Any) -> None:
+        """Not for direct use: make a retriever with one of its `from_` methods."""
         if not isinstance(pipeline, Pipeline):
             raise TypeError(f"Make a {type(self).__name__} with one of its from_ methods.")
         self._pipeline = pipeline
@@ -74,43 +100,111 @@ class PipelineRetriever(BaseRetriever):
         )
         super().__init__(**arguments)
 
-    @property
-    def index(self) -> KeywordIndex:
-        """The keyword index."""
-        return self._pipeline.own_index()
+    @spelled_out
+    def search(
+        self,
+        query: QueryType,
+        *,
+        k: int | None = None,
+        fetch_k: int | None = None,
+        vector_weight: FusionWeight | None = None,
+        bm25_weight: FusionWeight | None = None,
+        filter: Filters | None = None,
+        **options: Unpack[OtherOptions],
+    ) -> SearchResult:
+        """Return the best hits, with each side's rank and score and the status of the search.
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in ("filter", "filters"):
-            raise AttributeError(
-                "A filter cannot be replaced. Narrow it with scoped() or with_options()."
-            )
-        # Any other name is a plain attribute, which no search would read.
-        if name in _OPTIONS and not hasattr(type(self), name):
-            raise AttributeError(f"{name} cannot be assigned. Use with_options({name}=...).")
-        super().__setattr__(name, value)
+        An option given here holds for this call only. A `BM25Retriever` takes none of those
+        that concern fusion.
 
-    def search(self, query: QueryType, **options: Any) -> SearchResult:
-        """The hits with each side's rank and score, and the status of the search."""
-        return self._with(options).search(_question(query))
+        Args:
+            k: how many hits to return.
+            fetch_k: how many candidates each side puts forward.
+            vector_weight: the vector side's share, from 0 to 1, or a function of the query.
+            bm25_weight: BM25's share. One weight alone leaves the rest to the other.
+            filter: a metadata filter, which is ANDed with the retriever's.
 
-    async def asearch(self, query: QueryType, **options: Any) -> SearchResult:
-        return await self._with(options).asearch(_question(query))
+        Example:
+            for hit in retriever.search("error E42", k=3, filter={"tenant": "acme"}):
+                print(hit.id, hit.vector_rank, hit.bm25_rank)
+        """
+        pipeline = self._with(with_common(options, k, fetch_k, vector_weight, bm25_weight, filter))
+        return pipeline.search(to_question(query))
 
-    def explain(self, query: QueryType, expected: str | None = None, **options: Any) -> Explanation:
-        """What each side and each word gave each hit, and why `expected` (an id) was missed."""
-        return self._with(options).explain(_question(query), expected)
+    @spelled_out
+    async def asearch(
+        self,
+        query: QueryType,
+        *,
+        k: int | None = None,
+        fetch_k: int | None = None,
+        vector_weight: FusionWeight | None = None,
+        bm25_weight: FusionWeight | None = None,
+        filter: Filters | None = None,
+        **options: Unpack[OtherOptions],
+    ) -> SearchResult:
+        """Return the best hits, as `search` does, without blocking the event loop."""
+        pipeline = self._with(with_common(options, k, fetch_k, vector_weight, bm25_weight, filter))
+        return await pipeline.asearch(to_question(query))
 
-    async def aexplain(
-        self, query: QueryType, expected: str | None = None, **options: Any
+    @spelled_out
+    def explain(
+        self,
+        query: QueryType,
+        expected: str | None = None,
+        *,
+        filter: Filters | None = None,
+        **options: Unpack[CallOptions],
     ) -> Explanation:
-        return await self._with(options).aexplain(_question(query), expected)
+        """Search, and report what each side and each word gave each hit.
 
+        Args:
+            expected: the id of a passage that should be found. The report says why it was not.
+            filter: a metadata filter, which is ANDed with the retriever's.
+
+        Example:
+            print(retriever.explain("error E42", expected="manual-7"))
+        """
+        pipeline = self._with(with_common(options, filter=filter))
+        return pipeline.explain(to_question(query), expected)
+
+    @spelled_out
+    async def aexplain(
+        self,
+        query: QueryType,
+        expected: str | None = None,
+        *,
+        filter: Filters | None = None,
+        **options: Unpack[CallOptions],
+    ) -> Explanation:
+        """Report on a search, as `explain` does, without blocking the event loop."""
+        pipeline = self._with(with_common(options, filter=filter))
+        return await pipeline.aexplain(to_question(query), expected)
+
+    @spelled_out
     def evaluate(
-        self, questions: Any, *, source_key: str | None = None, **options: Any
+        self,
+        questions: Any,
+        *,
+        source_key: str | None = None,
+        filter: Filters | None = None,
+        **options: Unpack[CallOptions],
     ) -> Evaluation:
-        """Score vectors, BM25 and the hybrid on labelled questions; see docs/evaluation.md."""
-        return evaluate(self._with(options), questions, _question, source_key)
+        """Score vectors, BM25 and the hybrid on labelled questions. It needs a vector side.
 
+        Args:
+            questions: a dict from each question to the ids that answer it, or anything else
+                that `read_questions` reads.
+            source_key: the metadata key whose values the labels are, if they are not ids.
+            filter: a metadata filter for every question.
+
+        Example:
+            print(retriever.evaluate({"What does E42 mean?": ["manual-7"]}, k=10))
+        """
+        pipeline = self._with(with_common(options, filter=filter))
+        return evaluate(pipeline, questions, to_question, source_key)
+
+    @spelled_out
     def tune(
         self,
         questions: Any,
@@ -119,53 +213,105 @@ class PipelineRetriever(BaseRetriever):
         grid: Mapping[str, Iterable[Any]] | None = None,
         confidence: float = CONFIDENCE,
         source_key: str | None = None,
-        **options: Any,
+        filter: Filters | None = None,
+        **options: Unpack[CallOptions],
     ) -> Tuning:
-        """Look for better settings: `with_options(**result.settings)` applies them."""
-        pipeline = self._with(unswept(options))
-        return tune(pipeline, questions, _question, source_key, metric, grid, confidence)
+        """Look for settings that do better on labelled questions. The retriever is not changed.
 
+        Args:
+            questions: a dict from each question to the ids that answer it, or anything else
+                that `read_questions` reads.
+            source_key: the metadata key whose values the labels are, if they are not ids.
+            filter: a metadata filter for every question.
+            metric: what to improve: "ndcg", "recall", "mrr" or "first_hit".
+            grid: the values to try for each setting. A setting that is tuned is given only here.
+            confidence: how sure the gain on held-out questions must be to advise a change.
+
+        Example:
+            tuned = retriever.with_options(**retriever.tune("questions.csv").settings)
+        """
+        pipeline = self._with(unswept(with_common(options, filter=filter)))
+        return tune(pipeline, questions, to_question, source_key, metric, grid, confidence)
+
+    @spelled_out
     def upsert(self, nodes: Iterable[BaseNode], replace_sources: bool = False) -> Changes:
-        """Write to the store and the index. Unchanged nodes are not embedded again.
+        """Write nodes to the store and the index. Unchanged ones are not embedded again.
 
-        `replace_sources` also removes the other nodes with the same `ref_doc_id`.
+        Args:
+            replace_sources: also remove the other nodes with the same `ref_doc_id`.
+
+        Example:
+            retriever.upsert([TextNode(text="E42 means a blocked pump.", id_="manual-7")])
         """
         return self._pipeline.upsert(to_passages(nodes), "ref_doc_id" if replace_sources else None)
 
+    @spelled_out
     async def aupsert(self, nodes: Iterable[BaseNode], replace_sources: bool = False) -> Changes:
+        """Write nodes, as `upsert` does, off the event loop."""
         return await asyncio.to_thread(self.upsert, nodes, replace_sources)
 
+    @spelled_out
     def delete(
         self, ids: Iterable[str] | None = None, *, ref_doc_id: Any = None, source: Any = None
     ) -> Changes:
-        """Remove from the store and the index: by id, source document or `metadata["source"]`."""
+        """Remove nodes from the store and the index.
+
+        Args:
+            ids: the nodes' ids.
+            ref_doc_id: the id of their source document, or a list of ids.
+            source: a value of `metadata["source"]`, or a list of them.
+        """
         return self._pipeline.delete(ids, ref_doc_id=ref_doc_id, source=source)
 
-    async def adelete(self, ids: Iterable[str] | None = None, **sources: Any) -> Changes:
-        return await asyncio.to_thread(self.delete, ids, **sources)
+    @spelled_out
+    async def adelete(
+        self, ids: Iterable[str] | None = None, *, ref_doc_id: Any = None, source: Any = None
+    ) -> Changes:
+        """Remove nodes, as `delete` does, off the event loop."""
+        return await asyncio.to_thread(self.delete, ids, ref_doc_id=ref_doc_id, source=source)
 
-    def sync(self, force: bool = False) -> Changes:
-        """Index what was changed directly in the store. `force` trusts an empty listing."""
-        return self._pipeline.sync(force)
+    def scoped(self, filter: Filters) -> Self:
+        """Return a read-only retriever that can never see past `filter`.
 
-    async def async_sync(self, force: bool = False) -> Changes:
-        return await asyncio.to_thread(self.sync, force)
+        Its explanations and traces do not even tell that other passages exist.
 
-    def scoped(self, filter: Any) -> Self:
-        """A read-only retriever that can never see past `filter`, a MetadataFilters or a dict."""
+        Example:
+            for_acme = retriever.scoped({"tenant": "acme"})
+        """
         retriever = copy.copy(self)
         retriever._pipeline = self._pipeline.scoped(to_core_filter(filter))
         return retriever
 
-    def with_options(self, **options: Any) -> Self:
-        """A retriever with other options, over the same store and index."""
+    @spelled_out
+    def with_options(
+        self,
+        *,
+        k: int | None = None,
+        fetch_k: int | None = None,
+        vector_weight: FusionWeight | None = None,
+        bm25_weight: FusionWeight | None = None,
+        filter: Filters | None = None,
+        callback_manager: CallbackManager | None = None,
+        **options: Unpack[OtherOptions],
+    ) -> Self:
+        """Return a retriever with other options, over the same store and index.
+
+        It takes the options of `search`. A filter is ANDed with the one in force.
+
+        Example:
+            by_keyword = retriever.with_options(k=10, bm25_weight=0.9)
+        """
+        given = with_common(options, k, fetch_k, vector_weight, bm25_weight, filter)
         retriever = copy.copy(self)
-        retriever.callback_manager = options.pop("callback_manager", None) or self.callback_manager
-        retriever._pipeline = self._with(options)
+        retriever.callback_manager = callback_manager or self.callback_manager
+        retriever._pipeline = self._with(given)
         return retriever
 
-    def _with(self, options: dict[str, Any]) -> Pipeline:
-        return self._pipeline.with_options(**core_options(options))
+    def _with(self, options: Mapping[str, Any]) -> Pipeline:
+        return self._pipeline.with_options(**core_options(dict(options)))
+
+    def _assign(self, name: str, value: Any) -> None:
+        self._pipeline = self._with({name: value})
 
     def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         return to_nodes(self.search(query_bundle))
@@ -188,15 +334,14 @@ class PipelineRetriever(BaseRetriever):
         return self._within_limits(nodes)
 
     def _within_limits(self, nodes: list[NodeWithScore]) -> list[NodeWithScore]:
-        """An IndexNode expands into other nodes, which must obey the filter and k too."""
+        """The first k nodes that the filter admits, since an IndexNode expands into others."""
         filter = self._pipeline.filter
-        admitted = [
-            each for each in nodes if filter is None or filter.admits(filterable(each.node))
-        ]
+        admitted = [hit for hit in nodes if filter is None or filter.admits(filterable(hit.node))]
         return admitted[: self._pipeline.options.k]
 
 
-def _question(query: QueryType) -> Question:
+def to_question(query: QueryType) -> Question:
+    """The core's form of a query string or bundle."""
     # A copy, because the vector side keeps its embedding there.
     bundle = replace(query) if isinstance(query, QueryBundle) else QueryBundle(checks.query(query))
     return Question(

@@ -1,7 +1,8 @@
 """The hybrid retriever."""
 
 from collections.abc import Iterable
-from typing import Any, Self
+from os import PathLike
+from typing import Any, Self, Unpack
 
 from llama_index.core import VectorStoreIndex
 from llama_index.core.base.base_retriever import BaseRetriever
@@ -10,66 +11,117 @@ from llama_index.core.retrievers import VectorIndexRetriever
 from llama_index.core.schema import BaseNode
 from llama_index.core.tools import FunctionTool
 
+from bm25_hybrid import KeywordIndex
+from bm25_hybrid.hybrid.facade import spelled_out
+from bm25_hybrid.hybrid.options import FusionWeight, with_common
 from bm25_hybrid.hybrid.pipeline import Pipeline
 from bm25_hybrid.stores.protocol import WRAPPED, VectorSource, restricted_by
 from bm25_hybrid.tools import Tools
-from bm25_hybrid.tools.toolkit import Toolkit, split_tool_options
+from bm25_hybrid.tools.toolkit import Toolkit
 
-from .base import Option, PipelineRetriever, _question, split_arguments
+from .base import (
+    CallOptions,
+    Filters,
+    HybridArguments,
+    PipelineRetriever,
+    take_arguments,
+    to_question,
+)
 from .convert import core_options, to_passages
 from .sources import IndexSource, RetrieverSource
 from .tools import extras, to_tools
 
 
 class HybridRetriever(PipelineRetriever):
-    """Fuses a vector top `fetch_k` with BM25, and returns the best `similarity_top_k`.
+    """Fuses a vector search with BM25, and returns the best `similarity_top_k` nodes.
 
-    Make one with a `from_` method. docs/reference.md lists the options that both take.
+    Make one with a `from_` method. Each option can also be given to one `search` or to
+    `with_options`, and be read and assigned as an attribute.
+
+    Example:
+        retriever = HybridRetriever.from_index(vector_index, similarity_top_k=5)
+        found = retriever.retrieve("What does error E42 mean?")
     """
 
-    fetch_k = Option()
-    vector_weight = Option()
-    bm25_weight = Option()
-    candidates = Option()
-    fusion = Option()
-    rrf_k = Option()
-    on_vector_error = Option()
-
     @classmethod
-    def from_retriever(cls, retriever: BaseRetriever, **options: Any) -> Self:
-        """Re-rank what any retriever returns. There is no index, so BM25 adds no candidates."""
+    @spelled_out
+    def from_retriever(
+        cls,
+        retriever: BaseRetriever,
+        *,
+        k: int | None = None,
+        fetch_k: int | None = None,
+        vector_weight: FusionWeight | None = None,
+        bm25_weight: FusionWeight | None = None,
+        filter: Filters | None = None,
+        **options: Unpack[HybridArguments],
+    ) -> Self:
+        """Return a retriever that re-ranks what another returns.
+
+        There is no index, so BM25 adds no candidates.
+
+        Args:
+            retriever: any retriever. A vector retriever is widened to `fetch_k`, on a copy.
+            k: how many nodes to return; by default 5. `similarity_top_k` is another name for it.
+            fetch_k: how many candidates each side puts forward; by default 50 or more.
+            vector_weight: the vector side's share, or a function of the query; by default 0.3.
+            bm25_weight: BM25's share; by default what `vector_weight` leaves.
+            filter: a metadata filter for every search. It can be narrowed, but never lifted.
+
+        Example:
+            retriever = HybridRetriever.from_retriever(vector_index.as_retriever(), k=5)
+        """
         if not isinstance(retriever, BaseRetriever):
             raise TypeError(
                 f"from_retriever takes a retriever, not {type(retriever).__name__}. "
                 "For a VectorStoreIndex, use from_index."
             )
-        arguments = split_arguments(options)
+        given = with_common(options, k, fetch_k, vector_weight, bm25_weight, filter)
+        arguments = take_arguments(given)
         source: VectorSource = (
             IndexSource(retriever, WRAPPED)
             if isinstance(retriever, VectorIndexRetriever)
             else RetrieverSource(retriever)
         )
-        return cls(Pipeline.build(source, **core_options(options)), **arguments)
+        return cls(Pipeline.build(source, **core_options(given)), **arguments)
 
     @classmethod
+    @spelled_out
     def from_index(
         cls,
         vector_index: VectorStoreIndex,
         documents: Iterable[BaseNode] | None = None,
         *,
+        k: int | None = None,
+        fetch_k: int | None = None,
+        vector_weight: FusionWeight | None = None,
+        bm25_weight: FusionWeight | None = None,
+        filter: Filters | None = None,
+        index: KeywordIndex | str | PathLike[str] | None = None,
+        reconcile: bool = True,
         nodes: Iterable[BaseNode] | None = None,
         embed_model: BaseEmbedding | None = None,
         vector_store_kwargs: dict[str, Any] | None = None,
-        **options: Any,
+        **options: Unpack[HybridArguments],
     ) -> Self:
-        """Index the store's texts, embedding nothing, and fuse the union of both sides.
+        """Index a store's texts, embedding nothing, and return a retriever over both sides.
 
         Args:
             documents: the nodes that the store holds, if it cannot be listed or only a part is to
                 be indexed. `nodes` is another name for it.
-            embed_model: for queries, in place of the index's own.
+            k: how many nodes to return; by default 5. `similarity_top_k` is another name for it.
+            fetch_k: how many candidates each side puts forward; by default 50.
+            vector_weight: the vector side's share, or a function of the query; by default 0.3.
+            bm25_weight: BM25's share; by default what `vector_weight` leaves.
+            filter: a metadata filter for every search. It can be narrowed, but never lifted.
+            index: the keyword index or its file's path; by default a new one in memory.
+            reconcile: whether to bring an existing index in step at the start.
+            embed_model: the model for queries, in place of the index's own.
             vector_store_kwargs: the store's own arguments, such as a namespace. BM25 cannot apply
                 them, so it then only re-ranks.
+
+        Example:
+            retriever = HybridRetriever.from_index(vector_index, index="kb.db")
         """
         if not isinstance(vector_index, VectorStoreIndex):
             raise TypeError(
@@ -82,23 +134,55 @@ class HybridRetriever(PipelineRetriever):
             "callback_manager": vector_index._callback_manager,
             "object_map": vector_index._object_map,
         }
-        arguments |= split_arguments(options)
-        own = vector_store_kwargs or {}
+        given = with_common(options, k, fetch_k, vector_weight, bm25_weight, filter)
+        arguments |= take_arguments(given)
+        store_kwargs = vector_store_kwargs or {}
         # Not `as_retriever()`, which would never see a node inserted later.
         retriever = VectorIndexRetriever(
-            vector_index, embed_model=embed_model, vector_store_kwargs=own
+            vector_index, embed_model=embed_model, vector_store_kwargs=store_kwargs
         )
-        source = IndexSource(retriever, restricted_by(own), is_ours=True)
-        given = nodes if documents is None else documents
-        passages = None if given is None else to_passages(given)
-        return cls(
-            Pipeline.build(source, source.store, passages, **core_options(options)), **arguments
+        source = IndexSource(retriever, restricted_by(store_kwargs), is_ours=True)
+        nodes = nodes if documents is None else documents
+        passages = None if nodes is None else to_passages(nodes)
+        pipeline = Pipeline.build(
+            source, source.store, passages, index, reconcile, **core_options(given)
         )
+        return cls(pipeline, **arguments)
 
-    def as_tools(self, **options: Any) -> Tools[FunctionTool]:
-        """Read-only tools for an agent: search, list, read, read_page and neighbors.
+    @spelled_out
+    def as_tools(
+        self,
+        *,
+        prefix: str = "",
+        description: str = "",
+        source_key: str | None = None,
+        max_characters: int = 12_000,
+        require_run: bool = False,
+        filter: Filters | None = None,
+        **options: Unpack[CallOptions],
+    ) -> Tools[FunctionTool]:
+        """Return read-only tools for an agent: search, list, read, read_page and neighbors.
 
-        Without an index there is only search. docs/agents.md lists the options.
+        Without an index there is only search. The options of `search` apply to the tools.
+
+        Args:
+            prefix: what goes before each tool's name, for an agent with several sets.
+            description: what the documents are about. It is added to each tool's description.
+            source_key: the metadata key that names a passage's source.
+            max_characters: the most that one reply holds, at least 5,000.
+            require_run: whether to refuse every call outside `with tools.run(...)`.
+            filter: a metadata filter for every tool. The model can neither see nor set it.
+
+        Example:
+            tools = retriever.as_tools(description="The staff handbook.", k=8)
         """
-        own = split_tool_options(options, "similarity_top_k", "filters")
-        return to_tools(Toolkit(self._with(options), extras, **own), _question)
+        toolkit = Toolkit(
+            self._with(with_common(options, filter=filter)),
+            extras,
+            prefix=prefix,
+            description=description,
+            source_key=source_key,
+            max_characters=max_characters,
+            require_run=require_run,
+        )
+        return to_tools(toolkit, to_question)

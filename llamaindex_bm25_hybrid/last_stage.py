@@ -12,12 +12,14 @@ from .convert import to_node
 
 
 class PostprocessorStage(Reranker):
+    """Scores passages by the order in which a postprocessor returns them."""
+
     def __init__(self, postprocessor: BaseNodePostprocessor) -> None:
         self._postprocessor = postprocessor
 
     def scores(self, query: str, passages: Sequence[Passage]) -> Scores:
         postprocessor = returning_all(self._postprocessor, len(passages))
-        nodes = [NodeWithScore(node=to_node(each)) for each in passages]
+        nodes = [NodeWithScore(node=to_node(passage)) for passage in passages]
         given = list(map(_ranked, nodes))
         returned = postprocessor.postprocess_nodes(nodes, QueryBundle(query))
         return scores_from_order(given, map(_ranked, returned))

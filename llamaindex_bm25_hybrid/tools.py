@@ -21,19 +21,20 @@ _LINKS = (NodeRelationship.SOURCE, NodeRelationship.PREVIOUS, NodeRelationship.N
 
 
 def to_tools(toolkit: Toolkit, ask: Callable[[str], Question]) -> Tools[FunctionTool]:
+    """One LlamaIndex tool for each of the toolkit's."""
     return Tools((_tool(toolkit, spec, ask) for spec in toolkit.specs), toolkit, to_core_filter)
 
 
 def extras(passage: Passage) -> Extras:
-    """From the node, or from the dict that an index file keeps of it."""
+    """A passage's links and hidden keys, from its node or the dict that a file keeps of that."""
     origin = passage.origin
     if not isinstance(origin, Origin | dict):
         return Extras()
     fields = vars(origin.node) if isinstance(origin, Origin) else origin["__data__"]
-    links = (fields["relationships"].get(each) for each in _LINKS)
+    links = (fields["relationships"].get(kind) for kind in _LINKS)
     document, previous, next = (
-        each["node_id"] if isinstance(each, dict) else getattr(each, "node_id", None)
-        for each in links
+        link["node_id"] if isinstance(link, dict) else getattr(link, "node_id", None)
+        for link in links
     )
     hidden = fields["excluded_llm_metadata_keys"]
     return Extras(hidden, document, fields.get("start_char_idx"), previous, next)
@@ -47,11 +48,14 @@ def _tool(toolkit: Toolkit, spec: Spec, ask: Callable[[str], Question]) -> Funct
         return (await toolkit.acall(spec, Request(values, named, ask))).text
 
     fields: dict[str, Any] = {
-        each.name: (
-            each.kind,
-            Field(... if each.default is None else each.default, description=each.description),
+        parameter.name: (
+            parameter.kind,
+            Field(
+                ... if parameter.default is None else parameter.default,
+                description=parameter.description,
+            ),
         )
-        for each in spec.parameters
+        for parameter in spec.parameters
     }
     metadata = ToolMetadata(spec.description, spec.name, create_model(spec.name, **fields))
     return FunctionTool(call, metadata, acall)

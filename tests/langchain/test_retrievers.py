@@ -159,6 +159,21 @@ def test_configurable_fields_rebuild_nothing_and_widen_nothing(store, monkeypatc
     assert retriever.invoke("退货率", {"configurable": {"filter": {"tenant": "rival"}}}) == []
 
 
+def test_configured_weights_count_even_where_one_equals_the_weight_in_force(store):
+    names = ("vector_weight", "bm25_weight")
+    plain = store.hybrid(vector_weight=0.4)
+    retriever = plain.configurable_fields(**{name: ConfigurableField(name) for name in names})
+    found = retriever.invoke("zzz", {"configurable": dict.fromkeys(names, plain.vector_weight)})
+    assert found == plain.invoke("zzz", vector_weight=0.5) != plain.invoke("zzz")
+
+
+def test_the_repr_and_the_dump_show_the_options(store):
+    retriever = store.hybrid(k=2, filter={"tenant": "acme"}, observer=print)
+    assert repr(retriever) == "HybridRetriever(k=2)"
+    assert retriever.model_dump().items() >= {"k": 2, "vector_weight": 0.3}.items()
+    assert BM25Reranker(**BM25Reranker(top_n=2).model_dump()).top_n == 2
+
+
 def test_options_read_and_assign_as_attributes(store):
     retriever = store.hybrid(name="kb", tags=["a"])
     other = retriever.with_options(bm25_weight=0.5, fetch_k=9)

@@ -275,9 +275,3 @@ def test_the_reranker_edits_nothing_and_survives_serialising():
         reranker.postprocess_nodes(nodes)
     with pytest.raises(TypeError, match="'top_k'"):
         BM25Reranker(top_k=1)
-
-
-@pytest.mark.parametrize("name", ["k1", "analyzer", "version", "fetch_k"])
-def test_assigning_an_option_that_would_be_ignored_raises(name):
-    with pytest.raises(AttributeError, match="Use with_options"):
-        setattr(BM25Retriever([node(ANSWER)]), name, 1)

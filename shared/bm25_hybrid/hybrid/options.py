@@ -1,20 +1,25 @@
-"""The settings of a search."""
+"""The options of a search: their names and types, their defaults, and their checks.
+
+The `TypedDict`s say which retriever takes which option, and `Options` holds the values in force.
+"""
 
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, cast
+from typing import Any, Literal, TypedDict, cast, get_args
 
 from .. import checks
+from ..analyzer import Analyzer
 from ..observing import Observer
 from .rerank import as_reranker
 
-# Weights that depend on the query.
-
 Rule = Callable[[str], float]
 FusionWeight = float | Rule
+Candidates = Literal["union", "vector"]
+Fusion = Literal["strength", "minmax", "rrf"]
+OnError = Literal["fallback", "raise"]
 
 # Text is folded first, so full-width forms count.
 _IDENTIFIER = re.compile(
@@ -44,6 +49,7 @@ class ByIdentifier:
     present: float = 0.3
     """The vector weight for a query with a code, a number or an API name."""
     absent: float = 1.0
+    """The vector weight for any other query."""
 
     def __post_init__(self) -> None:
         checks.number("present", self.present, most=1)
@@ -55,7 +61,7 @@ class ByIdentifier:
 
 @dataclass(frozen=True, slots=True)
 class Complement:
-    """The other side's weight, where one is a rule."""
+    """The weight that is left for one side when a rule gives the other's."""
 
     rule: Rule
 
@@ -63,26 +69,105 @@ class Complement:
         return 1 - self.rule(query)
 
 
+class _SharedOptions(TypedDict, total=False):
+    min_strength: float
+    """Return nothing if the best match is weaker than this. Default: 0.0."""
+    require_filter: str | Collection[str] | None
+    """Metadata keys that every search's filter must confine. They can only be added to."""
+    observer: Observer | None
+    """A function that is given a `SearchEvent` after each search."""
+    analyzer: Analyzer | None
+    """How text becomes terms: the language, synonyms and words of your own."""
+    fields: Mapping[str, float] | None
+    """Metadata keys to search, with weights. By default title, heading and tags count twice."""
+    metadata_boosts: Iterable[tuple[Any, float]]
+    """Pairs of a filter and a factor for the BM25 scores of the passages that it admits."""
+    k1: float
+    """How long a term's repeats go on adding to its score. Default: 1.5."""
+    b: float
+    """How much a passage's length counts against it, from 0 to 1. Default: 0.75."""
+    idf: Literal["lucene", "okapi"]
+    """The formula for a term's rarity; "okapi" is rank-bm25's. Default: "lucene"."""
+    epsilon: float
+    """The floor of the "okapi" idf, as a share of the mean idf. Default: 0.25."""
+
+
+class KeywordOptions(_SharedOptions, total=False):
+    """What a `BM25Retriever` takes besides `k` and `filter`."""
+
+    reranker: Any
+    """A last stage: a function (query, texts) -> scores, a cross-encoder, or the framework's."""
+    rerank_k: int
+    """How many candidates the reranker reads. Default: 10."""
+    version: str | None
+    """The name of a saved version of the index, to search in place of the live one."""
+    refresh: bool
+    """Whether the index follows changes made directly in the store. Default: True."""
+    allow_unconfirmed: bool
+    """Whether to return hits that the store could not confirm. Default: False."""
+    vector_timeout: float | None
+    """How many seconds to wait for the store, or None for no limit. Default: 8.0."""
+
+
+class RerankOptions(_SharedOptions, total=False):
+    """What a `BM25Reranker` takes besides `k`, the weights and `filter`."""
+
+    fusion: Fusion
+    """How the two sides' scores become one. Default: "strength"."""
+    rrf_k: float
+    """The constant that "rrf" adds to each rank. Default: 60."""
+
+
+class HybridOptions(KeywordOptions, RerankOptions, total=False):
+    """What a `HybridRetriever` takes besides `k`, `fetch_k`, the weights and `filter`."""
+
+    candidates: Candidates
+    """With "vector", BM25 only re-ranks what the vectors found. Default: "union"."""
+    on_vector_error: OnError
+    """Whether BM25 answers alone when the vector side fails. Default: "fallback"."""
+    on_index_error: OnError
+    """Whether the vectors answer alone when the index's cluster is down. Default: "fallback"."""
+
+
+class SearchOptions(HybridOptions, total=False):
+    """Every option but `filter`, whose type depends on the framework."""
+
+    k: int
+    """How many passages to return."""
+    fetch_k: int
+    """How many candidates each side puts forward."""
+    vector_weight: FusionWeight
+    """The vector side's share, from 0 to 1, or a function of the query. BM25 gets the rest."""
+    bm25_weight: FusionWeight
+    """BM25's share. If both weights are given, they are scaled to add up to 1."""
+
+
+WEIGHTS = ("vector_weight", "bm25_weight")
+ALL_OPTIONS = ("filter", *SearchOptions.__annotations__)
+KEYWORD_OPTIONS = ("k", "filter", *KeywordOptions.__annotations__)
+RERANK_OPTIONS = ("k", "filter", *WEIGHTS, *RerankOptions.__annotations__)
+
+
 @dataclass(frozen=True, slots=True)
 class Options:
+    """The checked values of the options that are not the index's own settings."""
+
     k: int = 5
     fetch_k: int = 50
     vector_weight: FusionWeight = 0.3
     bm25_weight: FusionWeight = 0.7
-    candidates: Literal["union", "vector"] = "union"
-    fusion: Literal["strength", "minmax", "rrf"] = "strength"
+    candidates: Candidates = "union"
+    fusion: Fusion = "strength"
     rrf_k: float = 60
     min_strength: float = 0.0
     allow_unconfirmed: bool = False
     vector_timeout: float | None = 8.0
-    on_vector_error: Literal["fallback", "raise"] = "fallback"
-    on_index_error: Literal["fallback", "raise"] = "fallback"
+    on_vector_error: OnError = "fallback"
+    on_index_error: OnError = "fallback"
     observer: Observer | None = None
     reranker: Any = None
-    """As the user gave it; see `as_reranker`."""
     rerank_k: int = 10
     require_filter: tuple[str, ...] = ()
-    """The keys that every search's filter must confine to named values."""
     refresh: bool = True
 
     def __post_init__(self) -> None:
@@ -91,14 +176,14 @@ class Options:
         object.__setattr__(self, "rerank_k", checks.count("rerank_k", self.rerank_k))
         if self.reranker is not None:
             as_reranker(self.reranker)
-        checks.choice("candidates", self.candidates, ("union", "vector"))
-        checks.choice("fusion", self.fusion, ("strength", "minmax", "rrf"))
+        checks.choice("candidates", self.candidates, get_args(Candidates))
+        checks.choice("fusion", self.fusion, get_args(Fusion))
         checks.number("rrf_k", self.rrf_k)
         checks.number("min_strength", self.min_strength)
         checks.choice("allow_unconfirmed", self.allow_unconfirmed, (True, False))
         checks.choice("refresh", self.refresh, (True, False))
-        checks.choice("on_vector_error", self.on_vector_error, ("fallback", "raise"))
-        checks.choice("on_index_error", self.on_index_error, ("fallback", "raise"))
+        checks.choice("on_vector_error", self.on_vector_error, get_args(OnError))
+        checks.choice("on_index_error", self.on_index_error, get_args(OnError))
         if self.observer is not None and not callable(self.observer):
             raise TypeError(f"observer must be a function of a SearchEvent, not {self.observer!r}.")
         if self.vector_timeout is not None:
@@ -120,6 +205,7 @@ class Options:
         return cast("tuple[float, float]", (self.vector_weight, self.bm25_weight))
 
     def for_query(self, query: str) -> "Options":
+        """These options, with a weight that is a rule turned into its number for `query`."""
         if not callable(self.vector_weight):
             return self
         name = "bm25_weight" if isinstance(self.vector_weight, Complement) else "vector_weight"
@@ -127,6 +213,7 @@ class Options:
         return self.updated(**{name: checks.number(f"What {name} returns", weight, most=1)})
 
     def updated(self, **changes: Any) -> "Options":
+        """A checked copy with `changes`. One weight sets the other too."""
         vector, bm25 = changes.pop("vector_weight", None), changes.pop("bm25_weight", None)
         if vector is not None or bm25 is not None:
             changes["vector_weight"], changes["bm25_weight"] = _weights(vector, bm25)
@@ -137,28 +224,26 @@ class Options:
         return replace(self, **changes) if changes else self
 
 
-SEARCH_OPTIONS = tuple(each.name for each in fields(Options))
-KEYWORD_OPTIONS = (
-    "k",
-    "min_strength",
-    "observer",
-    "allow_unconfirmed",
-    "vector_timeout",
-    "reranker",
-    "rerank_k",
-    "refresh",
-    "require_filter",
-)
-RERANK_OPTIONS = (
-    "k",
-    "min_strength",
-    "observer",
-    "vector_weight",
-    "bm25_weight",
-    "fusion",
-    "rrf_k",
-    "require_filter",
-)
+SEARCH_OPTIONS = tuple(field.name for field in fields(Options))
+
+
+def with_common(
+    options: Mapping[str, Any],
+    k: int | None = None,
+    fetch_k: int | None = None,
+    vector_weight: FusionWeight | None = None,
+    bm25_weight: FusionWeight | None = None,
+    filter: object = None,
+) -> dict[str, Any]:
+    """`options` together with those that a signature names, where None means not given."""
+    common = {"k": k, "fetch_k": fetch_k, "filter": filter}
+    common |= {"vector_weight": vector_weight, "bm25_weight": bm25_weight}
+    return {name: value for name, value in common.items() if value is not None} | dict(options)
+
+
+def take(options: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """Remove those of `names` that are in `options`, and return them with their values."""
+    return {name: options.pop(name) for name in names if name in options}
 
 
 def renamed(options: Mapping[str, Any], **aliases: str) -> dict[str, Any]:
@@ -175,6 +260,7 @@ def renamed(options: Mapping[str, Any], **aliases: str) -> dict[str, Any]:
 
 
 def _keys(given: Any) -> list[str]:
+    """The metadata keys that a `require_filter` names."""
     if given is None:
         return []
     keys = list(given) if isinstance(given, list | tuple | set | frozenset) else [given]
@@ -187,6 +273,7 @@ def _keys(given: Any) -> list[str]:
 
 
 def _rules(vector: Any, bm25: Any) -> tuple[FusionWeight, FusionWeight]:
+    """Both weights, where one is a function of the query."""
     if isinstance(bm25, ByIdentifier):
         raise ValueError("ByIdentifier gives the vector side's weight. Pass it as vector_weight.")
     if bm25 is None or bm25 == Complement(vector):
@@ -200,7 +287,7 @@ def _rules(vector: Any, bm25: Any) -> tuple[FusionWeight, FusionWeight]:
 
 
 def _weights(vector: object, bm25: object) -> tuple[FusionWeight, FusionWeight]:
-    """One weight makes the other its complement; two are scaled to add up to 1."""
+    """Both weights. One makes the other its complement; two are scaled to add up to 1."""
     if callable(vector) or callable(bm25):
         return _rules(vector, bm25)
     if bm25 is None:

@@ -9,6 +9,7 @@ from .. import checks
 from ..concurrency.threads import Threads
 from ..explain.report import Explanation
 from ..filters import Filter, FilterSpec, both, confining, parse_filter, parse_scope
+from ..filters.dialect import to_spec
 from ..index.base import KeywordIndex
 from ..index.embedded import Index
 from ..passage import Passage
@@ -23,14 +24,16 @@ from ..stores.sync import sync
 from . import driver
 from .calls import Question
 from .explanation import explain
-from .options import KEYWORD_OPTIONS, RERANK_OPTIONS, SEARCH_OPTIONS, Options
+from .options import ALL_OPTIONS, KEYWORD_OPTIONS, RERANK_OPTIONS, SEARCH_OPTIONS, Options, take
 from .search import Search
 
 
 @dataclass(frozen=True, slots=True, repr=False, eq=False)
 class Pipeline:
+    """A vector source, a keyword index and the options in force. A change makes a copy."""
+
     source: VectorSource | None
-    """None for BM25 alone."""
+    """The vector side, or None for BM25 alone."""
     mirror: Mirror
     index: KeywordIndex
     """What searches read: the mirror's index, or a view or version of it.
@@ -45,7 +48,9 @@ class Pipeline:
     searches: Threads = field(default_factory=Threads)
     lookups: Threads = field(default_factory=Threads)
     refresher: Refresher | None = None
-    """None without a store that can be asked about its passages."""
+    """What keeps the index in step, or None without a store that can look passages up."""
+    version: str | None = None
+    """The saved version that `index` is, if the options chose one."""
 
     @classmethod
     def build(
@@ -59,7 +64,7 @@ class Pipeline:
         **options: Any,
     ) -> "Pipeline":
         """Check the options, then index the store's passages, or the given ones."""
-        settings = {name: options.pop(name) for name in INDEX_OPTIONS if name in options}
+        settings = take(options, INDEX_OPTIONS)
         version = options.pop("version", None)
         if source is not None and source.own_k > Options().fetch_k:
             options.setdefault("fetch_k", source.own_k)
@@ -100,6 +105,7 @@ class Pipeline:
 
     @property
     def has_index(self) -> bool:
+        """Whether BM25 has an index to search, and does not only re-rank."""
         return self.source is None or not self.source.restriction
 
     @property
@@ -108,26 +114,48 @@ class Pipeline:
         is_version = self.index.is_read_only and not self.mirror.index.is_read_only
         return self.refresher if self.options.refresh and not is_version else None
 
+    @property
+    def option_names(self) -> tuple[str, ...]:
+        """The options that this kind of retriever takes."""
+        if self.source is None:
+            return KEYWORD_OPTIONS
+        return RERANK_OPTIONS if isinstance(self.source, GivenHits) else ALL_OPTIONS
+
+    def option(self, name: str) -> Any:
+        """The value in force of an option, in a form that `with_options` takes."""
+        if name in SEARCH_OPTIONS:
+            return getattr(self.options, name)
+        if name == "filter":
+            return self.filter and to_spec(self.filter)
+        if name == "version":
+            return self.version
+        settings = self.index._known_settings
+        if name == "fields":
+            return dict(settings.scoring.fields)
+        if name == "metadata_boosts":
+            return [(to_spec(part), factor) for part, factor in settings.scoring.metadata_boosts]
+        return settings.analyzer if name == "analyzer" else getattr(settings.scoring, name)
+
     def with_options(self, **options: Any) -> "Pipeline":
-        """A filter is ANDed with the one in force, so no copy ever sees more than its original."""
+        """A copy with other options. A filter is ANDed with the one in force, so none is lifted."""
         if not options:
             return self
-        own = KEYWORD_OPTIONS if self.source is None else SEARCH_OPTIONS
-        own = RERANK_OPTIONS if isinstance(self.source, GivenHits) else own
-        checks.known(options, ("filter", "version", *own, *INDEX_OPTIONS))
+        checks.known(options, self.option_names)
         filter = both(self.filter, parse_filter(options.pop("filter", None)))
-        settings = {name: options.pop(name) for name in INDEX_OPTIONS if name in options}
-        index = self.index
+        settings = take(options, INDEX_OPTIONS)
+        index, version = self.index, self.version
         if "version" in options:
-            name = options.pop("version")
-            index = self.mirror.index if name is None else self.mirror.index.open_version(name)
+            version, live = options.pop("version"), self.mirror.index
+            index = live if version is None else live.open_version(version)
         if settings:
             index = (
                 index.with_options(**settings) if self.has_index else index._empty_copy(**settings)
             )
-        return replace(self, index=index, options=self.options.updated(**options), filter=filter)
+        updated = self.options.updated(**options)
+        return replace(self, index=index, options=updated, filter=filter, version=version)
 
     def scoped(self, filter: FilterSpec) -> "Pipeline":
+        """A read-only copy that shows nothing beyond `filter`, not even that it exists."""
         narrowed = both(self.filter, parse_scope(filter))
         return replace(self, filter=narrowed, scope=narrowed)
 
@@ -161,11 +189,12 @@ class Pipeline:
         return await driver.arun(explain(self.confined(), checked, expected))
 
     def rerank(self, query: str, hits: Sequence[VectorHit]) -> SearchResult:
-        """For a source of `GivenHits`. All of them count, however many they are."""
+        """Fuse all of `hits`, however many, with BM25. The source must be `GivenHits`."""
         widened = replace(self, options=self.options.updated(fetch_k=max(len(hits), 1)))
         return widened.search(Question(query, hits, has_vector=True))
 
-    def own_index(self) -> KeywordIndex:
+    def live_index(self) -> KeywordIndex:
+        """The index that writes go to. A scope hides it, since it holds every passage."""
         if self.scope:
             raise AttributeError("A scoped retriever is read-only and does not show its index.")
         return self.mirror.index
@@ -183,7 +212,7 @@ class Pipeline:
         return writes.upsert(self._writable(), passages, self.filter, source_key, owner_keys)
 
     def delete(self, ids: Iterable[str] | None, **sources: Any) -> Changes:
-        """`sources` maps a metadata key to one value or a list; None stands for not given."""
+        """Remove passages by id or by source: a metadata key's value, or a list of values."""
         mirror = self._writable()
         wanted = {
             key: {"$in": value if isinstance(value, list | tuple | set) else [value]}

@@ -21,6 +21,8 @@ Scores = Sequence[float | None]
 
 
 class Reranker(ABC):
+    """What scores the finalists, whatever form `reranker=` was given in."""
+
     @abstractmethod
     def scores(self, query: str, passages: Sequence[Passage]) -> Scores: ...
 
@@ -30,11 +32,11 @@ class Reranker(ABC):
 
 @singledispatch
 def as_reranker(given: Any) -> Reranker:
-    """Each adapter registers its framework's own kind."""
+    """The `Reranker` for what `reranker=` was given. Each adapter registers its own kind."""
     # LangChain's cross-encoders, and sentence-transformers', which are also callable.
     for name in ("predict", "score"):
         if callable(method := getattr(given, name, None)) and not isinstance(given, type):
-            return _Function(lambda query, texts: method([(query, each) for each in texts]))
+            return _Function(lambda query, texts: method([(query, text) for text in texts]))
     if callable(given) and not isinstance(given, type):
         return _Function(given)
     raise TypeError(
@@ -48,7 +50,7 @@ class _Function(Reranker):
         self._function = function
 
     def scores(self, query: str, passages: Sequence[Passage]) -> Scores:
-        answer = self._function(query, [each.text for each in passages])
+        answer = self._function(query, [passage.text for passage in passages])
         if inspect.iscoroutine(answer):
             # Elsewhere, as this thread may be running a loop already, like a notebook's.
             with ThreadPoolExecutor(1) as thread:
@@ -56,7 +58,7 @@ class _Function(Reranker):
         return _checked(answer, len(passages))
 
     async def ascores(self, query: str, passages: Sequence[Passage], threads: Threads) -> Scores:
-        texts = [each.text for each in passages]
+        texts = [passage.text for passage in passages]
         if inspect.iscoroutinefunction(self._function):
             answer = await off_the_loop(self._function, threads, query, texts)
         else:
@@ -67,7 +69,7 @@ class _Function(Reranker):
 def _checked(answer: Any, count: int) -> list[float]:
     rule = f"The reranker must return one finite number for each of the {count} texts, in order"
     try:
-        scores = [float(each) for each in answer]
+        scores = [float(score) for score in answer]
     except (TypeError, ValueError):
         # Not the answer itself, which may be the passages' text.
         raise TypeError(f"{rule}; its {type(answer).__name__} is something else.") from None
@@ -77,7 +79,7 @@ def _checked(answer: Any, count: int) -> list[float]:
 
 
 def returning_all(reranker: T, count: int) -> T:
-    """A framework's reranker, or a copy: its default `top_n` would cut the result short of k."""
+    """A framework's reranker that returns `count` passages, since its `top_n` may be below k."""
     model: Any = reranker
     has_limit = "top_n" in type(model).model_fields
     return cast(T, model.model_copy(update={"top_n": count})) if has_limit else reranker
@@ -92,13 +94,14 @@ class Ranked(NamedTuple):
 
 
 def scores_from_order(given: Sequence[Ranked], returned: Iterable[Ranked]) -> Scores:
-    """For a reranker that returns passages. Its order is the authority, as a store's is."""
-    free, places, own = dict(enumerate(given)), [], []
-    for each in returned:
+    """Scores that keep the order in which a reranker returned passages: its own, if they do."""
+    free, places, reported = dict(enumerate(given)), [], []
+    for passage in returned:
         # Some drop the id, and some shorten the text.
         likeness = {
-            at: 2 * (each.text == other.text) + (each.id is not None and each.id == other.id)
-            for at, other in free.items()
+            place: 2 * (passage.text == other.text)
+            + (passage.id is not None and passage.id == other.id)
+            for place, other in free.items()
         }
         if not any(likeness.values()):
             raise ValueError(
@@ -106,15 +109,15 @@ def scores_from_order(given: Sequence[Ranked], returned: Iterable[Ranked]) -> Sc
                 "It must keep each passage's id or its text."
             )
         places.append(max(likeness, key=likeness.__getitem__))
-        own.append(each.score)
+        reported.append(passage.score)
         del free[places[-1]]
     try:
-        scores = [float(each) for each in own]
+        scores = [float(score) for score in reported]
     except (TypeError, ValueError):
         scores = [math.nan]
     # A tie would be broken by the fused order, which must then be the returned one too.
-    keys = [(score, -at) for score, at in zip(scores, places, strict=False)]
+    keys = [(score, -place) for score, place in zip(scores, places, strict=False)]
     if not all(map(math.isfinite, scores)) or any(a < b for a, b in pairwise(keys)):
         scores = [1 / rank for rank in range(1, len(places) + 1)]
     by_place = dict(zip(places, scores, strict=True))
-    return [by_place.get(at) for at in range(len(given))]
+    return [by_place.get(place) for place in range(len(given))]
