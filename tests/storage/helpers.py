@@ -13,11 +13,11 @@ def corpus(size, seed=0, prefix="p"):
     rng = random.Random(seed)
     return [
         Passage(
-            f"{prefix}{at}",
+            f"{prefix}{number}",
             " ".join(rng.choices(WORDS, k=rng.randint(3, 30))),
-            {"group": at % 3, "title": rng.choice(WORDS)},
+            {"group": number % 3, "title": rng.choice(WORDS)},
         )
-        for at in range(size)
+        for number in range(size)
     ]
 
 

@@ -57,7 +57,7 @@ def test_a_full_disk_changes_nothing_and_a_retry_works(path):
     in_child(fill)
     index.verify()
     assert (len(index), len(index.open_version("big"))) == (21, 1500)
-    assert [each.name for each in path.with_name("kb.db.versions").iterdir()] == ["big.db"]
+    assert [file.name for file in path.with_name("kb.db.versions").iterdir()] == ["big.db"]
 
 
 @pytest.mark.usefixtures("small_chunks")
@@ -82,7 +82,7 @@ def test_an_error_in_the_callers_generator_is_theirs(index, kind):
 @pytest.mark.usefixtures("small_chunks")
 def test_an_error_in_the_callers_cursor_is_theirs(index):
     with closing(sqlite3.connect(":memory:")) as db:
-        db.create_function("fragile", 1, lambda at: str(1 / (20 - at)))
+        db.create_function("fragile", 1, lambda number: str(1 / (20 - number)))
         rows = db.execute(
             "WITH RECURSIVE n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n) SELECT fragile(i) FROM n"
         )
@@ -110,7 +110,9 @@ def test_a_generator_may_read_the_index_but_not_write_to_it(index):
     assert len(index.search("more", 20)) == 10
     with pytest.raises(RuntimeError, match="already writing"):
         index.upsert(
-            each for each in corpus(20, prefix="q") if each.id != "q15" or index.delete(["p1"])
+            passage
+            for passage in corpus(20, prefix="q")
+            if passage.id != "q15" or index.delete(["p1"])
         )
     assert len(index) == 10
 

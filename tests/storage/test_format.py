@@ -39,8 +39,8 @@ def test_the_sample_of_each_format_opens_whole(path, version, read_only):
     assert ids(index.search("AI")) == ["c"]
     assert index.get(["d", "gone", "a"]) == fresh.get(["d", "a"])
     assert index.search("退货 refunds") == fresh.search("退货 refunds")
-    for each in (Index(path), fresh):
-        each.release_statistics()
+    for pinned in (Index(path), fresh):
+        pinned.release_statistics()
     assert answers(index) == answers(fresh)
     for passage in PASSAGES:
         assert index.search(passage.text) == fresh.search(passage.text)
@@ -95,18 +95,18 @@ def test_a_changed_byte_gives_an_error_or_the_right_answer(path):
 
     make(path, corpus(30))
     whole, right, rng = path.read_bytes(), read(), random.Random(0)
-    used = [at for at, byte in enumerate(whole) if byte]
-    page_heads = [page + at for page in range(0, len(whole), 8192) for at in range(12)]
+    used = [offset for offset, byte in enumerate(whole) if byte]
+    page_heads = [page + offset for page in range(0, len(whole), 8192) for offset in range(12)]
     refused = 0
-    for at in [*range(16, 108, 3), *rng.sample(page_heads, 40), *rng.sample(used, 250)]:
+    for offset in [*range(16, 108, 3), *rng.sample(page_heads, 40), *rng.sample(used, 250)]:
         changed = bytearray(whole)
-        changed[at] ^= rng.choice([1, 4, 0x80, 0xFF])
+        changed[offset] ^= rng.choice([1, 4, 0x80, 0xFF])
         path.write_bytes(changed)
         try:
-            assert read() == right, at
+            assert read() == right, offset
         except IndexFileError:
             refused += 1
-        assert path.read_bytes() == changed, at
+        assert path.read_bytes() == changed, offset
     assert refused > 50
 
 

@@ -16,7 +16,9 @@ def test_a_ten_megabyte_passage_and_a_pasted_stack_trace_work(path):
     text = "华东区退货率上升。" * 380_000 + "ECONNRESET"
     assert len(text.encode()) > 10_000_000
     make(path, [Passage("big", text), Passage("small", "File line in handler")])
-    trace = "".join(f'  File "/app/m{at}.py", line {at}, in handler_{at}\n' for at in range(500))
+    trace = "".join(
+        f'  File "/app/m{line}.py", line {line}, in handler_{line}\n' for line in range(500)
+    )
     (hit, _) = Index(path).search(trace + "ECONNRESET")
     assert hit.passage.text == text
 

@@ -53,8 +53,11 @@ REFUSED = {
 
 def test_values_come_back_with_their_types(path):
     pairs = [*((value, value) for value in VALUES), *TWINS]
-    make(path, [Passage(str(at), "text", {"value": given}) for at, (given, _) in enumerate(pairs)])
-    assert [repr(each.metadata["value"]) for each in Index(path)] == [
+    make(
+        path,
+        [Passage(str(number), "text", {"value": given}) for number, (given, _) in enumerate(pairs)],
+    )
+    assert [repr(passage.metadata["value"]) for passage in Index(path)] == [
         repr(back) for _, back in pairs
     ]
 
@@ -87,7 +90,7 @@ def test_what_cannot_be_stored_is_refused_by_key(path, monkeypatch, name, before
     internals.set_limits(monkeypatch, write_rows=2)
     index = Index(path)
     index.upsert([old := Passage("0", "old")])
-    good = [Passage(str(at), "new") for at in range(before)]
+    good = [Passage(str(number), "new") for number in range(before)]
     with pytest.raises(TypeError, match="'bad': metadata key 'culprit'"):
         index.edit([*good, Passage("bad", "new", {"fine": 1, "culprit": REFUSED[name]})], ["0"])
     assert list(index) == list(Index(path)) == [old]

@@ -10,7 +10,7 @@ from bm25_hybrid import Analyzer, Index, Passage
 from .. import internals
 from .helpers import answers, corpus
 
-VOCABULARY = [f"w{at}" for at in range(40)]
+VOCABULARY = [f"w{number}" for number in range(40)]
 FILTERS = [
     (None, lambda metadata: True),
     ({"group": 1}, lambda metadata: metadata["group"] == 1),
@@ -73,8 +73,8 @@ def test_random_history_matches_naive_bm25(path, seed):
                 removed = {str(rng.randrange(60)) for _ in range(rng.choice([0, 2, 30]))}
                 assert index.edit(added, removed) == len(removed & held.keys())
                 restored = None if added or removed & held.keys() else restored
-                held = {id: each for id, each in held.items() if id not in removed}
-                held |= {each.id: each for each in added}
+                held = {id: passage for id, passage in held.items() if id not in removed}
+                held |= {passage.id: passage for passage in added}
             case "reopen":
                 handles.pop(0).close()
                 handles.append(opened())
@@ -97,7 +97,7 @@ def test_random_history_matches_naive_bm25(path, seed):
             case "reindex":
                 index.reindex()
         index = rng.choice(handles)
-        assert {each.id: each for each in index} == held
+        assert {passage.id: passage for passage in index} == held
         query, (filter, admits) = " ".join(rng.sample(VOCABULARY, 3)), rng.choice(FILTERS)
         admitted, counted = (
             {id: passage for id, passage in passages.items() if admits(passage.metadata)}
@@ -120,8 +120,8 @@ def test_a_file_answers_exactly_as_memory_does(path, idf):
             [f"p{rng.randrange(80)}" for _ in range(15)],
         )
         file.edit(added, removed)
-        held = {id: each for id, each in held.items() if id not in removed} | {
-            each.id: each for each in added
+        held = {id: passage for id, passage in held.items() if id not in removed} | {
+            passage.id: passage for passage in added
         }
         memory = Index(idf=idf)
         memory.upsert(held.values())

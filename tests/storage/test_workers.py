@@ -71,7 +71,7 @@ def test_a_write_outlives_a_process_that_never_closes_the_file(path):
 
 
 def test_processes_create_one_file_at_once(tmp_path):
-    paths, ready = [tmp_path / f"{at}.db" for at in range(8)], FORK.Barrier(4)
+    paths, ready = [tmp_path / f"{number}.db" for number in range(8)], FORK.Barrier(4)
 
     def create(worker):
         for path in paths:
