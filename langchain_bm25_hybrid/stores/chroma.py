@@ -26,6 +26,7 @@ class ChromaStore(LangChainStore):
 
     depth = 10_000
     is_distance = True
+    replaces_by_id = True
 
     @property
     def collection(self) -> str:  # type: ignore[override]
@@ -70,6 +71,3 @@ class ChromaStore(LangChainStore):
                 for new in passages
             ]
         )
-
-    def remove(self, ids: list[str]) -> None:
-        self.delete(ids)

@@ -1,7 +1,7 @@
 """LangChain's InMemoryVectorStore."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from langchain_core.vectorstores import InMemoryVectorStore
@@ -19,6 +19,7 @@ class InMemoryStore(LangChainStore):
 
     depth = sys.maxsize
     is_distance = False
+    replaces_by_id = True
 
     def supported(self, condition: Condition) -> Filter | None:
         return condition
@@ -44,9 +45,3 @@ class InMemoryStore(LangChainStore):
 
     def state(self) -> StoreState | None:
         return StoreState.of_records(self.store.store.values())
-
-    def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
-        self.add(passages)
-
-    def remove(self, ids: list[str]) -> None:
-        self.delete(ids)

@@ -42,8 +42,6 @@ class LlamaIndexStore(StagedStore):
     """Whether the store lives in this process, so that searches and writes need a lock."""
     obeys_node_ids = True
     """Whether the index's own retriever keeps to the index's nodes in this store."""
-    replaces_by_id = False
-    """Whether `insert` replaces a node that has the same id."""
 
     def __init__(self, index: VectorStoreIndex) -> None:
         super().__init__()
@@ -198,10 +196,7 @@ class LlamaIndexStore(StagedStore):
             )
 
         with self.writing():
-            if self.replaces_by_id:
-                add({id: id for id in nodes})
-            else:
-                self.write_staged(passages, old, add)
+            self.write_staged(passages, old, add)
 
     def _reuse_vectors(self, nodes: list[BaseNode], old: Mapping[str, Passage]) -> None:
         """Give each node the stored vector of the same content, so it is not embedded again.
@@ -251,7 +246,7 @@ class LlamaIndexStore(StagedStore):
 
     def remove(self, ids: list[str]) -> None:
         with self.writing():
-            (self.delete if self.replaces_by_id else super().remove)(ids)
+            super().remove(ids)
 
     def delete(self, ids: list[str]) -> None:
         # `delete_from_docstore` raises on a node that only the vector store has.

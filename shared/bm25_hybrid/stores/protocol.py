@@ -13,8 +13,9 @@ To add a store:
    - `lookup`, with `can_look_up`, confirms BM25's hits, so that no deleted passage is returned.
    - `pushes` and `find` let the store apply filters, in place of fetching more.
    - `depth`, `is_distance`, `collection` and `canonical` describe its limit, scores, name and ids.
-   - `check_write`, `write` and `remove` suit a store that can replace a passage in one step.
-     Without them, a replacement is staged through a spare copy (see `staging`).
+   - `replaces_by_id` says that adding an id again replaces its passage in one step. Without it, a
+     replacement is staged through a spare copy (see `staging`).
+   - `check_write`, `write` and `remove` take over where the framework's own calls will not do.
 3. Register the class in that folder's `__init__.py`, by the package and name of the store's class.
 4. Put calls to the store's own client in `backends`, where both adapters can use them.
 

@@ -27,6 +27,9 @@ class StagedStore(PassageStore):
     A subclass supplies `can_delete`, `delete` and `nearest`, and its `write` calls `write_staged`.
     """
 
+    replaces_by_id = False
+    """Whether its add replaces a passage in one step after all, so that nothing is staged."""
+
     def __init__(self) -> None:
         self.assigns_ids = False
         """Whether the store was seen to put passages under ids of its own."""
@@ -84,6 +87,9 @@ class StagedStore(PassageStore):
     def write_staged(self, passages: list[Passage], old: Collection[str], add: Add) -> None:
         """Add the passages, replacing those in `old`. A failure leaves a version of each stored."""
         ids = [passage.id for passage in passages]
+        if self.replaces_by_id:
+            add({id: id for id in ids})
+            return
         # An add that failed, or whose passages never reached the index, may have stored them.
         unsure = {id for id in self._sent.intersection(ids) if id not in old}
         if unsure and not self.can_delete():
@@ -148,6 +154,9 @@ class StagedStore(PassageStore):
         )
 
     def remove(self, ids: list[str]) -> None:
+        if self.replaces_by_id:
+            self.delete(ids)
+            return
         if self._unfinished.isdisjoint(ids):
             self.delete(ids)
         else:
