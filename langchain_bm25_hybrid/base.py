@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 from uuid import UUID
 
 from langchain_core.callbacks import (
@@ -95,6 +95,12 @@ class PipelineRetriever(Configured, Retriever, DocumentIndex):
         if vars(self).get("filter") is not None:
             self.awaits_filter = False
         super().model_post_init(context)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            # LangChain publishes a configurable field's value as the default in its schema.
+            return None if name == "filter" and self.awaits_filter else super().__getattr__(name)
 
     def configurable_fields(
         self, **fields: AnyConfigurableField

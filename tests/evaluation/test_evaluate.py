@@ -99,8 +99,9 @@ def test_ids_that_are_misspelt_deleted_or_out_of_scope_are_reported(store):
 
 
 def test_without_an_index_unseen_ids_are_reported_and_count(store):
-    with pytest.warns(UnknownIdWarning, match="count as misses"):
+    with pytest.warns(UnknownIdWarning, match="count as misses") as caught:
         report = store.reranking().evaluate({"E000": [PASSAGES[0].id, "typo"]})
+    assert caught.pop(UnknownIdWarning).filename == __file__
     assert report.unseen == ["typo"]
     assert report.metrics["hybrid"]["recall"] == 0.5
     assert "bm25" not in report.metrics

@@ -3,6 +3,7 @@
 import pytest
 from langchain_classic.retrievers import EnsembleRetriever, ParentDocumentRetriever
 from langchain_core.documents import Document
+from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.runnables import ConfigurableField
 from langchain_core.stores import InMemoryStore
 from langchain_core.vectorstores import InMemoryVectorStore
@@ -135,3 +136,13 @@ def test_a_wrapped_k_above_fifty_is_not_narrowed(chroma, bound):
         chroma.as_retriever().bind(k=61) if bound else chroma.as_retriever(search_kwargs={"k": 61})
     )
     assert HybridRetriever.from_retriever(inner).search("zebra")[0].vector_rank == 61
+
+
+def test_a_published_schema_does_not_show_the_filter_in_force():
+    base = HybridRetriever.from_texts(["a"], DeterministicFakeEmbedding(size=4))
+    scoped = base.scoped({"tenant": "acme"})
+    configurable = scoped.configurable_fields(filter=ConfigurableField(id="filter"))
+    assert "acme" in str(scoped.filter)
+    assert "acme" not in str(
+        configurable.config_schema(include=["configurable"]).model_json_schema()
+    )

@@ -208,7 +208,7 @@ def record(
         raise ValueError(_none_known(missing[0], next(iter(seen), None), keys))
     unknown, unseen = (missing, []) if pipeline.has_index else ([], missing)
     if missing:
-        warnings.warn(label_note(unknown, unseen), UnknownIdWarning, stacklevel=4)
+        warnings.warn(label_note(unknown, unseen), UnknownIdWarning, stacklevel=5)
 
     left_out = set(unknown)
     cases = [

@@ -10,11 +10,9 @@ from ..filters import FilterSpec, both
 from ..hybrid import calls, driver
 from ..hybrid.calls import Question
 from ..hybrid.driver import Steps
-from ..hybrid.options import SEARCH_OPTIONS
 from ..hybrid.pipeline import Pipeline
 from ..passage import Passage
 from ..results import SOURCE_KEYS
-from ..segments.settings import INDEX_OPTIONS
 from .call import BEHIND, Memory, ToolCall, View
 from .citations import Citations, check
 from .labels import Extras, Labeller, no_extras
@@ -23,7 +21,6 @@ from .specs import BROWSING, INSTRUCTIONS, SEARCH, Spec
 
 T = TypeVar("T")
 
-TOOL_OPTIONS = ("prefix", "description", "source_key", "max_characters", "require_run")
 
 # Both frameworks copy the context into the threads and tasks that call tools.
 _ENTERED: ContextVar[tuple["Run", ...]] = ContextVar("bm25_hybrid_runs", default=())
@@ -223,10 +220,3 @@ class Tools(list[T]):
         if filter is None:  # A failed look-up of the user's tenant must not show everything.
             raise ValueError("filter is None. Give a filter, or leave the argument out.")
         return self._toolkit.run(None if filter is ... else self._to_filter(filter))
-
-
-def split_tool_options(options: dict[str, Any], *aliases: str) -> dict[str, Any]:
-    """Take the tools' own options out of `options`. `aliases` are a framework's for the rest."""
-    known = (*TOOL_OPTIONS, *SEARCH_OPTIONS, *INDEX_OPTIONS, "filter", "version", *aliases)
-    checks.known(options, known)
-    return {name: options.pop(name) for name in TOOL_OPTIONS if name in options}
