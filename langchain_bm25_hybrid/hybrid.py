@@ -21,7 +21,7 @@ from bm25_hybrid.tools.toolkit import Toolkit
 
 from .base import Config, HybridArguments, PipelineRetriever, take_labels
 from .convert import from_texts, to_passage
-from .stores import store_source
+from .stores import passage_store
 from .tools import to_tools
 from .wrapped import RetrieverSource
 
@@ -105,7 +105,7 @@ class HybridRetriever(PipelineRetriever):
         """
         given = with_common(options, k, fetch_k, vector_weight, bm25_weight, filter)
         labels = take_labels(given)
-        source = store_source(vectorstore, search_kwargs or {})
+        source = passage_store(vectorstore, search_kwargs or {})
         passages = None if documents is None else map(to_passage, documents)
         pipeline = Pipeline.build(source, source, passages, index, reconcile, **given)
         return cls(pipeline=pipeline, **labels)
@@ -141,7 +141,7 @@ class HybridRetriever(PipelineRetriever):
         cls.from_vectorstore(store, **{name: given[name] for name in given if name != "version"})
         # Ids come from the content, so that an index file is still valid at the next start.
         if passages := list(with_ids(map(to_passage, documents))):
-            store_source(store, {}).add(passages)
+            passage_store(store, {}).add(passages)
         return cls.from_vectorstore(store, index=index, reconcile=reconcile, **given)
 
     @classmethod

@@ -16,7 +16,7 @@ from bm25_hybrid.stores.probing import overrides
 from bm25_hybrid.stores.protocol import WRAPPED, VectorHit, VectorQuery, VectorResult, VectorSource
 
 from .convert import to_passage
-from .stores import LangChainStore, store_source
+from .stores import LangChainStore, passage_store
 from .stores.faiss import FaissStore
 from .stores.in_memory import InMemoryStore
 from .tracing import atraced, traced
@@ -41,10 +41,10 @@ class RetrieverSource(VectorSource):
                 "For a vector store, use from_vectorstore."
             )
         self._retriever: Any = retriever
-        self.own_k = _own_k(retriever)
+        self.retriever_k = _own_k(retriever)
         self._store: LangChainStore | None = None
         if type(retriever) is VectorStoreRetriever:
-            self._store = store_source(retriever.vectorstore, {})
+            self._store = passage_store(retriever.vectorstore, {})
         if self._store and retriever.search_type == "similarity":  # type: ignore[attr-defined]
             self.depth, self.is_distance = self._store.depth, self._store.is_distance
         elif not _widened(retriever, 1, {}):
@@ -90,7 +90,7 @@ class RetrieverSource(VectorSource):
         kwargs = {name: value for name, value in retriever.search_kwargs.items() if name != "k"}
         if not kwargs and retriever.vectorstore is self._store.store:
             return self._store
-        return store_source(retriever.vectorstore, kwargs)
+        return passage_store(retriever.vectorstore, kwargs)
 
     def _invoke(self, query: VectorQuery, **config: Any) -> VectorResult:
         retriever = _widened(self._retriever, query.k, query.context) or self._retriever
@@ -126,7 +126,7 @@ def _is_sync_only(retriever: Any) -> bool:
         return not hasattr(retriever, "afunc")
     if type(retriever) is VectorStoreRetriever:
         store = retriever.vectorstore
-        if isinstance(store_source(store, {}), InMemoryStore | FaissStore):
+        if isinstance(passage_store(store, {}), InMemoryStore | FaissStore):
             model = store.embeddings
             return model is None or not overrides(model, Embeddings, "aembed_query")
         return not any(overrides(store, VectorStore, name) for name in _ASYNC_SEARCHES)
@@ -158,7 +158,7 @@ def _widened(retriever: Any, k: int, config: RunnableConfig | None) -> Retriever
         and isinstance(search_kwargs, dict)
     ):
         return None
-    known = store_source(store, {})
+    known = passage_store(store, {})
     kwargs = known.widened(search_kwargs, k)
     if getattr(retriever, "search_type", None) == "mmr":
         # MMR picks its k from a pool of 20 by default.

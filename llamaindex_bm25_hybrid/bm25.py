@@ -20,7 +20,7 @@ from bm25_hybrid.stores.protocol import PassageStore
 
 from .base import Filters, KeywordArguments, PipelineRetriever, take_arguments
 from .convert import core_options, to_passages
-from .stores import Docstore, store_reader
+from .stores import Docstore, passage_store
 
 _logger = logging.getLogger("bm25_hybrid")
 
@@ -73,7 +73,7 @@ class BM25Retriever(PipelineRetriever):
         analysis: dict[str, Any] = {"tokenizer": tokenizer} if tokenizer else {}
         if language or stemmer or (skip_stemming and not tokenizer):
             analysis["language"] = (
-                None if skip_stemming else language_of(stemmer) if stemmer else language
+                None if skip_stemming else language_of(stemmer, language) if stemmer else language
             )
         if analysis:
             given["analyzer"] = (given.get("analyzer") or Analyzer()).with_options(**analysis)
@@ -83,7 +83,7 @@ class BM25Retriever(PipelineRetriever):
         if is_keyword_index:
             given["index"] = index
         if isinstance(index, VectorStoreIndex):
-            store = store_reader(index)
+            store = passage_store(index)
         elif not isinstance(index, KeywordIndex | str | PathLike | None):
             store = Docstore(index.docstore, index)
         elif docstore is not None:

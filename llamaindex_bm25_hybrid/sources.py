@@ -12,7 +12,7 @@ from bm25_hybrid.stores.probing import awaits
 from bm25_hybrid.stores.protocol import WRAPPED, VectorQuery, VectorResult, VectorSource
 
 from .convert import to_hits
-from .stores import store_reader
+from .stores import passage_store
 from .tracing import muted
 
 
@@ -53,9 +53,9 @@ class IndexSource(VectorSource):
         """`is_ours` says that we made the retriever, and the user did not."""
         self._retriever = retriever
         self._is_ours = is_ours
-        self.store = store_reader(retriever._index)
+        self.store = passage_store(retriever._index)
         self.restriction = restriction
-        self.own_k = retriever.similarity_top_k
+        self.retriever_k = retriever.similarity_top_k
         self.depth = self.store.depth
         self.is_distance = self.store.is_distance
 
@@ -83,10 +83,9 @@ class IndexSource(VectorSource):
         bundle, model = _bundle(query), self._retriever._embed_model
         if self._needs_embedding(bundle):
             texts = bundle.embedding_strs
-            # Every model has a sync method, so that is the safe one when in doubt.
             bundle.embedding = await (
                 model.aget_agg_embedding_from_queries(texts)
-                if awaits(model._aget_query_embedding, if_unknown=False)
+                if awaits(model._aget_query_embedding)
                 else query.threads.run(lambda: model.get_agg_embedding_from_queries(texts))
             )
         if not self.store.is_async:

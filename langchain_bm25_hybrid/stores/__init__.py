@@ -12,7 +12,7 @@ from .faiss import FaissStore
 from .in_memory import InMemoryStore
 from .qdrant import QdrantStore
 
-__all__ = ["LangChainStore", "store_source"]
+__all__ = ["LangChainStore", "passage_store"]
 
 _KNOWN: dict[tuple[str, str], type[LangChainStore]] = {
     ("langchain_core", "InMemoryVectorStore"): InMemoryStore,
@@ -23,7 +23,7 @@ _KNOWN: dict[tuple[str, str], type[LangChainStore]] = {
 """Our class for each store, by the package and name of the store's class."""
 
 
-def store_source(store: VectorStore, search_kwargs: dict[str, Any]) -> LangChainStore:
+def passage_store(store: VectorStore, search_kwargs: dict[str, Any]) -> LangChainStore:
     """The `PassageStore` for a vector store, which is searched with these arguments."""
     if not isinstance(store, VectorStore):
         raise TypeError(

@@ -11,7 +11,7 @@ from .faiss import FaissStore
 from .qdrant import QdrantStore
 from .simple import SimpleStore
 
-__all__ = ["Docstore", "LlamaIndexStore", "store_reader"]
+__all__ = ["Docstore", "LlamaIndexStore", "passage_store"]
 
 _KNOWN: dict[tuple[str, str], type[LlamaIndexStore]] = {
     ("llama_index.core", "SimpleVectorStore"): SimpleStore,
@@ -22,7 +22,7 @@ _KNOWN: dict[tuple[str, str], type[LlamaIndexStore]] = {
 """Our class for each store, by the package and name of the store's class."""
 
 
-def store_reader(index: VectorStoreIndex) -> LlamaIndexStore:
+def passage_store(index: VectorStoreIndex) -> LlamaIndexStore:
     """The `PassageStore` for an index's vector store."""
     store = index.vector_store
     for (package, name), known in _KNOWN.items():

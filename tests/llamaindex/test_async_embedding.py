@@ -18,6 +18,7 @@ class Blocking(MockEmbedding):
         return [1.0, 0.0]
 
     async def _aget_query_embedding(self, query):
+        # There is nothing to await.
         return self._get_query_embedding(query)
 
 

@@ -132,12 +132,13 @@ async def test_an_index_node_is_expanded_once():
     assert len(calls) == 2
 
 
-def test_a_stemmer_sets_the_language():
+def test_a_stemmer_must_agree_with_the_language():
     nodes = [TextNode(text="les chevaux")]
     assert found(BM25Retriever(nodes), "cheval") == []
-    assert found(BM25Retriever(nodes, stemmer=Stemmer.Stemmer("french")), "cheval") == [
-        "les chevaux"
-    ]
+    french = Stemmer.Stemmer("french")
+    assert found(BM25Retriever(nodes, stemmer=french, language="fr"), "cheval") == ["les chevaux"]
+    with pytest.raises(ValueError, match="Name its language"):
+        BM25Retriever(nodes, stemmer=french)
 
 
 def test_a_wrapped_k_above_fifty_is_not_narrowed():

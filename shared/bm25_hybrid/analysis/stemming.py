@@ -71,20 +71,13 @@ def snowball_name(language: str | None) -> str | None:
     return None if language is None else name
 
 
-def language_of(stemmer: Any) -> str:
-    """The language of a PyStemmer object, as LlamaIndex's `stemmer=` passes one.
-
-    The object does not say, so this finds the language that stems some sample words alike.
-    """
-    words = ["running", "generously", "häuser", "informations", "niños", "parlando", "fietsen"]
-    words += ["husene", "casinhas", "evler", "taloissa", "доставки"]
-    for language in ["english", *Stemmer.algorithms()]:
-        stems = Stemmer.Stemmer(language).stemWords(words)
-        if stems != words and stems == getattr(stemmer, "stemWords", list)(words):
-            return str(language)
-    raise ValueError(
-        'This stemmer was not recognised. Name its language instead: language="german".'
-    )
+def language_of(stemmer: Any, language: str | None) -> str | None:
+    """The named language, or else English, once a PyStemmer object is seen to agree with it."""
+    name = snowball_name(language or "english")
+    words = ["generously", "häuser", "chevaux", "niños", "fietsen", "доставки"]
+    if stemmer.stemWords(words) != Stemmer.Stemmer(name).stemWords(words):
+        raise ValueError(f'stemmer= does not stem {name}. Name its language: language="german".')
+    return name
 
 
 class _Stemmers(threading.local):

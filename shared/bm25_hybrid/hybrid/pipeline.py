@@ -66,8 +66,8 @@ class Pipeline:
         """Check the options, then index the store's passages, or the given ones."""
         settings = take(options, INDEX_OPTIONS)
         version = options.pop("version", None)
-        if source is not None and source.own_k > Options().fetch_k:
-            options.setdefault("fetch_k", source.own_k)
+        if source is not None and source.retriever_k > Options().fetch_k:
+            options.setdefault("fetch_k", source.retriever_k)
         # Before a file is made, or any passage read.
         blank = Index(**settings)
         pipeline = cls(source, Mirror(blank), blank).with_options(**options)

@@ -2,7 +2,6 @@
 
 import atexit
 import math
-import os
 import threading
 import time
 import weakref
@@ -12,6 +11,7 @@ from contextvars import Context
 from functools import partial
 
 from ..concurrency import threads
+from ..concurrency.forks import current_process
 
 _STOP_SECONDS = 2.0
 _TASKS: "weakref.WeakSet[SteppedTask]" = weakref.WeakSet()
@@ -38,7 +38,7 @@ class SteppedTask:
 
     def __init__(self, steps: Iterator[None], context: Context) -> None:
         self._steps, self._context = steps, context
-        self._pid = os.getpid()
+        self._process = current_process()
         self._turn, self._done = threading.Lock(), threading.Event()
         self._is_stopped = False
         self._worked = 0.0
@@ -48,7 +48,7 @@ class SteppedTask:
     @property
     def is_running(self) -> bool:
         """Whether it has steps left. A forked child has none of its parent's tasks."""
-        return self._pid == os.getpid() and not self._done.is_set()
+        return self._process == current_process() and not self._done.is_set()
 
     @property
     def seconds(self) -> float:

@@ -1,6 +1,5 @@
 """An index, and the store that it follows."""
 
-import os
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..concurrency.forks import PerProcess
 from ..filters import Filter
 from ..filters.dialect import to_spec
 from ..index.base import KeywordIndex
@@ -47,7 +47,9 @@ class Mirror:
     """How many of this process's writes have reached the store, which they do before the index."""
     listing_seconds: float = 0.0
     """How long the store last took to list."""
-    _locks: dict[int, threading.RLock] = field(default_factory=dict, init=False)
+    _locks: PerProcess[threading.RLock] = field(
+        default_factory=lambda: PerProcess(threading.RLock), init=False
+    )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Mirror, (self.index, self.store, self.subset, self.is_chosen, self.joins_by_content)
@@ -58,7 +60,7 @@ class Mirror:
 
         A forked child has its own, as it would wait for ever for a thread that only its parent has.
         """
-        return self._locks.setdefault(os.getpid(), threading.RLock())
+        return self._locks.own()
 
     @property
     def identity(self) -> dict[str, Any]:

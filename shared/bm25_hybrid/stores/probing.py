@@ -1,8 +1,9 @@
 """Learn what a framework's object can do, without importing its package."""
 
+import ast
 import asyncio
 import inspect
-import re
+import textwrap
 from collections.abc import Callable, Coroutine
 from functools import lru_cache
 from types import CodeType
@@ -11,8 +12,6 @@ from typing import Any, TypeVar
 from ..concurrency.threads import Threads
 
 T = TypeVar("T")
-
-_AWAIT = re.compile(r"\b(await|async for|async with)\b")
 
 
 def is_a(value: object, package: str, name: str) -> bool:
@@ -28,26 +27,29 @@ def overrides(value: object, base: type, method: str) -> bool:
     return getattr(type(value), method) is not getattr(base, method)
 
 
-def awaits(method: Callable[..., Any], if_unknown: bool = True) -> bool:
+def awaits(method: Callable[..., Any]) -> bool:
     """Whether a method can be awaited without blocking the event loop.
 
     Many async methods only call their sync counterpart, and neither framework marks them. So an
-    `async def` counts only if its source has an await. `if_unknown` is the answer when there is
-    no source, as at the interactive prompt.
+    `async def` counts only if its source awaits something. One that has no source, as at the
+    interactive prompt, is taken at its word.
     """
     function = inspect.unwrap(method)
-    if not (inspect.iscoroutinefunction(function) and hasattr(function, "__code__")):
-        return True
-    has_await = _has_await(function.__code__)
-    return if_unknown if has_await is None else has_await
+    is_async_def = inspect.iscoroutinefunction(function) and hasattr(function, "__code__")
+    return not is_async_def or _has_await(function.__code__)
 
 
 @lru_cache(maxsize=256)
-def _has_await(code: CodeType) -> bool | None:
+def _has_await(code: CodeType) -> bool:
     try:
-        return bool(_AWAIT.search(inspect.getsource(code)))
-    except OSError:
-        return None
+        # The `if` lets an indented method parse.
+        tree = ast.parse(f"if True:\n{textwrap.indent(inspect.getsource(code), ' ')}")
+    except (OSError, SyntaxError):
+        return True
+    return any(
+        isinstance(node, ast.Await | ast.AsyncFor | ast.AsyncWith) or getattr(node, "is_async", 0)
+        for node in ast.walk(tree)
+    )
 
 
 async def off_the_loop(

@@ -99,7 +99,7 @@ class VectorSource:
 
     depth: int | None = 1000
     """The largest k worth asking for when a filter rejects hits, or None if k cannot be set."""
-    own_k: int = 0
+    retriever_k: int = 0
     """How many hits the user's retriever asks for. The default `fetch_k` is never smaller."""
     is_distance: bool | None = None
     """Whether a lower score is better, or None to read that from the order of the hits."""

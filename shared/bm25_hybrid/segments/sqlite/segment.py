@@ -9,7 +9,8 @@ each field's lengths and the first key of each of its blocks, and the hashes of 
 
 import copy
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import struct
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, pairwise, starmap
 from typing import Any
 from zlib import crc32
@@ -67,6 +68,23 @@ def _from_block(data: bytes, freq_bytes: int) -> Postings:
     return Postings(np.frombuffer(data, "<u8", count, 8), offsets, rows, freqs)
 
 
+def _find_in_block(
+    data: bytes, key: np.uint64, freq_bytes: int
+) -> tuple[NDArray[Any], NDArray[Any]] | None:
+    """One term's rows and frequencies, or None. Every query term pays for this, in each segment."""
+    count = int.from_bytes(data[:8], "little")
+    keys = np.frombuffer(data, "<u8", count, 8)
+    place = int(keys.searchsorted(key))
+    if place == count or keys[place] != key:
+        return None
+    rows_start = 12 + 12 * count
+    start, stop = struct.unpack_from("<II", data, 8 + 8 * count + 4 * place)
+    (size,) = struct.unpack_from("<I", data, rows_start - 4)
+    freqs_start = rows_start + 2 * size + freq_bytes * start
+    rows = np.frombuffer(data, _ROW, stop - start, rows_start + 2 * start)
+    return rows, np.frombuffer(data, f"<u{freq_bytes}", stop - start, freqs_start)
+
+
 def _with_arrays(start: bytes, arrays: Iterable[NDArray[Any]]) -> bytes:
     """A block or a header: its first bytes, these arrays and a checksum."""
     return with_checksum(b"".join([start, *(array.tobytes() for array in arrays)]))
@@ -89,27 +107,23 @@ class BlockPostings:
             self._loaded = self._loaded or self.load()
             return self._loaded.find(keys)
         ids = (self._firsts.searchsorted(keys, side="right") + (self.blocks.start - 1)).tolist()
-        blocks = self._read([id for id in set(ids) if id in self.blocks])
+        blocks = self._tables.blocks([id for id in set(ids) if id in self.blocks])
         return [
-            (place, rows, freqs)
-            for place, id in enumerate(ids)
-            if id in blocks
-            for _, rows, freqs in blocks[id].find(keys[place : place + 1])
+            (place, *found)
+            for place, (id, key) in enumerate(zip(ids, keys, strict=True))
+            if id in blocks and (found := _find_in_block(blocks[id], key, self.freq_bytes))
         ]
 
     def load(self) -> Postings:
         """All the blocks, joined in memory."""
-        blocks = list(map(self._read(self.blocks).__getitem__, self.blocks))
+        stored = self._tables.blocks(self.blocks)
+        blocks = [_from_block(stored[id], self.freq_bytes) for id in self.blocks]
         return Postings(
             np.concatenate([block.keys for block in blocks]),
             bounds_of(np.concatenate([np.diff(block.offsets) for block in blocks], dtype=np.intp)),
             np.concatenate([block.rows for block in blocks]),
             np.concatenate([block.freqs for block in blocks]),
         )
-
-    def _read(self, ids: Sequence[int]) -> dict[int, Postings]:
-        blocks = self._tables.blocks(ids)
-        return {id: _from_block(data, self.freq_bytes) for id, data in blocks.items()}
 
 
 def hash_ids(ids: Iterable[str]) -> NDArray[np.uint32]:
