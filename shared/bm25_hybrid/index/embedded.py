@@ -14,7 +14,7 @@ from .. import checks
 from ..analyzer import Analyzer
 from ..filters import Filter, FilterSpec, parse_scope
 from ..keyword.reader import Reader, Readers
-from ..keyword.searcher import Searcher
+from ..keyword.searcher import EmbeddedSearcher, Searcher
 from ..passage import Passage
 from ..progress import progress
 from ..segments.memory import MemoryStorage
@@ -184,8 +184,12 @@ class Index(KeywordIndex):
     ) -> Iterator[Searcher]:
         with self._reading(filter) as reader:
             # After a write in between, start again, so that all of a search sees one state.
-            is_current = earlier and earlier.corpus.reader.snapshot is reader.snapshot
-            yield earlier if earlier and is_current else Searcher(query, reader)
+            if isinstance(earlier, EmbeddedSearcher) and earlier.corpus.snapshot is reader.snapshot:
+                yield earlier
+            else:
+                searcher = EmbeddedSearcher(query, reader)
+                searcher.prepare(count)
+                yield searcher
 
     @contextmanager
     def _reading(self, filter: Filter | None = None) -> Iterator[Reader]:
@@ -199,7 +203,7 @@ class Index(KeywordIndex):
                 usual = self._storage.usual_cache_bytes(snapshot.size)
                 usual = min(max(usual, _LEAST_CACHE_BYTES), _MOST_CACHE_BYTES)
                 room = usual if self._cache_mb is None else self._cache_mb * 2**20
-                readers = self._readers = Readers(Reader(snapshot, own, cache_bytes=room), room)
+                readers = self._readers = Readers(snapshot, own, room)
             yield readers.within(filter)
 
     def configure(self, **options: Any) -> None:

@@ -1,8 +1,8 @@
-"""A snapshot read with one set of BM25 settings: statistics, and each term's holders."""
+"""A snapshot as BM25 reads it, whole or through a filter: statistics and cached posting lists."""
 
-from collections.abc import Iterable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from itertools import accumulate
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -13,209 +13,209 @@ from ..cache import Cache, cached_property
 from ..filters import Filter
 from ..passage import Passage
 from ..query.model import Evidence, Term
-from ..query.segmenter import Segmenter
 from ..segments.postings import Mask
 from ..segments.segment import field_texts
 from ..segments.settings import Settings
 from ..segments.snapshot import Snapshot
 from . import bm25
 from .bm25 import Scores
-from .posting_list import Decoder, Layout, PostingList, any_of
+from .decoder import Decoder
+from .posting_list import Layout, PostingList, any_of
 from .term_scorer import TermScorer
 
-# Pairs cannot tell 和服 from 产品和服务; only reading the passage can.
-
-# A longer text is given the benefit of the doubt.
-_LONGEST_READ = 10_000
-
-
-def spelt_in(
-    word: str, passages: Sequence[Passage], fields: Iterable[str | None], segmenter: Segmenter
-) -> Mask:
-    """Which passages say the word."""
-    said = np.zeros(len(passages), bool)
-    owners, texts = [], []
-    for name in fields:
-        for at, passage in enumerate(passages):
-            for text in field_texts(passage, name):
-                if len(text) > _LONGEST_READ:
-                    said[at] = True
-                else:
-                    owners.append(at)
-                    texts.append(text)
-    if texts:
-        codes, ends = fold_all(texts)
-        folded, stops = to_text(codes), ends.tolist()
-        for at, start, stop in zip(owners, [0, *stops], stops, strict=False):
-            said[at] = said[at] or segmenter.reads(word, folded[start : stop - 1])
-    return said
-
-
-# What Python spends on an entry, beyond its arrays.
+# A longer text is not read to check a word's spelling, and gets the benefit of the doubt.
+_LONGEST_CHECKED = 10_000
+# What Python spends on a cached posting list, beyond its arrays.
 _ENTRY_BYTES = 300
-# Enough for the holders of most terms. A cache that has more keeps common terms' scores too.
-_HOLDER_BYTES_A_PASSAGE = 2048
+# This holds most posting lists. A cache that has more keeps the scores of dense terms too.
+_POSTING_BYTES_A_PASSAGE = 2048
+# A filter has room for a few queries' terms, however small its share of the index is.
+_LEAST_FILTER_BYTES = 64 << 10
+# About how many filters that admit nearly everything are kept. Narrow ones take less room.
+_BROAD_FILTERS = 12
+# A filtered row's number, length norm, checksum and boost.
+_ROW_BYTES = 24
 
-_KEY, _NBYTES = attrgetter("key"), attrgetter("nbytes")
 
+class Reader(ABC):
+    """Some passages of a snapshot as numbered rows, with their statistics and posting lists."""
 
-class Reader:
     def __init__(
         self,
         snapshot: Snapshot,
         settings: Settings,
-        average: float | None = None,
-        cache_bytes: float = 1 << 20,
-    ) -> None:
-        """`average` is another corpus's length, to score passages as if it held them."""
-        self.snapshot = snapshot
-        self.settings = settings
-        self.scoring = scoring = settings.scoring
-        self.weights: dict[str | None, float] = {None: 1.0}
-        """The fields that count."""
-        self.weights |= {name: weight for name, weight in scoring.fields if weight}
-        self._decoder = Decoder(snapshot, self.weights, scoring)
-        lengths, total = snapshot.lengths(self.weights)
-        pinned = None
-        if snapshot.pinned:
-            pinned = Reader(snapshot.replace(parts=snapshot.pinned, pinned=None), settings)
-        average = average or total / max(snapshot.size, 1)
-        self._prepare(self._decoder.layout, snapshot.size, lengths, average, pinned, cache_bytes)
-
-    def _prepare(
-        self,
         layout: Layout,
-        live_count: int,
         lengths: Scores,
-        average: float,
+        live_count: int,
+        average_length: float,
         pinned: "Reader | None",
         cache_bytes: float,
     ) -> None:
+        self.snapshot, self.settings, self.scoring = snapshot, settings, settings.scoring
         self.layout = layout
         self.live_count = live_count
         """How many passages a search can find."""
         self.pinned = pinned
-        """The reader that statistics come from, while they are pinned."""
-        self.size: int = pinned.size if pinned else live_count
-        """How many passages the statistics count."""
-        self.average: float = (pinned and pinned.average) or average
-        self._absent = PostingList.none(layout)
-        for_holders = min(cache_bytes, max(_HOLDER_BYTES_A_PASSAGE * live_count, 8 << 20))
-        self._holders: Cache[int, PostingList] = Cache(for_holders)
-        norms = bm25.length_norms(lengths, self.average, self.scoring)
-        self.scorer = TermScorer(norms, self.scoring.k1, layout, cache_bytes - for_holders)
+        """The reader that the statistics come from, while they are pinned."""
+        self.doc_count: int = pinned.doc_count if pinned else live_count
+        self.average_length: float = (pinned and pinned.average_length) or average_length
+        self._absent = PostingList.empty(layout)
+        posting_bytes = min(cache_bytes, max(_POSTING_BYTES_A_PASSAGE * live_count, 8 << 20))
+        self._cache: Cache[int, PostingList] = Cache(posting_bytes)
+        norms = bm25.length_norms(lengths, self.average_length, self.scoring)
+        self.scorer = TermScorer(norms, self.scoring.k1, layout, cache_bytes - posting_bytes)
 
+    @abstractmethod
     def rows(self, ids: Sequence[str]) -> list[int | None]:
-        return self.snapshot.rows(ids)
+        """The row of each id, or None where this reader lacks it."""
 
+    @abstractmethod
     def passages(self, rows: Sequence[int]) -> list[Passage]:
-        return self.snapshot.passages(self._in_snapshot(rows))
+        """The passages in these rows."""
+
+    @abstractmethod
+    def _select(self, values: NDArray[Any]) -> NDArray[Any]:
+        """This reader's part of an array that has a value for each row of the snapshot."""
+
+    @abstractmethod
+    def _decode(self, keys: list[int]) -> dict[int, PostingList]:
+        """The posting lists of these keys. One that no row holds may be left out."""
+
+    @abstractmethod
+    def _doc_freqs(self) -> NDArray[np.intp]:
+        """The document frequency of every term."""
 
     def find(self, terms: Sequence[Term]) -> list[PostingList]:
-        found = list(map(self._holders.get, map(_KEY, terms)))
-        if all(found):
-            return found  # type: ignore[return-value]
-        new = self._read([term for term, each in zip(terms, found, strict=True) if not each])
-        return [each or new[term.key] for term, each in zip(terms, found, strict=True)]
+        """The posting list of each term, with its statistics."""
+        cached = [self._cache.get(term.key) for term in terms]
+        if all(cached):
+            return cached  # type: ignore[return-value]
+        new = self._read([term for term, hit in zip(terms, cached, strict=True) if not hit])
+        return [hit or new[term.key] for term, hit in zip(terms, cached, strict=True)]
 
     @cached_property
     def checksums(self) -> NDArray[np.uint32]:
-        return self._from_snapshot(self.snapshot.checksums())
-
-    @cached_property
-    def lengths(self) -> NDArray[np.float64]:
-        """Each row's length, which is kept only once a filter needs it."""
-        return self.snapshot.lengths(self.weights)[0]
+        """The checksum of each row's text."""
+        return self._select(self.snapshot.checksums())
 
     @cached_property
     def boosts(self) -> Scores | None:
-        """Each row's factor from `metadata_boosts`."""
+        """Each row's factor from `metadata_boosts`, or None if there are none."""
         if not self.scoring.metadata_boosts:
             return None
         factors = np.ones(self.snapshot.width)
         for filter, factor in self.scoring.metadata_boosts:
             factors[self.snapshot.mask(filter)] *= factor
-        return self._from_snapshot(factors)
+        return self._select(factors)
 
     def _read(self, terms: list[Term]) -> dict[int, PostingList]:
-        formed = [term for term in terms if term.forms]
+        """Decode and cache these terms. One that has forms is put together from their keys."""
+        compound = [term for term in terms if term.forms]
         new = {term.key: self._absent for term in terms if not term.forms}
-        known = {}
-        for key in (key for term in formed for form in term.forms for key in form):
-            if each := self._holders.get(key):
-                known[key] = each
+        parts = {}
+        for key in (key for term in compound for form in term.forms for key in form):
+            if cached := self._cache.get(key):
+                parts[key] = cached
             else:
                 new[key] = self._absent
         if new:
             new |= self._decode(list(new))
-        known |= new
-        for term in formed:
-            holders = any_of(term.forms, known, self.layout) or self._absent
-            new[term.key] = self._said(term.spelling, holders) if term.spelling else holders
+        parts |= new
+        for term in compound:
+            postings = any_of(term.forms, parts, self.layout) or self._absent
+            new[term.key] = self._spelling(term.spelling, postings) if term.spelling else postings
         if self.pinned:
             counted = self.pinned.find([term._replace(spelling="") for term in terms])
-            pairs = zip(map(_KEY, terms), counted, strict=True)
-            new = {key: new[key].counted_as(each) for key, each in pairs}
+            new = {
+                term.key: new[term.key].counted_as(statistics)
+                for term, statistics in zip(terms, counted, strict=True)
+            }
         else:
-            for each in new.values():
-                each.idf = self._idf(each.count)
-        self._holders.add(new, sum(map(_NBYTES, new.values())) + _ENTRY_BYTES * len(new))
+            for postings in new.values():
+                postings.idf = self._idf(postings.doc_freq)
+        self._cache.add(new, sum(postings.nbytes + _ENTRY_BYTES for postings in new.values()))
         return new
 
-    def _said(self, spelling: str, holders: PostingList) -> PostingList:
-        rows = holders.rows()
+    def _spelling(self, word: str, postings: PostingList) -> PostingList:
+        """The postings of those passages that really say the word.
+
+        Pairs cannot tell 和服 from 产品和服务; only reading the passage can.
+        """
+        rows = postings.rows()
         passages = self.passages(rows.tolist())
-        kept = spelt_in(spelling, passages, self.weights, self.settings.analyzer.segmenter)
-        said = PostingList(rows[kept], holders.freqs()[kept], self.layout)
-        said.count = holders.count
-        return said
+        says = np.zeros(len(rows), bool)
+        owners, texts = [], []
+        for name in field_weights(self.settings):
+            for number, passage in enumerate(passages):
+                for text in field_texts(passage, name):
+                    if len(text) > _LONGEST_CHECKED:
+                        says[number] = True
+                    else:
+                        owners.append(number)
+                        texts.append(text)
+        if texts:
+            codes, ends = fold_all(texts)
+            folded, stops = to_text(codes), ends.tolist()
+            segmenter = self.settings.analyzer.segmenter
+            for number, start, stop in zip(owners, [0, *stops], stops, strict=False):
+                says[number] = says[number] or segmenter.reads(word, folded[start : stop - 1])
+        checked = PostingList(rows[says], postings.freqs()[says], self.layout)
+        checked.doc_freq = postings.doc_freq
+        return checked
 
     def _idf(self, doc_freq: int) -> float:
         if self.scoring.idf == "lucene":
-            return bm25.lucene_idf(doc_freq, self.size)
-        idf = float(bm25.okapi_idf(doc_freq, self.size))
+            return bm25.lucene_idf(doc_freq, self.doc_count)
+        idf = float(bm25.okapi_idf(doc_freq, self.doc_count))
         return idf if idf >= 0 else self.scoring.epsilon * self._average_okapi_idf
 
     @cached_property
     def _average_okapi_idf(self) -> float:
-        return float(bm25.okapi_idf(self._doc_freqs(), self.size).mean())
+        return float(bm25.okapi_idf(self._doc_freqs(), self.doc_count).mean())
 
-    # A filtered reader replaces the methods below.
 
-    def _in_snapshot(self, rows: Sequence[int]) -> Sequence[int]:
-        """The snapshot's numbers for these rows."""
-        return rows
+class SnapshotReader(Reader):
+    """All of a snapshot's rows."""
 
-    def _from_snapshot(self, values: NDArray[Any]) -> NDArray[Any]:
-        """This reader's part of an array that has a value for each row of the snapshot."""
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        settings: Settings,
+        average_length: float | None = None,
+        cache_bytes: float = 1 << 20,
+    ) -> None:
+        """`average_length` is another corpus's, to score passages as if it held them."""
+        weights = field_weights(settings)
+        self.decoder = Decoder(snapshot, weights, settings.scoring)
+        lengths, total = snapshot.lengths(weights)
+        pinned = None
+        if snapshot.pinned:
+            pinned = SnapshotReader(snapshot.replace(parts=snapshot.pinned, pinned=None), settings)
+        average = average_length or total / max(snapshot.size, 1)
+        layout, count = self.decoder.layout, snapshot.size
+        super().__init__(snapshot, settings, layout, lengths, count, average, pinned, cache_bytes)
+
+    def rows(self, ids: Sequence[str]) -> list[int | None]:
+        """The snapshot's row of each id, or None."""
+        return self.snapshot.rows(ids)
+
+    def passages(self, rows: Sequence[int]) -> list[Passage]:
+        """The passages in these rows of the snapshot."""
+        return self.snapshot.passages(rows)
+
+    @cached_property
+    def lengths(self) -> NDArray[np.float64]:
+        """Each row's length, which is kept only once a filter needs it."""
+        return self.snapshot.lengths(field_weights(self.settings))[0]
+
+    def _select(self, values: NDArray[Any]) -> NDArray[Any]:
         return values
 
     def _decode(self, keys: list[int]) -> dict[int, PostingList]:
-        return self._decoder.decode(keys)
+        return self.decoder.decode(keys)
 
-    def _doc_freqs(self, counted: Mask | None = None) -> NDArray[np.intp]:
-        """The document frequency of every term, among the `counted` rows or all live ones."""
-        live, width = self.snapshot.live() if counted is None else counted, self.snapshot.width
-        keys, rows = [], []
-        for stored, base, _, _ in self._decoder.sources:
-            postings = stored.load()
-            own = postings.rows.astype(np.intp) + base
-            keys.append(postings.keys.repeat(np.diff(postings.offsets))[live[own]])
-            rows.append(own[live[own]])
-        terms = np.unique(np.concatenate(keys), return_inverse=True)[1]
-        # A term in both the title and the text of a passage counts once.
-        held = np.unique(terms * width + np.concatenate(rows))
-        return np.bincount(held // width)
-
-
-# An index as a filter shows it: the admitted passages, with statistics of their own.
-
-# Room for a few queries' terms, however small the filter's share of the index is.
-_LEAST_CACHE_BYTES = 64 << 10
-# About how many filters that admit nearly everything are kept. Narrow ones take less room.
-_BROAD_FILTERS = 12
-# A row's number, length norm, checksum and boost.
-_ROW_BYTES = 24
+    def _doc_freqs(self) -> NDArray[np.intp]:
+        return self.decoder.doc_freqs(self.snapshot.live())
 
 
 class FilteredReader(Reader):
@@ -225,75 +225,74 @@ class FilteredReader(Reader):
     Postings come from the whole index's reader, whose cache all filters share.
     """
 
-    def __init__(self, whole: Reader, filter: Filter, cache_bytes: float) -> None:
+    def __init__(self, whole: SnapshotReader, filter: Filter, cache_bytes: float) -> None:
         """`cache_bytes` is for all rows, and this reader takes its share."""
-        self._whole = whole
-        self._rows = np.flatnonzero(whole.snapshot.mask(filter) & whole.snapshot.live())
-        self.snapshot, self.settings, self.weights = whole.snapshot, whole.settings, whole.weights
-        self.scoring = whole.scoring
-        size, lengths = len(self._rows), whole.lengths.take(self._rows)
-        cache_bytes = max(cache_bytes * size / max(whole.live_count, 1), _LEAST_CACHE_BYTES)
-        self.nbytes = int(cache_bytes) + _ROW_BYTES * size
-        pinned = whole.pinned and FilteredReader(whole.pinned, filter, 0)
-        self._prepare(
-            Layout.of(size, size, whole.layout.freq_type, self.scoring),
-            size,
-            lengths,
-            float(lengths.sum()) / max(size, 1),
-            # A tenant that came after the pinning has no statistics to keep.
-            pinned if pinned and pinned.live_count else None,
-            cache_bytes,
-        )
+        self._whole, snapshot = whole, whole.snapshot
+        self._rows = np.flatnonzero(snapshot.mask(filter) & snapshot.live())
+        count, lengths = len(self._rows), whole.lengths.take(self._rows)
+        share = max(cache_bytes * count / max(whole.live_count, 1), _LEAST_FILTER_BYTES)
+        self.nbytes = int(share) + _ROW_BYTES * count
+        pinned = None
+        if isinstance(whole.pinned, SnapshotReader):
+            pinned = FilteredReader(whole.pinned, filter, 0)
+            if not pinned.live_count:  # A tenant that came later has no statistics to keep.
+                pinned = None
+        layout = Layout.of(count, count, whole.layout.freq_type, whole.scoring)
+        average = float(lengths.sum()) / max(count, 1)
+        super().__init__(snapshot, whole.settings, layout, lengths, count, average, pinned, share)
 
     def rows(self, ids: Sequence[str]) -> list[int | None]:
+        """The row of each id among the admitted rows, or None."""
         wanted = np.array([-1 if row is None else row for row in self._whole.rows(ids)], np.intp)
         firsts = self._rows.searchsorted(wanted).tolist()
         stops = self._rows.searchsorted(wanted, side="right").tolist()
         return [row if row < stop else None for row, stop in zip(firsts, stops, strict=True)]
 
-    def _in_snapshot(self, rows: Sequence[int]) -> Sequence[int]:
-        return self._rows.take(np.array(rows, np.intp)).tolist()  # type: ignore[no-any-return]
+    def passages(self, rows: Sequence[int]) -> list[Passage]:
+        """The passages in these admitted rows."""
+        return self.snapshot.passages(self._rows.take(np.array(rows, np.intp)).tolist())
 
-    def _from_snapshot(self, values: NDArray[Any]) -> NDArray[Any]:
+    def _select(self, values: NDArray[Any]) -> NDArray[Any]:
         return values.take(self._rows)
 
-    def _doc_freqs(self, counted: Mask | None = None) -> NDArray[np.intp]:
-        admitted = np.zeros(self.snapshot.width, bool)
+    def _doc_freqs(self) -> NDArray[np.intp]:
+        admitted: Mask = np.zeros(self.snapshot.width, bool)
         admitted[self._rows] = True
-        return self._whole._doc_freqs(admitted)
+        return self._whole.decoder.doc_freqs(admitted)
 
     def _decode(self, keys: list[int]) -> dict[int, PostingList]:
         found = self._whole.find([Term(key, 0.0, Evidence.NONE) for key in keys])
-        decoded, sparse = {}, {}
-        for key, holders in zip(keys, found, strict=True):
-            if holders.dense is not None:
-                decoded[key] = PostingList.by_row(holders.dense.take(self._rows), self.layout)
-            elif holders.size:
-                sparse[key] = holders
-        return decoded | dict(zip(sparse, self._renumbered(list(sparse.values())), strict=True))
+        dense, sparse = {}, {}
+        for key, postings in zip(keys, found, strict=True):
+            if postings.dense is not None:
+                dense[key] = PostingList.from_dense(self._select(postings.dense), self.layout)
+            elif postings.size:
+                sparse[key] = postings
+        return dense | dict(zip(sparse, self._renumbered(list(sparse.values())), strict=True))
 
     def _renumbered(self, lists: list[PostingList]) -> list[PostingList]:
         """The admitted part of each sparse list, worked out for all of them in one pass."""
         whole, layout = self._whole.layout, self.layout
-        rows = np.frombuffer(b"".join(holders.packed_rows for holders in lists), whole.row_type)
-        freqs = np.frombuffer(b"".join(holders.packed_freqs for holders in lists), whole.freq_type)
-        numbers = np.zeros(whole.width, np.uint32)  # From 1, so that 0 means not admitted.
+        rows = np.frombuffer(b"".join(sparse.packed_rows for sparse in lists), whole.row_type)
+        freqs = np.frombuffer(b"".join(sparse.packed_freqs for sparse in lists), whole.freq_type)
+        numbers = np.zeros(whole.width, np.uint32)  # They start at 1, so 0 means not admitted.
         numbers[self._rows] = np.arange(1, len(self._rows) + 1, dtype=np.uint32)
         rows = numbers.take(rows)
         kept = np.flatnonzero(rows != 0)
         rows, freqs = (rows.take(kept) - 1).astype(layout.row_type), freqs.take(kept)
-        ends = kept.searchsorted([0, *accumulate(holders.size for holders in lists)]).tolist()
+        ends = kept.searchsorted([0, *accumulate(sparse.size for sparse in lists)]).tolist()
         return [PostingList(rows[span], freqs[span], layout) for span in map(slice, ends, ends[1:])]
 
 
 class Readers:
     """One snapshot's reader, and those of the filters that were used lately."""
 
-    def __init__(self, whole: Reader, cache_bytes: float) -> None:
-        self.whole = whole
+    def __init__(self, snapshot: Snapshot, settings: Settings, cache_bytes: float) -> None:
+        self.whole = SnapshotReader(snapshot, settings, cache_bytes=cache_bytes)
         self._filtered: Cache[Filter, FilteredReader] = Cache(cache_bytes)
 
     def within(self, filter: Filter | None) -> Reader:
+        """The reader that an index of only the admitted passages would have."""
         if filter is None:
             return self.whole
         if (reader := self._filtered.get(filter)) is None:
@@ -302,3 +301,8 @@ class Readers:
                 return self.whole
             self._filtered.add({filter: reader}, reader.nbytes)
         return reader
+
+
+def field_weights(settings: Settings) -> dict[str | None, float]:
+    """The weight of each field that counts. None stands for the text."""
+    return {None: 1.0, **{name: weight for name, weight in settings.scoring.fields if weight}}

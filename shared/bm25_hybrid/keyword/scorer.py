@@ -1,222 +1,65 @@
-"""One query's scores over one reader's rows."""
+"""One query's scores by passage: over one reader, and over several as if they were one."""
 
-from collections.abc import Iterable
-from functools import reduce
+from collections.abc import Collection, Iterable
 from itertools import compress
-from operator import itemgetter
 
 import numpy as np
 
 from ..passage import Passage
-from ..query.model import Evidence, Term
+from ..query.model import Evidence
 from ..segments.postings import Mask
+from .accumulator import Accumulator
 from .bm25 import Scores
-from .posting_list import PostingList, RowNumbers
+from .posting_list import RowNumbers
 from .reader import Reader
-from .term_scorer import Weighted
-from .weight import Member, Weight
-
-# Add up a plan's terms over a reader's rows.
-
-# Late terms may carry this share of a query's gains. With more, too many rows contend.
-_LATE_SHARE = 0.06
-# Covers the rounding of single precision.
-_MARGIN = 1.0001
-
-_GAIN = itemgetter(1)
-
-
-class Accumulator:
-    """Scores before metadata boosts.
-
-    The commonest terms (的, "the") have the longest lists and move a score least. They are *late*:
-    added only to the rows that can still reach the top, as in Turtle and Flood's MaxScore.
-    """
-
-    def __init__(self, reader: Reader, plan: Weight, holders: list[PostingList]) -> None:
-        self._reader, self._plan, self._holders = reader, plan, holders
-        terms, scorer = plan.terms, reader.scorer
-        content: list[Weighted] = []
-        function: list[Weighted] = []
-        common: list[Weighted] = []
-        self._late: list[Weighted] = []
-        total = 0.0
-        for term, each, gain in _ungrouped(plan, holders):
-            if each.size and gain:
-                total += gain
-                if each.dense is None:
-                    (content if term.evidence else function).append((each, gain))
-                else:
-                    (common if term.evidence else self._late).append((each, gain))
-        light = _lightest(common, _LATE_SHARE * total)
-        self._late += light
-
-        self._sums = sums = np.zeros(reader.layout.width, reader.scoring.score_type)
-        for each, gain in common:
-            sums += scorer.dense(each, gain)
-        rows, scores = scorer.sparse(content + function)
-        split = len(rows) - sum([each.size for each, _ in function])
-        np.add.at(sums, rows[:split], scores[:split])
-        self.matched: Mask = sums > 0
-        """The visible rows that share more than function words with the query."""
-        if by_row := [each.dense for each, _ in light if each.dense is not None]:
-            self.matched |= reduce(np.maximum, by_row) > 0
-        if function:
-            np.add.at(sums, rows[split:], scores[split:])
-        if reader.scoring.idf == "okapi":  # Its scores may be 0 or less.
-            ungrouped = _ungrouped(plan, holders)
-            self._match(each for term, each, _ in ungrouped if term.evidence and term.weight)
-        for typed, *synonyms in plan.groups.values():
-            sums += np.max([self.of_member(each) for each in (typed, *synonyms)], axis=0)
-            self._match(holders[at] for at in range(typed.start, typed.stop) if terms[at].evidence)
-            self._match(holders[each.start] for each in synonyms)
-        if function or plan.groups:
-            sums *= self.matched.view(np.uint8)
-
-    def at(self, rows: RowNumbers) -> Scores:
-        """Of rows that are hits."""
-        sums = self._sums.take(rows)
-        for scores in self._reader.scorer.dense_at(self._late, rows):
-            sums += scores
-        return sums
-
-    def of_term(self, at: int, rows: RowNumbers) -> Scores:
-        return self._reader.scorer.of(self._holders[at].at(rows), rows, self._plan.gains[at])
-
-    def of_member(self, member: Member) -> Scores:
-        """Every row's score for a word that has synonyms, or for one of those."""
-        scorer, gains, holders = self._reader.scorer, self._plan.gains, self._holders
-        sums, own = np.zeros_like(self._sums), range(member.start, member.stop)
-        # The typed word may match in part. A synonym may not, or AI would find 工人 in 人工智能.
-        if not member.synonym:
-            weighted = [(holders[at], gains[at]) for at in own]
-            for each, gain in weighted:
-                if each.dense is not None:
-                    sums += scorer.dense(each, gain)
-            np.add.at(sums, *scorer.sparse([each for each in weighted if each[0].dense is None]))
-        rows, freqs = holders[member.start].rows(), holders[member.start].freqs()
-        # Characters count only as often as the word does, or 退款率 would add to 退货率.
-        sums[rows] = sum(
-            scorer.of(np.minimum(holders[at].at(rows), freqs), rows, gains[at]) for at in own
-        )
-        return sums * member.level
-
-    def hide(self, rows: list[int]) -> None:
-        self.matched[rows] = False
-        self._sums[rows] = 0
-
-    def contenders(self, count: int) -> RowNumbers:
-        """Hits, among them the best `count` once boosted."""
-        rows = self._contenders(count)
-        if self._late and 6 * len(rows) > len(self._sums):  # Whole arrays are then faster.
-            for each, gain in self._late:
-                self._sums += self._reader.scorer.dense(each, gain)
-            self._sums *= self.matched.view(np.uint8)
-            self._late = []
-            return self._contenders(count)
-        return rows
-
-    def _contenders(self, count: int) -> RowNumbers:
-        sums, boosts, lanes = self._sums, self._reader.boosts, max(8 * count, 256)
-        if len(sums) >= 2 * lanes:
-            slack = (self._reader.scoring.k1 + 1) * sum(map(_GAIN, self._late))
-            if boosts is not None:
-                sums, slack = sums * boosts, slack * boosts.max()
-            # The best of each lane takes one fast pass, and `count` of those bound the top.
-            best = np.maximum.reduce(sums[: len(sums) // lanes * lanes].reshape(-1, lanes))
-            best.partition(-count)
-            if (least := best.item(-count) / _MARGIN - slack) > 0:
-                is_high: Mask = sums >= least
-                return is_high.nonzero()[0]
-        return self.matched.nonzero()[0]
-
-    def _match(self, terms: Iterable[PostingList]) -> None:
-        for each in terms:
-            self.matched[each.rows()] = True
-
-
-def _lightest(terms: list[Weighted], most: float) -> list[Weighted]:
-    """Take out the terms of least gain, up to `most` in all."""
-    terms.sort(key=_GAIN, reverse=True)
-    taken = []
-    while terms and (most := most - terms[-1][1]) >= 0:
-        taken.append(terms.pop())
-    return taken
-
-
-def _ungrouped(
-    plan: Weight, holders: list[PostingList]
-) -> Iterable[tuple[Term, PostingList, float]]:
-    """The terms of the words that have no synonyms."""
-    every = zip(plan.terms, holders, plan.gains, strict=True)
-    if not plan.groups:
-        return every
-    words = enumerate(plan.query.terms)
-    return compress(every, (at not in plan.groups for at, terms in words for _ in terms))
-
-
-_STRONG = Evidence.STRONG
+from .weight import Weight
 
 
 class Scorer:
-    """It remembers the ids and passages that it has read, which so outlast a file's transaction."""
+    """A filled accumulator with the ids, passages and metadata boosts of its rows.
 
-    def __init__(self, reader: Reader, plan: Weight, holders: list[PostingList]) -> None:
-        """`holders` are those of the plan's terms among this reader's rows."""
+    It remembers the ids and passages that it has read, so they outlast a file's transaction.
+    """
+
+    def __init__(self, reader: Reader, accumulator: Accumulator) -> None:
         self.reader = reader
-        self.holders = holders
+        self.accumulator = accumulator
         self.visible: Mask | None = None
-        """The rows that have not been hidden; None until one is."""
-        self.sums = Accumulator(reader, plan, holders)
-        self._plan = plan
+        """The rows that have not been hidden, or None while that is all of them."""
         self._rows: dict[str, int | None] = {}
         self._passages: dict[int, Passage] = {}
 
     def scores(self, rows: RowNumbers) -> Scores:
-        """Of rows that are hits."""
-        plain, boosts = self.sums.at(rows), self.reader.boosts
+        """The boosted BM25 scores of these rows, which must all match the query."""
+        plain, boosts = self.accumulator.scores(rows), self.reader.boosts
         return plain if boosts is None else plain * boosts.take(rows)
 
-    def has_content_match(self) -> bool:
-        """Whether a visible row holds a content word or pair, or a synonym."""
-        plan, visible = self._plan, self.visible
-        for term, each in zip(plan.terms[: plan.starts[-1]], self.holders, strict=False):
-            if each.size and term.evidence is _STRONG and each.is_in(visible):
-                return True
-        return any(
-            self.holders[each.start].is_in(visible)
-            for group in plan.groups.values()
-            for each in group[1:]
-        )
-
-    def rows(self, ids: Iterable[str]) -> dict[str, int]:
-        """The rows of those ids that it has, visible or not."""
-        ids = list(ids)
+    def rows(self, ids: Collection[str]) -> dict[str, int]:
+        """The rows of those ids that are visible here."""
         if unknown := [id for id in ids if id not in self._rows]:
             self._rows.update(zip(unknown, self.reader.rows(unknown), strict=True))
-        return {id: row for id in ids if (row := self._rows[id]) is not None}
-
-    def shown(self, ids: Iterable[str]) -> dict[str, int]:
-        """The rows of those ids that are visible here."""
-        rows, visible = self.rows(ids), self.visible
+        rows = {id: row for id in ids if (row := self._rows[id]) is not None}
+        visible = self.visible
         return rows if visible is None else {id: row for id, row in rows.items() if visible[row]}
 
     def passages(self, rows: list[int]) -> list[Passage]:
+        """The passages in these rows."""
         if unknown := [row for row in rows if row not in self._passages]:
             for row, passage in zip(unknown, self.reader.passages(unknown), strict=True):
                 self._passages[row], self._rows[passage.id] = passage, row
         return [self._passages[row] for row in rows]
 
-    def hide(self, rows: list[int]) -> None:
-        width = self.reader.layout.width
-        visible = np.ones(width, bool) if self.visible is None else self.visible.copy()
-        visible[rows] = False
-        self.sums.hide(rows)
-        self.visible = visible
+    def hide(self, ids: Collection[str]) -> None:
+        """Leave these passages out from now on."""
+        if rows := list(self.rows(ids).values()):
+            if self.visible is None:
+                self.visible = np.ones(self.reader.layout.width, bool)
+            self.visible[rows] = False
+            self.accumulator.hide(rows)
 
-    def best(self, count: int) -> tuple[list[int], list[float], list[int]]:
-        """The best rows in order, with scores and checksums; more if some tie on both."""
-        rows = self.sums.contenders(count)
+    def top_k(self, count: int) -> Iterable[tuple[float, int, Passage]]:
+        """The score, checksum and passage of the best hits; more if some tie on both numbers."""
+        rows = self.accumulator.candidates(count)
         scores = self.scores(rows)
         if len(rows) > 4 * count + 100:
             (kept,) = (scores >= np.partition(scores, -count)[-count]).nonzero()
@@ -224,10 +67,87 @@ class Scorer:
         checksums = self.reader.checksums.take(rows)
         order = np.lexsort((checksums, -scores))
         if len(order) > count:
-            last, after = order.item(count - 1), order.item(count)
-            if checksums.item(last) == checksums.item(after):
-                rest = order[count:]
+            last, rest = order.item(count - 1), order[count:]
+            if checksums.item(last) == checksums.item(rest.item(0)):
                 is_tied = (checksums[rest] == checksums[last]) & (scores[rest] == scores[last])
                 count += int(np.count_nonzero(is_tied))
             order = order[:count]
-        return rows[order].tolist(), scores[order].tolist(), checksums[order].tolist()
+        passages = self.passages(rows[order].tolist())
+        return zip(scores[order].tolist(), checksums[order].tolist(), passages, strict=True)
+
+
+class MultiScorer:
+    """One query's scores over several readers, among which an id is visible at most once."""
+
+    def __init__(self, weight: Weight) -> None:
+        self._weight = weight
+        self._scorers: list[Scorer] = []
+
+    def add(self, reader: Reader) -> None:
+        """Score a reader's passages, which take part from now on."""
+        accumulator = Accumulator(reader, self._weight)
+        accumulator.add_terms()
+        self._scorers.append(Scorer(reader, accumulator))
+
+    def hide(self, ids: Collection[str]) -> None:
+        """Leave out these passages, as far as they have been added."""
+        for scorer in self._scorers:
+            scorer.hide(ids)
+
+    def locate(self, ids: Collection[str]) -> dict[str, tuple[Scorer, int]]:
+        """The scorer and row of those ids that are visible."""
+        return {
+            id: (scorer, row) for scorer in self._scorers for id, row in scorer.rows(ids).items()
+        }
+
+    def passages(self, ids: Collection[str]) -> dict[str, Passage]:
+        """The visible passages with these ids."""
+        found: dict[str, Passage] = {}
+        for scorer in self._scorers:
+            rows = scorer.rows(ids)
+            found.update(zip(rows, scorer.passages(list(rows.values())), strict=True))
+        return found
+
+    def holds(self, term: int) -> bool:
+        """Whether a visible passage holds the term with this number."""
+        for scorer in self._scorers:
+            if scorer.accumulator.postings[term].intersects(scorer.visible):
+                return True
+        return False
+
+    def has_content_match(self) -> bool:
+        """Whether a visible passage holds a content word or pair, or a synonym.
+
+        Without one there are no hits, as nearly any two Chinese texts share a character.
+        """
+        weight = self._weight
+        for number, term in enumerate(weight.terms[: weight.starts[-1]]):
+            if term.evidence is Evidence.STRONG and self.holds(number):
+                return True
+        groups = weight.synonym_groups.values()
+        return any(self.holds(synonym.terms[0]) for group in groups for synonym in group[1:])
+
+    def top_k(self, count: int) -> tuple[list[Passage], list[float]]:
+        """The best passages and their scores. Ties break on the text's checksum, then the id."""
+        scorers = self._scorers if self.has_content_match() else ()
+        hits = [hit for scorer in scorers for hit in scorer.top_k(count)]
+        best = sorted(hits, key=lambda hit: (-hit[0], hit[1], hit[2].id))[:count]
+        return [passage for _, _, passage in best], [score for score, _, _ in best]
+
+    def scores(self, ids: Collection[str]) -> dict[str, float]:
+        """The scores of those ids that are hits, in the order given."""
+        found: dict[str, float] = {}
+        for scorer in self._scorers if self.has_content_match() else ():
+            rows_by_id = scorer.rows(ids)
+            rows = np.fromiter(rows_by_id.values(), np.intp, len(rows_by_id))
+            scored = zip(rows_by_id, scorer.scores(rows).tolist(), strict=True)
+            found.update(compress(scored, scorer.accumulator.matched.take(rows).tolist()))
+        return {id: found[id] for id in ids if id in found}
+
+    def rank(self, score: float) -> int:
+        """The rank that a hit with this score has, from 1."""
+        above = 0
+        for scorer in self._scorers:
+            (rows,) = scorer.accumulator.matched.nonzero()
+            above += int(np.count_nonzero(scorer.scores(rows) > score))
+        return 1 + above

@@ -1,7 +1,6 @@
-"""What terms add to the rows that hold them. Every route gives the same bits."""
+"""What terms add to the scores of the rows that hold them."""
 
 from collections.abc import Iterable, Sequence
-from operator import attrgetter
 
 import numpy as np
 
@@ -10,44 +9,47 @@ from .bm25 import Scores, term_scores
 from .posting_list import Freqs, Layout, PostingList, RowNumbers
 
 Weighted = tuple[PostingList, float]
-"""A term's holders, and its gain: its weight times its idf."""
-
-_ROWS, _FREQS, _SIZE = map(attrgetter, ("packed_rows", "packed_freqs", "size"))
+"""A term's posting list and its term weight."""
 
 
 class TermScorer:
+    """BM25 for single terms over one reader's rows. Every method gives a row the same bits."""
+
     def __init__(self, norms: Scores, k1: float, layout: Layout, cache_bytes: float) -> None:
         self._norms = norms
-        self._top = k1 + 1.0
+        self._saturation = k1 + 1.0
         self._layout = layout
         self._dense: Cache[Weighted, Scores] = Cache(cache_bytes)
 
-    def of(self, freqs: Freqs, rows: RowNumbers, gain: float) -> Scores:
-        return term_scores(freqs, self._norms.take(rows), gain * self._top)
+    def score(self, freqs: Freqs, rows: RowNumbers, weight: float) -> Scores:
+        """The scores of rows that hold a term of this weight so many times."""
+        return term_scores(freqs, self._norms.take(rows), weight * self._saturation)
 
     def sparse(self, terms: Sequence[Weighted]) -> tuple[RowNumbers, Scores]:
-        """The rows of these terms, one after another, and what the term adds to each."""
+        """The rows of these sparse terms, one term after another, and what it adds to each."""
         layout, norms = self._layout, self._norms
-        holders, gains = zip(*terms, strict=True) if terms else ((), ())
-        rows = np.frombuffer(b"".join(map(_ROWS, holders)), layout.row_type).astype(np.intp)
-        freqs = np.frombuffer(b"".join(map(_FREQS, holders)), layout.freq_type)
-        most = np.fromiter(map(self._top.__mul__, gains), norms.dtype, len(gains))
-        sizes = np.fromiter(map(_SIZE, holders), np.intp, len(holders))
-        return rows, term_scores(freqs, norms.take(rows, mode="wrap"), most.repeat(sizes))
+        packed_rows = b"".join([postings.packed_rows for postings, _ in terms])
+        packed_freqs = b"".join([postings.packed_freqs for postings, _ in terms])
+        rows = np.frombuffer(packed_rows, layout.row_type).astype(np.intp)
+        freqs = np.frombuffer(packed_freqs, layout.freq_type)
+        sizes = np.array([postings.size for postings, _ in terms], np.intp)
+        max_scores = self._max_scores(terms).repeat(sizes)
+        return rows, term_scores(freqs, norms.take(rows, mode="wrap"), max_scores)
 
-    def dense(self, holders: PostingList, gain: float) -> Scores:
-        """For every row, of a term that is kept by row. The array must not be changed."""
-        if (scores := self._dense.get((holders, gain))) is None:
-            assert holders.dense is not None
-            scores = term_scores(holders.dense, self._norms, gain * self._top)
-            if self._dense.most_bytes:
-                self._dense.add({(holders, gain): scores}, scores.nbytes + holders.nbytes)
+    def dense(self, postings: PostingList, weight: float) -> Scores:
+        """Every row's score for a dense term. The array is cached, and must not be changed."""
+        if (scores := self._dense.get((postings, weight))) is None:
+            assert postings.dense is not None
+            scores = term_scores(postings.dense, self._norms, weight * self._saturation)
+            self._dense.add({(postings, weight): scores}, scores.nbytes + postings.nbytes)
         return scores
 
-    def dense_at(self, terms: Sequence[Weighted], rows: RowNumbers) -> Iterable[Scores]:
-        """For these rows, of each term."""
+    def in_rows(self, terms: Sequence[Weighted], rows: RowNumbers) -> Iterable[Scores]:
+        """Each term's scores in just these rows."""
         if not terms:
             return ()
-        freqs = np.array([each.at(rows) for each, _ in terms])
-        most = np.array([gain * self._top for _, gain in terms], self._norms.dtype)
-        return term_scores(freqs, self._norms.take(rows), most[:, None])
+        freqs = np.array([postings.freqs_in(rows) for postings, _ in terms])
+        return term_scores(freqs, self._norms.take(rows), self._max_scores(terms)[:, None])
+
+    def _max_scores(self, terms: Sequence[Weighted]) -> Scores:
+        return np.array([weight * self._saturation for _, weight in terms], self._norms.dtype)

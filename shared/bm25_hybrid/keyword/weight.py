@@ -1,194 +1,227 @@
-"""Weigh a query's words against a corpus: idf, synonyms, and which identifiers lead."""
+"""A query weighed against a corpus's statistics: idf, synonyms, and which identifiers lead."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, chain
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from ..analysis.tokenizer import Shape
+from ..cache import cached_property
 from ..query.model import CONTENT, LIGHT, Evidence, Lead, Query, Term, Word
 from ..query.term_weights import whole_key
-from .posting_list import PostingList
+from .bm25 import Corpus, TermStatistics
 
 # An identifier leads while at most this many passages hold it, or one in a thousand.
-_FEW = 10
-# Its share of the query's weight. A code needs more than half to win after fusion, where a passage
-# with the same stack trace and another code is also the vector side's first.
-_NAME_SHARE = 0.5
-_CODE_SHARE = 0.75
-_MOST_READ = 64
+_RARE_DOC_FREQ = 10
+# A leading identifier's share of the query. A code needs more than half to win after fusion, where
+# a passage with the same stack trace and another code is also the vector side's first.
+_NAME_SHARE, _CODE_SHARE = 0.5, 0.75
+# A word's spelling is checked in the passages themselves while at most this many hold it.
+_MOST_CHECKED = 64
 
 
-class Corpus(Protocol):
-    size: int
-
-    def find(self, terms: Sequence[Term]) -> list[PostingList]: ...
-
-
-class Member(NamedTuple):
+class Variant(NamedTuple):
     """A typed word, or one of its synonyms."""
 
     word: Word
     synonym: str | None
-    start: int
-    stop: int
-    """Its place among the plan's terms."""
-    level: float = 1.0
-    """A factor that makes a group as rare as its commonest member."""
+    terms: range
+    """The numbers of its terms. The first is held by the passages that hold the word whole."""
+    scale: float = 1.0
+    """The factor that makes it as common as the commonest variant of its word."""
 
 
 class Weight:
-    """A query's terms in one list: each word's in turn, and then the synonyms'."""
+    """A query's terms with their statistics and weights. `weigh` makes one.
+
+    Terms are numbered through one list: each typed word's in turn, and then the synonyms'.
+    """
 
     def __init__(self, query: Query, corpus: Corpus) -> None:
         self.query = query
-        self._find(corpus)
-        # Each of these seldom applies, and changes the terms when it does.
-        for adjust in (self._promote, self._read, self._lead):
-            if adjust(corpus):
-                self._find(corpus)
-        terms, holders = self.terms, self.holders
-        self.gains = gains = [
-            term.weight * (max(each.idf, term.idf_floor) if term.idf_floor else each.idf)
-            for term, each in zip(terms, holders, strict=True)
-        ]
-        """Each term's weight times its idf."""
-        self._ideals = [
-            gain if each.count or not term.optional else 0.0
-            for term, each, gain in zip(terms, holders, gains, strict=True)
-        ]
-        self.groups = {at: self._levelled(at) for at in query.synonyms}
-        """By word: as typed, then its synonyms. A group scores as its best member."""
-        self.ideal = self._ideal()
-        """The score of a passage of average length that holds each term once."""
-
-    def members(self, at: int) -> list[Member]:
-        return self.groups.get(at) or [self._typed(at)]
-
-    def stand_ins(self, at: int) -> list[int]:
-        """The places of the terms that answer for a word: its synonyms, or another reading."""
-        places = [each.start for each in self.groups.get(at, ())[1:]]
-        return places + ([self.starts[self.query.covered[at]]] if at in self.query.covered else [])
-
-    def _typed(self, at: int) -> Member:
-        return Member(self.query.words[at], None, *self.starts[at : at + 2])
-
-    def _find(self, corpus: Corpus) -> None:
-        query = self.query
-        self.starts = [0, *accumulate(map(len, query.terms))]
         self.terms = list(chain.from_iterable(query.terms))
-        self._synonyms: dict[int, list[Member]] = {}
-        for at, synonyms in query.synonyms.items():
+        self.starts = [0, *accumulate(map(len, query.terms))]
+        """The number of each word's first term, and last the count of the typed terms."""
+        self._synonyms: dict[int, list[Variant]] = {}
+        for position, synonyms in query.synonyms.items():
             for text, word in synonyms:
-                start = len(self.terms)
+                numbers = range(len(self.terms), len(self.terms) + len(word.terms))
+                self._synonyms.setdefault(position, []).append(Variant(word, text, numbers))
                 self.terms += word.terms
-                self._synonyms.setdefault(at, []).append(Member(word, text, start, len(self.terms)))
-        self.holders = corpus.find(self.terms)
+        self.statistics = corpus.find(self.terms)
 
-    def _ideal(self) -> float:
-        ideals, starts = self._ideals, self.starts
-        ideal: float = sum(ideals[: starts[-1]])
-        for at, by in self.query.covered.items():
-            if self.holders[starts[by]].count and at not in self.groups:
-                own = range(starts[at], starts[at + 1])
-                ideal -= sum(ideals[each] for each in own if not self.holders[each].count)
-        for typed, *_ in self.groups.values():
-            ideal += (typed.level - 1) * sum(ideals[typed.start : typed.stop])
-        return ideal
-
-    def _levelled(self, at: int) -> list[Member]:
-        """Otherwise a rare synonym would beat the word itself."""
-        members = [self._typed(at), *self._synonyms[at]]
-        ideals = [sum(self._ideals[each.start : each.stop]) for each in members]
-        held = [
-            ideal
-            for each, ideal in zip(members, ideals, strict=True)
-            if self.holders[each.start].count
-        ]
-        shared = min(held, default=ideals[0])
-        # An ideal of 0 or less comes only with idf="okapi".
+    @cached_property
+    def term_weights(self) -> list[float]:
+        """Each term's weight in the query times its idf."""
         return [
-            each._replace(level=shared / ideal) if ideal > 0 else each
-            for each, ideal in zip(members, ideals, strict=True)
+            term.weight * (max(found.idf, term.idf_floor) if term.idf_floor else found.idf)
+            for term, found in zip(self.terms, self.statistics, strict=True)
         ]
 
-    def _promote(self, corpus: Corpus) -> bool:
-        """Function words count when the query has nothing else."""
-        query = self.query
-        for word, start in zip(query.words, self.starts, strict=False):
-            if word.use < LIGHT and (self.holders[start].count or not word.is_literal):
-                return False
-        for at, word in enumerate(query.words):
-            first, *rest = query.terms[at]
-            least = Evidence.STRONG if word.is_literal else Evidence.WEAK
-            query.words[at] = replace(word, use=CONTENT)
-            query.terms[at] = (
-                first._replace(evidence=Evidence.STRONG),
-                *(each._replace(evidence=max(each.evidence, least)) for each in rest),
-            )
-        return bool(query.words)
+    @cached_property
+    def synonym_groups(self) -> dict[int, list[Variant]]:
+        """The variants of each word that has synonyms, by position. A group scores as its best."""
+        return {position: self._scaled_group(position) for position in self.query.synonyms}
 
-    def _read(self, corpus: Corpus) -> bool:
-        """Let a short query's words be checked against the passages, while those are few."""
-        query, changed = self.query, False
-        for at, word in enumerate(query.words if query.is_short else ()):
-            if 0 < self.holders[self.starts[at]].count <= _MOST_READ and len(word.units) > 1:
-                key = whole_key(word)
-                query.terms[at] = tuple(
-                    each._replace(key=key ^ 1, spelling=word.form) if each.key == key else each
-                    for each in query.terms[at]
-                )
-                changed = True
-        return changed
+    @cached_property
+    def reference_score(self) -> float:
+        """The score of a passage of average length that holds each term once."""
+        expected, statistics = self._expected_weights, self.statistics
+        score: float = sum(expected[: self.starts[-1]])
+        for position, other in self.query.covered.items():
+            if self.of_word(other).doc_freq and position not in self.synonym_groups:
+                numbers = self._typed(position).terms
+                score -= sum(expected[term] for term in numbers if not statistics[term].doc_freq)
+        for typed, *_ in self.synonym_groups.values():
+            score += (typed.scale - 1) * sum(expected[term] for term in typed.terms)
+        return score
 
-    def _lead(self, corpus: Corpus) -> bool:
-        """Raise rare identifiers to their share of the query."""
-        query = self.query
-        few = min(max(_FEW, corpus.size // 1000), max(corpus.size - 1, 1))
-        # For a plain word, the word's own count settles it without another read.
-        hopes = [
-            (at, lead)
-            for at, word in enumerate(query.words)
-            if word.leads
-            and (word.leads[0].shape or 0 < _count(self.holders[self.starts[at]]) <= few)
-            for lead in word.leads
+    def of_word(self, position: int) -> TermStatistics:
+        """The statistics of a typed word as a whole."""
+        return self.statistics[self.starts[position]]
+
+    def content_words(self) -> list[int]:
+        """The positions of the words that are more than grammar."""
+        return [position for position, word in enumerate(self.query.words) if word.use < LIGHT]
+
+    def variants(self, position: int) -> list[Variant]:
+        """A word as it was typed, and then its synonyms."""
+        return self.synonym_groups.get(position) or [self._typed(position)]
+
+    def answering_terms(self, position: int) -> list[int]:
+        """The terms that answer for a word: itself whole, its synonyms, and another reading."""
+        numbers = [self.starts[position]]
+        numbers += [synonym.terms[0] for synonym in self._synonyms.get(position, ())]
+        if position in self.query.covered:
+            numbers.append(self.starts[self.query.covered[position]])
+        return numbers
+
+    @cached_property
+    def _expected_weights(self) -> list[float]:
+        """The term weights that a full match earns, which omit bonuses that no passage holds."""
+        weighted = zip(self.terms, self.statistics, self.term_weights, strict=True)
+        return [
+            weight if found.doc_freq or not term.optional else 0.0
+            for term, found, weight in weighted
         ]
-        if not hopes:
+
+    def _typed(self, position: int) -> Variant:
+        numbers = range(self.starts[position], self.starts[position + 1])
+        return Variant(self.query.words[position], None, numbers)
+
+    def _scaled_group(self, position: int) -> list[Variant]:
+        """Scale each variant to the commonest, so that a rare synonym cannot beat the word."""
+        totals = [
+            (variant, sum(self._expected_weights[term] for term in variant.terms))
+            for variant in (self._typed(position), *self._synonyms[position])
+        ]
+        held = (total for variant, total in totals if self.statistics[variant.terms[0]].doc_freq)
+        commonest = min(held, default=totals[0][1])
+        # A total of 0 or less comes only with idf="okapi".
+        return [
+            variant._replace(scale=commonest / total) if total > 0 else variant
+            for variant, total in totals
+        ]
+
+
+def weigh(query: Query, corpus: Corpus) -> Weight:
+    """The query's weight, after the rewrites that depend on the corpus. They change `query`."""
+    weight = Weight(query, corpus)
+    if _promote_function_words(weight):
+        weight = Weight(query, corpus)
+    if _require_spellings(weight):
+        weight = Weight(query, corpus)
+    if _boost_identifiers(weight, corpus):
+        weight = Weight(query, corpus)
+    return weight
+
+
+def _promote_function_words(weight: Weight) -> bool:
+    """Make function words count if the query has nothing else, and return whether it did."""
+    query = weight.query
+    for position, word in enumerate(query.words):
+        if word.use < LIGHT and (weight.of_word(position).doc_freq or not word.is_literal):
             return False
-        found = corpus.find([term for _, lead in hopes for term in (lead.exact, lead.joined)])
-        best: dict[int, tuple[Shape, int, Term]] = {}
-        for (at, lead), exact, joined in zip(hopes, found[::2], found[1::2], strict=True):
-            term = _rare(lead, _count(exact), _count(joined), few)
-            if term and (at not in best or lead.shape > best[at][0]):
-                best[at] = lead.shape, at, term
-        rare: dict[int, tuple[Shape, int, Term]] = {}
-        for each in best.values():
-            rare.setdefault(each[2].key, each)
-        if not rare:
-            return False
-        # Stack traces share their frames; it is the error code that tells them apart.
-        strongest = max(shape for shape, _, _ in rare.values())
-        leads = [(at, term) for shape, at, term in rare.values() if shape == strongest]
-        own = sum(
-            each.weight for at, term in leads for each in query.terms[at] if each.key == term.key
+    for position, word in enumerate(query.words):
+        whole, *parts = query.terms[position]
+        least = Evidence.STRONG if word.is_literal else Evidence.WEAK
+        query.words[position] = replace(word, use=CONTENT)
+        query.terms[position] = (
+            whole._replace(evidence=Evidence.STRONG),
+            *(part._replace(evidence=max(part.evidence, least)) for part in parts),
         )
-        typed = zip(self.terms[: self.starts[-1]], self.holders, strict=False)
-        total = sum(term.weight for term, each in typed if each.count or not term.optional)
-        share = _CODE_SHARE if strongest is Shape.CODE else _NAME_SHARE
-        raised = (share * total - own) / (1 - share) / len(leads)
-        for at, term in leads if raised > 0 else ():
-            query.terms[at] += (
-                term._replace(weight=raised, evidence=Evidence.STRONG, optional=False),
+    return bool(query.words)
+
+
+def _require_spellings(weight: Weight) -> bool:
+    """Have a short query's rare words checked in the passages, and return whether any is."""
+    query, changed = weight.query, False
+    for position, word in enumerate(query.words if query.is_short else ()):
+        if 0 < weight.of_word(position).doc_freq <= _MOST_CHECKED and len(word.units) > 1:
+            key = whole_key(word)
+            # The checked term has fewer postings, so it is cached under a key of its own.
+            query.terms[position] = tuple(
+                term._replace(key=key ^ 1, spelling=word.form) if term.key == key else term
+                for term in query.terms[position]
             )
-        return raised > 0
+            changed = True
+    return changed
 
 
-def _count(holders: PostingList) -> int:
-    """Also counts a term that arrived after the statistics were pinned."""
-    return holders.count or holders.size
+def _boost_identifiers(weight: Weight, corpus: Corpus) -> bool:
+    """Raise rare identifiers to their share of the query, and return whether any was raised."""
+    query, rare = weight.query, _rare_identifiers(weight, corpus)
+    if not rare:
+        return False
+    # Stack traces share their frames; it is the error code that tells them apart.
+    strongest = max(shape for shape, _, _ in rare)
+    leads = [(position, lead) for shape, position, lead in rare if shape == strongest]
+    current = sum(
+        term.weight
+        for position, lead in leads
+        for term in query.terms[position]
+        if term.key == lead.key
+    )
+    typed = zip(weight.terms[: weight.starts[-1]], weight.statistics, strict=False)
+    total = sum(term.weight for term, found in typed if found.doc_freq or not term.optional)
+    share = _CODE_SHARE if strongest is Shape.CODE else _NAME_SHARE
+    boost = (share * total - current) / (1 - share) / len(leads)
+    for position, lead in leads if boost > 0 else ():
+        boosted = lead._replace(weight=boost, evidence=Evidence.STRONG, optional=False)
+        query.terms[position] += (boosted,)
+    return boost > 0
 
 
-def _rare(lead: Lead, exact: int, joined: int, few: int) -> Term | None:
+def _rare_identifiers(weight: Weight, corpus: Corpus) -> list[tuple[Shape, int, Term]]:
+    """The shape, position and term of each distinct identifier that few passages hold."""
+    few = min(max(_RARE_DOC_FREQ, corpus.doc_count // 1000), max(corpus.doc_count - 1, 1))
+    # For a plain word, the word's own count settles it without another read.
+    leads = [
+        (position, lead)
+        for position, word in enumerate(weight.query.words)
+        if word.leads and (word.leads[0].shape or 0 < _doc_freq(weight.of_word(position)) <= few)
+        for lead in word.leads
+    ]
+    if not leads:
+        return []
+    found = corpus.find([term for _, lead in leads for term in (lead.exact, lead.joined)])
+    by_word: dict[int, tuple[Shape, int, Term]] = {}
+    for (position, lead), exact, joined in zip(leads, found[::2], found[1::2], strict=True):
+        term = _rare_form(lead, _doc_freq(exact), _doc_freq(joined), few)
+        if term and (position not in by_word or lead.shape > by_word[position][0]):
+            by_word[position] = lead.shape, position, term
+    by_key: dict[int, tuple[Shape, int, Term]] = {}
+    for shape, position, term in by_word.values():
+        by_key.setdefault(term.key, (shape, position, term))
+    return list(by_key.values())
+
+
+def _doc_freq(statistics: TermStatistics) -> int:
+    """The document frequency, even of a term that arrived after the statistics were pinned."""
+    return statistics.doc_freq or statistics.size
+
+
+def _rare_form(lead: Lead, exact: int, joined: int, few: int) -> Term | None:
+    """The identifier's exact or joined term, if at most `few` passages hold it."""
     if lead.needs_exact:
         is_code = 2 * exact >= joined if lead.shape else exact == joined
         return lead.exact if is_code and 0 < exact <= few else None

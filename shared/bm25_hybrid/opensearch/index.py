@@ -377,7 +377,9 @@ class OpenSearchIndex(KeywordIndex):
         if (state := self._storage.state()).has_own_terms:
             self._memory_copies.pop(self._storage.alias, None)
             self._in_memory = None
-            return ClusterSearcher(query, self._read(state), filter, count)
+            found = ClusterSearcher(query, self._read(state), filter)
+            found.prepare(count)
+            return found
         with self._copy_of(state)._searching(query, filter, count) as searcher:
             return searcher  # Those of an index in memory outlive the block.
 

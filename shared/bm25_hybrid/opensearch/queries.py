@@ -1,8 +1,9 @@
-"""Terms and plans as queries. Only hashed tokens are sent, so no text can become syntax."""
+"""Terms and weights as queries. Only hashed tokens are sent, so no text can become syntax."""
 
-from collections.abc import Sequence
+import math
 
-from ..keyword.weight import Corpus, Member, Weight
+from ..keyword.bm25 import Corpus
+from ..keyword.weight import Variant, Weight
 from ..query.model import Term
 from ..segments.settings import Settings
 from .connection import Json
@@ -15,94 +16,98 @@ _MOST_FORMS, _MOST_FORM_KEYS = 8, 16
 
 
 def all_of(*queries: Json) -> Json:
+    """A query for the passages that match all of these, without a score."""
     return {"bool": {"filter": list(queries)}}
 
 
 def holding(term: Term, settings: Settings) -> Json:
-    """The passages that hold a term in a field that counts. Its spelling is not checked."""
+    """A query for the passages that hold a term in a field that counts, however it is spelt."""
     counted = {name for name, weight in settings.scoring.fields if weight}
-    unused = [at for at, name in enumerate(settings.indexed, 1) if name not in counted]
-    used = [at for at in range(len(settings.indexed) + 1) if at not in unused]
+    unused = [field for field, name in enumerate(settings.indexed, 1) if name not in counted]
+    used = [field for field in range(len(settings.indexed) + 1) if field not in unused]
 
-    def one(word: str) -> Json:
-        query = {"term": {"terms": word}}
+    def having(token: str) -> Json:
+        query = {"term": {"terms": token}}
         if not unused:
             return query
         inside, outside = (
-            {"terms": {"places": [f"{at} {word}" for at in each]}} for each in (used, unused)
+            {"terms": {"places": [f"{field} {token}" for field in fields]}}
+            for fields in (used, unused)
         )
         only_unused = {"bool": {"filter": outside, "must_not": inside}}
         return {"bool": {"filter": query, "must_not": only_unused}}
 
-    forms = [all_of(*map(one, form)) if len(form) > 1 else one(*form) for form in _forms(term)]
+    forms = [
+        all_of(*map(having, form)) if len(form) > 1 else having(*form) for form in _forms(term)
+    ]
     return forms[0] if len(forms) == 1 else {"bool": {"should": forms}}
 
 
+def ranking(weight: Weight, whole: Corpus, filter: Json) -> Json | None:
+    """A query that scores nearly as the core does, to find candidates. None if none can match."""
+    terms, kept = weight.terms, _heaviest_terms(weight)
+    plain = [number for number in kept if not terms[number].forms]
+    in_whole = dict(zip(plain, whole.find([terms[number] for number in plain]), strict=True))
+
+    def clause(number: int, scale: float) -> Json:
+        term, term_weight = terms[number], weight.term_weights[number] * scale
+        if term.forms:
+            forms = [all_of(*({"term": {"terms": key}} for key in form)) for form in _forms(term)]
+            # This is what one occurrence scores there: Lucene leaves out BM25's factor of k1 + 1.
+            boost = term_weight / (whole.settings.scoring.k1 + 1)
+            return {"constant_score": {"filter": {"bool": {"should": forms}}, "boost": boost}}
+        # The cluster multiplies by its own idf, which is the whole index's.
+        boost = term_weight / in_whole[number].idf
+        return {"term": {"terms": {"value": tokens([term.key]).strip(), "boost": boost}}}
+
+    def clauses(variant: Variant) -> list[Json]:
+        return [clause(number, variant.scale) for number in variant.terms if number in kept]
+
+    should: list[Json] = []
+    matching: list[int] = []
+    for position in range(len(weight.query.words)):
+        typed, *synonyms = weight.variants(position)
+        synonyms = [synonym for synonym in synonyms if synonym.terms[0] in kept]
+        matching += (number for number in typed.terms if number in kept and terms[number].evidence)
+        matching += (synonym.terms[0] for synonym in synonyms)
+        if not synonyms:
+            should += clauses(typed)
+            continue
+        # A synonym counts only where it is whole, and a group scores as its best variant.
+        group = [{"bool": {"must": word, "should": rest}} for word, *rest in map(clauses, synonyms)]
+        group += [{"bool": {"should": as_typed}}] if (as_typed := clauses(typed)) else []
+        should.append({"dis_max": {"queries": group}})
+    if not matching:
+        return None
+    first_keys = sorted({form[0] for number in matching for form in _forms(terms[number])})
+    filters = [filter, {"terms": {"terms": first_keys}}]
+    query = {"bool": {"should": should, "minimum_should_match": 1, "filter": filters}}
+    return _boosted(query, whole.settings)
+
+
 def _forms(term: Term) -> list[list[str]]:
-    # So many keys of a very long word settle it as well as all of them would.
+    """The tokens of each form. Some keys of a very long word settle it as well as all would."""
     return [
-        tokens(form[:: -(-len(form) // _MOST_FORM_KEYS)]).split()
+        tokens(form[:: math.ceil(len(form) / _MOST_FORM_KEYS)]).split()
         for form in term.indexed_forms[:_MOST_FORMS]
     ]
 
 
-def ranking(plan: Weight, whole: Corpus, settings: Settings, filter: Json) -> Json | None:
-    """Scores close to the plan's, to find candidates by. None if nothing can match."""
-    kept = _weightiest(plan)
-    indexed = [at for at in kept if not plan.terms[at].forms]
-    in_whole = dict(zip(indexed, whole.find([plan.terms[at] for at in indexed]), strict=True))
-
-    def scored(at: int, level: float) -> Json:
-        term, gain = plan.terms[at], plan.gains[at] * level
-        if term.forms:
-            forms = [all_of(*({"term": {"terms": w}} for w in form)) for form in _forms(term)]
-            # What one occurrence scores there: Lucene leaves out BM25's factor of k1 + 1.
-            boost = gain / (settings.scoring.k1 + 1)
-            return {"constant_score": {"filter": {"bool": {"should": forms}}, "boost": boost}}
-        # The cluster multiplies by its own idf, which is the whole index's.
-        boost = gain / in_whole[at].idf
-        return {"term": {"terms": {"value": tokens([term.key]).strip(), "boost": boost}}}
-
-    def parts(member: Member) -> list[Json]:
-        return [scored(at, member.level) for at in range(member.start, member.stop) if at in kept]
-
-    should: list[Json] = []
-    evidence: list[int] = []
-    for word in range(len(plan.query.words)):
-        typed, *synonyms = plan.members(word)
-        synonyms = [each for each in synonyms if each.start in kept]
-        evidence += (at for at in range(typed.start, typed.stop) if plan.terms[at].evidence)
-        evidence += (each.start for each in synonyms)
-        if not synonyms:
-            should += parts(typed)
-            continue
-        # A synonym counts only where it is whole, and a group scores as its best member.
-        members = [{"bool": {"must": own[0], "should": own[1:]}} for own in map(parts, synonyms)]
-        members += [{"bool": {"should": own}}] if (own := parts(typed)) else []
-        should.append({"dis_max": {"queries": members}})
-    if not (telling := [plan.terms[at] for at in evidence if at in kept]):
-        return None
-    query = {"should": should, "minimum_should_match": 1, "filter": [filter, _any_key(telling)]}
-    return _boosted({"bool": query}, settings)
-
-
-def _weightiest(plan: Weight) -> set[int]:
-    """The places of the terms that fit under the clause limit."""
-    held = [at for at, each in enumerate(plan.holders) if each.count]
-    kept, room = set(), _MOST_SCORED
-    for at in sorted(held, key=lambda at: (not plan.terms[at].evidence, -plan.gains[at])):
-        cost = sum(map(len, _forms(plan.terms[at]))) if plan.terms[at].forms else 1
+def _heaviest_terms(weight: Weight) -> set[int]:
+    """The numbers of the terms that fit under the clause limit, content words first."""
+    terms, kept, room = weight.terms, set(), _MOST_SCORED
+    held = [number for number, found in enumerate(weight.statistics) if found.doc_freq]
+    held.sort(key=lambda number: (not terms[number].evidence, -weight.term_weights[number]))
+    for number in held:
+        cost = sum(map(len, _forms(terms[number]))) if terms[number].forms else 1
         if cost <= room:
-            kept.add(at)
+            kept.add(number)
             room -= cost
     return kept
 
 
-def _any_key(terms: Sequence[Term]) -> Json:
-    return {"terms": {"terms": sorted({form[0] for term in terms for form in _forms(term)})}}
-
-
 def _boosted(query: Json, settings: Settings) -> Json:
+    """The query with those metadata boosts that the cluster can apply."""
     functions, room = [], MOST_CLAUSES
     for filter, factor in settings.scoring.metadata_boosts:
         pushed = push(filter)

@@ -1,15 +1,15 @@
-"""Exact statistics from the cluster. Lucene's own count deleted passages, and round lengths."""
+"""Passages and exact statistics, read from a cluster.
+
+Lucene's own statistics would not do: they count deleted passages, and round lengths.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from time import monotonic
 
-import numpy as np
-
 from ..cache import Cache
 from ..errors import ClusterUnavailableError
 from ..filters import Filter
-from ..keyword.bm25 import lucene_idf
-from ..keyword.posting_list import Layout, PostingList
+from ..keyword.bm25 import TermStatistics, lucene_idf
 from ..keyword.searcher import reader_of
 from ..passage import Passage
 from ..query.model import Term
@@ -23,16 +23,16 @@ from .queries import all_of, holding
 # search for each term.
 _MOST_AGGREGATED = 100_000
 _BATCH = 500
-_MOST_CACHED = 50_000
+# The statistics of about 50,000 terms are kept, and the readers of a few hundred filters.
+_TERM_CACHE_BYTES, _TERM_BYTES = 10 << 20, 200
 _FILTER_CACHE_BYTES, _FILTER_BYTES = 32 << 20, 100_000
-_NO_ROWS = Layout(np.dtype(np.uint16), np.dtype(np.uint8), 0, 0)
 
 
 def totals(
     connection: Connection, index: str, settings: Settings, query: Json = EVERYTHING.query
 ) -> tuple[int, ...]:
-    """How many passages, the sum of their stamps, and the length of each field in all."""
-    names = ["stamp", *(f"length{at}" for at in range(len(settings.indexed) + 1))]
+    """The number of passages, the sum of their stamps, and each field's total length."""
+    names = ["stamp", *(f"length{field}" for field in range(len(settings.indexed) + 1))]
     sums = {name: {"sum": {"field": name}} for name in names}
     # The shards cache this until the next write.
     body = {"size": 0, "track_total_hits": True, "query": query, "aggs": sums}
@@ -44,7 +44,7 @@ def totals(
 def passages(
     connection: Connection, index: str, query: Json, filter: Filter | None = None
 ) -> Iterator[tuple[int, Passage]]:
-    """Each with a number that rises in the order of writing."""
+    """The passages that pass a query and a filter, each after its place in the order of writing."""
     for source in connection.scan(index, all_of(query, push(filter).query), [*RECORD, "order"]):
         passage = passage_in(source)
         if filter is None or filter.admits(passage.metadata):
@@ -52,12 +52,12 @@ def passages(
 
 
 def by_id(connection: Connection, index: str, ids: Iterable[str]) -> dict[str, Passage]:
-    keys = list(set(map(key_of, ids)))
-    return {
-        passage.id: passage
-        for at in range(0, len(keys), _BATCH)
-        for _, passage in passages(connection, index, {"ids": {"values": keys[at : at + _BATCH]}})
-    }
+    """The passages that have these ids."""
+    keys, found = list(set(map(key_of, ids))), {}
+    for start in range(0, len(keys), _BATCH):
+        query = {"ids": {"values": keys[start : start + _BATCH]}}
+        found.update({passage.id: passage for _, passage in passages(connection, index, query)})
+    return found
 
 
 def require_time(connection: Connection, started: float) -> None:
@@ -80,9 +80,8 @@ def exact_query(connection: Connection, index: str, filter: Filter) -> Json:
     sure, started = certain(filter), monotonic()
     admitted: list[str] = []
     rejected: list[str] = []
-    for _, passage in passages(
-        connection, index, {"bool": {"filter": pushed.query, "must_not": sure}}
-    ):
+    undecided = {"bool": {"filter": pushed.query, "must_not": sure}}
+    for _, passage in passages(connection, index, undecided):
         require_time(connection, started)
         (admitted if filter.admits(passage.metadata) else rejected).append(key_of(passage.id))
     if len(admitted) < len(rejected):
@@ -91,7 +90,7 @@ def exact_query(connection: Connection, index: str, filter: Filter) -> Json:
 
 
 class ClusterReader:
-    """The statistics of the passages that `admitted` finds.
+    """The corpus statistics of the passages that the query `admitted` finds.
 
     It is good until the next write, which changes `totals`.
     """
@@ -109,11 +108,11 @@ class ClusterReader:
         self.index = index
         self.settings = settings
         self.totals = totals
-        self.size, _, text, *others = totals
+        self.doc_count, _, text, *others = totals
         lengths = dict(zip(settings.indexed, others, strict=True))
         weighted = text + sum(weight * lengths[name] for name, weight in settings.scoring.fields)
-        self.average = weighted / max(self.size, 1)
-        self._known: dict[int, PostingList] = {}
+        self.average_length = weighted / max(self.doc_count, 1)
+        self._terms: Cache[int, TermStatistics] = Cache(_TERM_CACHE_BYTES)
         self._filtered: Cache[Filter, ClusterReader] = Cache(_FILTER_CACHE_BYTES)
 
     def within(self, filter: Filter | None) -> "ClusterReader":
@@ -129,23 +128,22 @@ class ClusterReader:
             self._filtered.add({filter: reader}, _FILTER_BYTES + 3 * len(repr(query)))
         return reader
 
-    def find(self, terms: Sequence[Term]) -> list[PostingList]:
-        """Statistics without postings."""
-        if len(self._known) > _MOST_CACHED:
-            self._known = {}
-        known = self._known
-        new = {term.key: term for term in terms if term.key not in known}
-        for term, count in zip(new.values(), self._count(list(new.values())), strict=True):
-            holders = PostingList.none(_NO_ROWS)
-            holders.count = min(count, self.size)  # A write may have come in between.
-            holders.idf = lucene_idf(holders.count, self.size)
-            holders.size = self._said(term) if term.spelling else holders.count
-            known[term.key] = holders
-        return [known[term.key] for term in terms]
+    def find(self, terms: Sequence[Term]) -> list[TermStatistics]:
+        """The statistics of each term."""
+        cached = {term.key: found for term in terms if (found := self._terms.get(term.key))}
+        unknown = list({term.key: term for term in terms if term.key not in cached}.values())
+        new = {}
+        for term, count in zip(unknown, self._doc_freqs(unknown), strict=True):
+            doc_freq = min(count, self.doc_count)  # A write may have come in between.
+            size = self._count_spelling(term) if term.spelling else doc_freq
+            new[term.key] = TermStatistics(doc_freq, lucene_idf(doc_freq, self.doc_count), size)
+        if new:
+            self._terms.add(new, _TERM_BYTES * len(new))
+        return [cached.get(term.key) or new[term.key] for term in terms]
 
-    def _count(self, terms: list[Term]) -> Iterator[int]:
+    def _doc_freqs(self, terms: list[Term]) -> Iterator[int]:
         queries = [holding(term, self.settings) for term in terms]
-        if self.size > _MOST_AGGREGATED:
+        if self.doc_count > _MOST_AGGREGATED:
             bodies = [
                 {"size": 0, "track_total_hits": True, "query": all_of(query, self.admitted)}
                 for query in queries
@@ -157,10 +155,11 @@ class ClusterReader:
             counting = {"held": {"filters": {"filters": queries[start : start + _BATCH]}}}
             body = {"size": 0, "query": self.admitted, "aggs": counting}
             answer = self.connection.search(self.index, body, request_cache="false")
-            yield from (each["doc_count"] for each in answer["aggregations"]["held"]["buckets"])
+            for bucket in answer["aggregations"]["held"]["buckets"]:
+                yield bucket["doc_count"]
 
-    def _said(self, term: Term) -> int:
-        """A plan asks this only of a term that few passages hold."""
+    def _count_spelling(self, term: Term) -> int:
+        """How many passages really say the word. They are read, so few must hold its pairs."""
         query = all_of(holding(term, self.settings), self.admitted)
-        held = passages(self.connection, self.index, query)
-        return reader_of([each for _, each in held], self.settings).find([term])[0].size
+        held = [passage for _, passage in passages(self.connection, self.index, query)]
+        return reader_of(held, self.settings).find([term])[0].size

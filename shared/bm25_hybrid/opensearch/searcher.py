@@ -1,15 +1,15 @@
 """One query on a cluster. The cluster finds candidates, and the core's own code scores them."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from time import monotonic
 
 from ..filters import Filter
-from ..keyword.scorer import Scorer
-from ..keyword.searcher import Searcher, scorer_of
-from ..keyword.weight import Weight
+from ..keyword.scorer import MultiScorer
+from ..keyword.searcher import Searcher
+from ..keyword.weight import weigh
 from ..passage import Passage
-from ..query.model import LIGHT, Evidence, Term
+from ..query.model import Evidence, Term
 from .connection import Json
 from .documents import RECORD, passage_in
 from .queries import all_of, holding, ranking
@@ -18,151 +18,164 @@ from .reader import ClusterReader, by_id, require_time
 _LARGEST_PAGE = 2000
 _DEEPEST_RANK = 1000
 _MOST_WIDENING = 10
-# More than one, in case the vector store has lost the first.
+# More than one passage is fetched for a word, in case the vector store has lost the first.
 _WITNESSES = 3
 
 
 class ClusterSearcher(Searcher):
-    """Its layers hold the passages fetched so far, all of which the real filter admits."""
+    """A searcher that scores the passages fetched so far, and fetches more as they are needed.
 
-    def __init__(self, text: str, whole: ClusterReader, filter: Filter | None, count: int) -> None:
-        self._reader = reader = whole.within(filter)
-        self.analyzer = reader.settings.analyzer
-        self.query = self.analyzer.parse(text)
-        self.plan = Weight(self.query, reader)
-        self.size, self.admitted = whole.size, reader.size
-        self._filter = filter
-        # The cluster ranks by the whole index's average length. The further that is from the
-        # admitted passages' own, the further down its list their true best may be.
-        shorter, longer = sorted([reader.average or 1, whole.average or 1])
-        self._widening = min(longer / shorter, _MOST_WIDENING)
-        self._layers = []
+    Call `prepare` first. Only passages that the real filter admits are ever scored.
+    """
+
+    corpus: ClusterReader
+
+    def __init__(self, text: str, whole: ClusterReader, filter: Filter | None) -> None:
+        self._text, self._whole, self._filter = text, whole, filter
+        self._connection, self._index = whole.connection, whole.index
         self._seen: set[str] = set()
-        """Those that must not be added, or not again."""
-        self._best: set[str] = set()
+        """The ids that must not be scored, or not again."""
+        self._candidates: set[str] = set()
         """The hits among the cluster's best, less those hidden since."""
-        self._indexed = {}
+        self._indexed: dict[str, Passage | None] = {}
         self._exhausted: set[Term] = set()
-        """Every holder of these has been fetched."""
+        """The terms whose passages have all been fetched."""
         # Copies of a shard score a little differently, so every page must come from the same.
         self._preference = os.urandom(4).hex()
-        self._next: Json | None = None
-        if query := ranking(self.plan, whole, reader.settings, reader.admitted):
+        self._next_page: Json | None = None
+
+    def prepare(self, count: int) -> None:
+        """Fetch the statistics, and then fetch and score the first candidates."""
+        self.corpus = corpus = self._whole.within(self._filter)
+        self.size, self.admitted = self._whole.doc_count, corpus.doc_count
+        self.weight = weigh(corpus.settings.analyzer.parse(self._text), corpus)
+        self.scorer = MultiScorer(self.weight)
+        if query := ranking(self.weight, self._whole, corpus.admitted):
             # Ties break as they do in the core.
-            self._next = {"query": query, "sort": ["_score", "checksum", "key"]}
-            self._deepen(count)
-            self._find_witnesses()
-        if not self._layers:
-            self._layers.append(self._layer([]))
+            self._next_page = {"query": query, "sort": ["_score", "checksum", "key"]}
+            self._fetch_candidates(count)
+            self._fetch_witnesses()
 
-    def indexed(self, id: str) -> Passage | None:
-        if id not in self._indexed:
-            found = by_id(self._reader.connection, self._reader.index, [id])
-            self._add(list(found.values()))
-            self._indexed[id] = found.get(id)
-        return self._indexed[id]
-
-    def stale(self, passages: Collection[Passage]) -> list[Passage]:
-        # A passage that has not been fetched would be taken for one that the index lacks.
-        if unseen := [passage.id for passage in passages if passage.id not in self._seen]:
-            self._add(list(by_id(self._reader.connection, self._reader.index, unseen).values()))
-            self._seen.update(unseen)
-        return super().stale(passages)
-
-    def hide(self, ids: Collection[str]) -> None:
-        were_shown = bool(self.locate(ids))
-        self._seen.update(ids)
-        self._best.difference_update(ids)
-        super().hide(ids)
-        if were_shown:  # They may have been a word's only holders here.
-            self._find_witnesses()
-
-    def top_k(self, count: int, remember: bool = True) -> tuple[list[Passage], list[float]]:
-        if len(self._best) < count + count // 2 and self.has_content_match():
-            self._deepen(count)
-        return super().top_k(count, remember)
+    def top_k(self, count: int) -> tuple[list[Passage], list[float]]:
+        """The best passages and their scores, after fetching more if few candidates are left."""
+        if len(self._candidates) < count + count // 2 and self.scorer.has_content_match():
+            self._fetch_candidates(count)
+        return self.scorer.top_k(count)
 
     def rank(self, score: float) -> int:
-        """Past `_DEEPEST_RANK`, the least that it can be."""
-        while (rank := super().rank(score)) <= _DEEPEST_RANK and self._deepen(rank):
+        """The rank of a hit with this score. Past 1,000, it is the least that the rank can be."""
+        while (rank := self.scorer.rank(score)) <= _DEEPEST_RANK and self._fetch_candidates(rank):
             pass
         return rank
 
-    def _deepen(self, count: int) -> bool:
-        """Fetch enough to hold the true best `count`, and say if that took a request."""
-        wanted, size, started = int((2 * count + 40) * self._widening), 0, monotonic()
-        while self._next and len(self._best) < wanted:
-            require_time(self._reader.connection, started)
-            size = min(max(wanted - len(self._best), 4 * size, 20), _LARGEST_PAGE)
-            hits = self._reader.connection.search(
-                self._reader.index,
-                _page(self._next, size),
+    def indexed(self, id: str) -> Passage | None:
+        """The indexed passage, which is fetched if the search has not met it."""
+        if id not in self._indexed:
+            self._indexed[id] = self._fetch([id]).get(id)
+        return self._indexed[id]
+
+    def hide(self, ids: Collection[str]) -> None:
+        """Leave these passages out, including those that have not been fetched yet."""
+        were_visible = bool(self.scorer.locate(ids))
+        self._seen.update(ids)
+        self._candidates.difference_update(ids)
+        self.scorer.hide(ids)
+        if were_visible:  # They may have been the only ones here that held a word.
+            self._fetch_witnesses()
+
+    def _visible(self, ids: Collection[str]) -> dict[str, Passage]:
+        # A passage that has not been fetched would be taken for one that the index lacks.
+        if unseen := [id for id in ids if id not in self._seen]:
+            self._fetch(unseen)
+            self._seen.update(unseen)
+        return self.scorer.passages(ids)
+
+    def _fetch(self, ids: list[str]) -> dict[str, Passage]:
+        """Fetch, score and return the passages with these ids."""
+        found = by_id(self._connection, self._index, ids)
+        self._admit(found.values())
+        return found
+
+    def _fetch_candidates(self, count: int) -> bool:
+        """Fetch enough to hold the true best `count`, and return whether that took a request."""
+        # The cluster ranks by the whole index's average length. The further that is from the
+        # admitted passages' own, the further down its list their true best may be.
+        shorter, longer = sorted([self.corpus.average_length or 1, self._whole.average_length or 1])
+        wanted = int((2 * count + 40) * min(longer / shorter, _MOST_WIDENING))
+        size, started = 0, monotonic()
+        while self._next_page and len(self._candidates) < wanted:
+            require_time(self._connection, started)
+            size = min(max(wanted - len(self._candidates), 4 * size, 20), _LARGEST_PAGE)
+            hits = self._connection.search(
+                self._index,
+                _page(self._next_page, size),
                 search_type="dfs_query_then_fetch",
                 preference=self._preference,
             )["hits"]["hits"]
-            self._next = _following(self._next, hits, size)
+            self._next_page = _following(self._next_page, hits, size)
             found = [passage_in(hit["_source"]) for hit in hits]
-            self._add(found)
-            places = self.locate([each.id for each in found]).items()
-            self._best.update(id for id, (layer, row) in places if layer.sums.matched[row])
+            self._admit(found)
+            for id, (scorer, row) in self.scorer.locate([passage.id for passage in found]).items():
+                if scorer.accumulator.matched[row]:
+                    self._candidates.add(id)
         return bool(size)
 
-    def _find_witnesses(self) -> None:
-        """Fetch a visible holder of each word that the best lack, if there is one.
+    def _fetch_witnesses(self) -> None:
+        """For each word that the candidates lack, fetch a visible passage that holds it, if any.
 
-        Then `missing` and `has_content_match` can be read off the layers.
+        The scorer can then tell which words are missing, and whether there is a content match.
         """
-        plan = self.plan
-        content = [at for at, word in enumerate(self.query.words) if word.use < LIGHT]
-        places = {place for at in content for place in (plan.starts[at], *plan.stand_ins(at))}
-        if not self.has_content_match():
-            places.update(at for at, t in enumerate(plan.terms) if t.evidence is Evidence.STRONG)
-        settings, size = self._reader.settings, _WITNESSES
-        pending = {
-            plan.terms[at]: (at, {"query": query, "sort": ["key"]})
-            for at in places
-            if plan.holders[at].size and not self._is_held(at)
-            if plan.terms[at] not in self._exhausted
-            for query in [all_of(holding(plan.terms[at], settings), self._reader.admitted)]
-        }
-        asked: list[tuple[int, Json]] = list(pending.values())
-        started = monotonic()
-        while asked:
-            require_time(self._reader.connection, started)
-            bodies = [_page(body, size) for _, body in asked]
-            answers = self._reader.connection.searches(self._reader.index, bodies)
+        terms, settings = self.weight.terms, self.corpus.settings
+        pending: dict[int, Json] = {}
+        for number in self._unwitnessed_terms():
+            query = all_of(holding(terms[number], settings), self.corpus.admitted)
+            pending[number] = {"query": query, "sort": ["key"]}
+        size, started = _WITNESSES, monotonic()
+        while pending:
+            require_time(self._connection, started)
+            bodies = [_page(body, size) for body in pending.values()]
+            answers = self._connection.searches(self._index, bodies)
             pages = [answer["hits"]["hits"] for answer in answers]
-            self._add([passage_in(hit["_source"]) for hits in pages for hit in hits])
-            self._exhausted.update(
-                plan.terms[at]
-                for (at, _), hits in zip(asked, pages, strict=True)
-                if len(hits) < size
-            )
-            asked = [
-                (at, following)
-                for (at, body), hits in zip(asked, pages, strict=True)
-                if (following := _following(body, hits, size)) and not self._is_held(at)
-            ]
+            self._admit(passage_in(hit["_source"]) for hits in pages for hit in hits)
+            asked, pending = pending, {}
+            for (number, body), hits in zip(asked.items(), pages, strict=True):
+                if (following := _following(body, hits, size)) is None:
+                    self._exhausted.add(terms[number])
+                elif not self.scorer.holds(number):
+                    pending[number] = following
             size = min(8 * size, _LARGEST_PAGE)
 
-    def _is_held(self, at: int) -> bool:
-        return any(layer.holders[at].is_in(layer.visible) for layer in self._layers)
+    def _unwitnessed_terms(self) -> Iterable[int]:
+        """The numbers of the distinct telling terms that the index holds and the scorer lacks."""
+        weight, terms = self.weight, self.weight.terms
+        telling = {term for word in weight.content_words() for term in weight.answering_terms(word)}
+        if not self.scorer.has_content_match():
+            telling.update(
+                number for number, term in enumerate(terms) if term.evidence is Evidence.STRONG
+            )
+        return {
+            terms[number]: number
+            for number in telling
+            if weight.statistics[number].size and not self.scorer.holds(number)
+            if terms[number] not in self._exhausted
+        }.values()
 
-    def _add(self, passages: list[Passage]) -> None:
-        filter = self._filter
-        new = {each.id: each for each in passages if each.id not in self._seen}
+    def _admit(self, passages: Iterable[Passage]) -> None:
+        """Score those of the fetched passages that are new and pass the real filter."""
+        new = {passage.id: passage for passage in passages if passage.id not in self._seen}
         self._seen.update(new)
-        if kept := [p for p in new.values() if filter is None or filter.admits(p.metadata)]:
-            self._indexed.update((each.id, each) for each in kept)
-            self._layers.append(self._layer(kept))
-
-    def _layer(self, passages: list[Passage]) -> Scorer:
-        return scorer_of(passages, self.plan, self._reader.settings, self._reader.average)
+        if (filter := self._filter) is not None:
+            new = {id: passage for id, passage in new.items() if filter.admits(passage.metadata)}
+        if new:
+            self._indexed.update(new)
+            self._score(list(new.values()))
 
 
 def _page(body: Json, size: int) -> Json:
+    """A request for `size` passages."""
     return body | {"size": size, "_source": RECORD, "track_total_hits": False}
 
 
 def _following(body: Json, hits: list[Json], size: int) -> Json | None:
+    """The request that goes on after these hits, or None if they were the last."""
     return body | {"search_after": hits[-1]["sort"]} if len(hits) == size else None
