@@ -1,4 +1,4 @@
-"""The phrases that the terminal and the notebook views share."""
+"""An explanation as text for a terminal, and as HTML for a notebook."""
 
 from typing import TYPE_CHECKING
 
@@ -8,8 +8,42 @@ from .spans import Span, excerpt
 if TYPE_CHECKING:
     from .report import Explanation, HitExplanation, WordScore
 
+_CELL = 'style="text-align:left;padding:1px 14px 1px 0"'
 
-def summary(report: "Explanation") -> list[str]:
+
+def as_text(report: "Explanation") -> str:
+    """The explanation as lines of text, with matches between « and »."""
+    lines = [f"Query: {report.query}", *_summary(report)]
+    for rank, hit in enumerate(report.hits, start=1):
+        pieces = excerpt(hit.text, _highlights(hit), 120)
+        lines += [
+            "",
+            f"{rank}. {hit.id}  {_sides(hit, report)}",
+            "   " + "".join(f"«{piece}»" if is_match else piece for piece, is_match in pieces),
+        ]
+        # The word comes last, so that wide characters cannot break the columns.
+        lines += [
+            f"   {word.score:7.3f}  {_frequency(word):>4}  idf {word.idf:5.2f}  " + _label(word)
+            for word in hit.words
+        ]
+    if report.expected:
+        lines += ["", *_verdict(report)]
+    return "\n".join(map(printable, lines))
+
+
+def as_html(report: "Explanation") -> str:
+    """The explanation as HTML, in which all of the user's text is escaped."""
+    hits = "".join(_hit_html(hit, report) for hit in report.hits)
+    # The classes stop notebooks from reading "$5 to $9" as mathematics.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escaped(report.query)}</b></p>'
+        f"{_paragraph(_summary(report))}<ol>{hits}</ol>"
+        f"{_paragraph(_verdict(report))}</div>"
+    )
+
+
+def _summary(report: "Explanation") -> list[str]:
+    """The lines on how the query was read and how the search went."""
     status = report.status
     lines = [
         f"Read as: {' | '.join(report.typed_words)}",
@@ -35,7 +69,8 @@ def summary(report: "Explanation") -> list[str]:
     return lines
 
 
-def verdict(report: "Explanation") -> list[str]:
+def _verdict(report: "Explanation") -> list[str]:
+    """The lines on what became of the expected passage."""
     if (expected := report.expected) is None:
         return []
     lines = [f"Expected {expected.id}: {expected.reason}. {expected.message}"]
@@ -48,7 +83,8 @@ def verdict(report: "Explanation") -> list[str]:
     return lines
 
 
-def sides(hit: "HitExplanation", report: "Explanation") -> str:
+def _sides(hit: "HitExplanation", report: "Explanation") -> str:
+    """What each side, and any reranker, gave a hit."""
     if hit.rerank_score is None:
         return _fused(hit, report)
     return f"reranker {hit.rerank_score:.3f}; fused rank {hit.fused_rank}, {_fused(hit, report)}"
@@ -67,18 +103,18 @@ def _fused(hit: "HitExplanation", report: "Explanation") -> str:
     return f"{hit.score:.3f} = {shares}"
 
 
-def label(word: "WordScore") -> str:
+def _label(word: "WordScore") -> str:
     text = f"{word.word} → {word.synonym}" if word.synonym else word.word
     if word.field_spans:
         text += f" (in {', '.join(word.field_spans)})"
     return text
 
 
-def frequency(word: "WordScore") -> str:
+def _frequency(word: "WordScore") -> str:
     return f"×{word.frequency}" if word.frequency else "part"
 
 
-def highlights(hit: "HitExplanation") -> list[Span]:
+def _highlights(hit: "HitExplanation") -> list[Span]:
     """The matches worth marking: not 的, "the" or a stray character beside real ones."""
     least = max((word.score for word in hit.words), default=0) / 20
     spans = [
@@ -90,33 +126,6 @@ def highlights(hit: "HitExplanation") -> list[Span]:
     return sorted(spans) or hit.spans
 
 
-# An explanation as text.
-
-
-def as_text(report: "Explanation") -> str:
-    lines = [f"Query: {report.query}", *summary(report)]
-    for rank, hit in enumerate(report.hits, start=1):
-        pieces = excerpt(hit.text, highlights(hit), 120)
-        lines += [
-            "",
-            f"{rank}. {hit.id}  {sides(hit, report)}",
-            "   " + "".join(f"«{piece}»" if is_match else piece for piece, is_match in pieces),
-        ]
-        # The word comes last, so that wide characters cannot break the columns.
-        lines += [
-            f"   {word.score:7.3f}  {frequency(word):>4}  idf {word.idf:5.2f}  " + label(word)
-            for word in hit.words
-        ]
-    if report.expected:
-        lines += ["", *verdict(report)]
-    return "\n".join(map(printable, lines))
-
-
-# An explanation for a notebook. Every piece of the users' text is escaped.
-
-_CELL = 'style="text-align:left;padding:1px 14px 1px 0"'
-
-
 def _paragraph(lines: list[str]) -> str:
     return f"<p>{'<br>'.join(map(escaped, lines))}</p>" if lines else ""
 
@@ -125,34 +134,18 @@ def _row(tag: str, *cells: str) -> str:
     return f"<tr>{''.join(f'<{tag} {_CELL}>{escaped(cell)}</{tag}>' for cell in cells)}</tr>"
 
 
-def _hit(hit: "HitExplanation", report: "Explanation") -> str:
+def _hit_html(hit: "HitExplanation", report: "Explanation") -> str:
     text = "".join(
         f"<mark>{escaped(piece)}</mark>" if is_match else escaped(piece)
-        for piece, is_match in excerpt(hit.text, highlights(hit), 400)
+        for piece, is_match in excerpt(hit.text, _highlights(hit), 400)
     )
     rows = [
-        _row(
-            "td",
-            label(word),
-            f"{word.score:.3f}",
-            frequency(word),
-            f"{word.idf:.2f}",
-        )
+        _row("td", _label(word), f"{word.score:.3f}", _frequency(word), f"{word.idf:.2f}")
         for word in hit.words
     ]
     header = _row("th", "Word", "BM25", "Found", "idf")
     table = f'<table style="margin-left:0">{header}{"".join(rows)}</table>' if rows else ""
     return (
         f'<li style="margin-bottom:1em"><b>{escaped(hit.id)}</b> '
-        f"{escaped(sides(hit, report))}<p>{text}</p>{table}</li>"
-    )
-
-
-def as_html(report: "Explanation") -> str:
-    hits = "".join(_hit(hit, report) for hit in report.hits)
-    # The classes stop notebooks from reading "$5 to $9" as mathematics.
-    return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escaped(report.query)}</b></p>'
-        f"{_paragraph(summary(report))}<ol>{hits}</ol>"
-        f"{_paragraph(verdict(report))}</div>"
+        f"{escaped(_sides(hit, report))}<p>{text}</p>{table}</li>"
     )

@@ -29,7 +29,7 @@ class WordScore:
     frequency: int
     """How often the passage holds it whole; 0 where only parts match."""
     idf: float
-    """For a word of several terms, their weighted mean."""
+    """The word's idf, which for a word of several terms is their weighted mean."""
     doc_count: int
     """How many of the passages that the filter admits hold it."""
     spans: list[Span]
@@ -40,7 +40,10 @@ class WordScore:
 
 @dataclass(frozen=True, slots=True)
 class HitExplanation:
-    """The shares add up to `score`, and the words' scores to `bm25_score`."""
+    """How one hit got its score.
+
+    The two shares add up to `score`, and the words' scores add up to `bm25_score`.
+    """
 
     id: str
     text: str
@@ -60,6 +63,7 @@ class HitExplanation:
 
     @property
     def spans(self) -> list[Span]:
+        """Where the query's words stand in `text`, as sorted (start, end) offsets."""
         return sorted(span for word in self.words for span in word.spans)
 
 
@@ -71,7 +75,7 @@ class Expected:
     reason: Reason
     message: str
     rank: int | None = None
-    """Among all the fused candidates."""
+    """Its rank among all the fused candidates."""
     vector_rank: int | None = None
     bm25_rank: int | None = None
     passage_words: list[str] | None = None
@@ -81,12 +85,28 @@ class Expected:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Explanation:
-    """Print it in a terminal, display it in a notebook, or log `to_dict()`."""
+    """Why a search returned what it did, as `explain` on an index or a retriever gives it.
+
+    Print it in a terminal, display it in a notebook, or log `to_dict()`.
+
+    Attributes:
+        query: the text that was searched for.
+        typed_words: the query's words as they were typed.
+        query_words: the same words as they were analysed, folded and stemmed.
+        hits: how each hit got its score, best first.
+        strength: the best BM25 score as a share of what a full match would score.
+        missing: the query's content words that no passage holds.
+        status: how each side of the search fared.
+        expected: what became of the expected passage, if one was named.
+
+    Example:
+        explanation = index.explain("退货率", expected="a1")
+        print(explanation.expected.reason, explanation.hits[0].words[0].score)
+    """
 
     query: str
     typed_words: list[str]
     query_words: list[str]
-    """As analysed: folded and stemmed."""
     hits: list[HitExplanation]
     strength: float
     missing: list[str]
@@ -94,7 +114,7 @@ class Explanation:
     expected: Expected | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        """Only values that JSON can hold."""
+        """The whole explanation as dicts, lists, strings and numbers, ready for `json.dumps`."""
         return dict(_as_json(asdict(self)))
 
     def __repr__(self) -> str:
@@ -106,5 +126,5 @@ class Explanation:
 
 def _as_json(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _as_json(each) for key, each in value.items()}
+        return {key: _as_json(item) for key, item in value.items()}
     return list(map(_as_json, value)) if isinstance(value, list | tuple) else value

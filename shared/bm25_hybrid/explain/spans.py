@@ -1,4 +1,4 @@
-"""Stretches of a passage's text, and an excerpt around them."""
+"""Spans of a passage's text, and an excerpt around them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -6,6 +6,7 @@ Span = tuple[int, int]
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:
+    """The spans in order, with those that overlap joined and empty ones dropped."""
     joined: list[Span] = []
     for start, end in sorted(spans):
         if joined and start < joined[-1][1]:
@@ -16,7 +17,7 @@ def merged(spans: Iterable[Span]) -> list[Span]:
 
 
 def excerpt(text: str, spans: Sequence[Span], size: int) -> Iterator[tuple[str, bool]]:
-    """Pieces of about `size` characters in all, from just before a match; True for the matches."""
+    """About `size` characters from just before the first span, as (piece, is a match) pairs."""
     done = max(min(spans[0][0] - size // 5, len(text) - size), 0) if spans else 0
     stop = done + size
     if done:

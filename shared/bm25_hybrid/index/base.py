@@ -1,12 +1,11 @@
 """What every keyword index offers, wherever it keeps its passages."""
 
 import copy
-import re
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self, TypeVar
 
 from .. import checks
 from ..analyzer import Analyzer
@@ -18,110 +17,36 @@ from ..results import SearchResult
 from ..segments.codec import encode_metadata
 from ..segments.memory import MemoryStorage
 from ..segments.settings import Settings
-from ..segments.storage import PREVIOUS
+from .options import given, suggesting_names
+from .versions import VersionedStorage, Versions
 
 if TYPE_CHECKING:
     from ..explain.report import Explanation
     from .embedded import Index
 
-
-# The part of an index that saves and restores its keyword side.
-
-_NAME = re.compile(r"\w[\w.-]{0,59}")  # At four bytes each, it still fits in a file's name.
-
-
-class Versioned(Protocol):
-    read_only: bool
-
-    def versions(self) -> list[str]: ...
-    def backup(self, name: str) -> None: ...
-    def version(self, name: str) -> "Versioned": ...
-    def switch(self, name: str) -> None: ...
-    def delete_version(self, name: str) -> None: ...
-
-
-class Versions(ABC):
-    _storage: Versioned
-
-    @property
-    @abstractmethod
-    def settings(self) -> Settings: ...
-
-    @abstractmethod
-    def _over(self, storage: Versioned) -> Self: ...
-
-    @property
-    def version(self) -> str | None:
-        """The name of the version that this is, or was last switched to."""
-        return self.settings.version
-
-    def versions(self) -> list[str]:
-        return self._storage.versions()
-
-    def backup(self, name: str, *, overwrite: bool = False) -> None:
-        """Save the passages, settings and statistics under a name, while the index is in use."""
-        if not isinstance(name, str) or not _NAME.fullmatch(name) or name == PREVIOUS:
-            raise ValueError(
-                f"{name!r} cannot name a version. Use up to 60 letters, digits, dots and dashes, "
-                f"and not {PREVIOUS!r}, which `switch` writes."
-            )
-        if name in self.versions() and not overwrite:
-            raise ValueError(
-                f"The version {name!r} exists. Choose another name, or pass overwrite=True."
-            )
-        self._storage.backup(name)
-
-    def switch(self, name: str) -> None:
-        """Restore a version for every worker at once. What it replaces is saved as "previous"."""
-        self._storage.switch(self._existing(name))
-
-    def open_version(self, name: str) -> Self:
-        """A saved version as a read-only index, to search beside the live one."""
-        return self._over(self._storage.version(self._existing(name)))
-
-    def delete_version(self, name: str) -> None:
-        self._storage.delete_version(self._existing(name))
-
-    def _existing(self, name: str) -> str:
-        if name not in (names := self.versions()):
-            raise ValueError(
-                f"There is no version {name!r}. Saved versions: {', '.join(names) or 'none'}."
-            )
-        return name
-
-
 T = TypeVar("T")
 
 RESTARTS = 3
+"""How often a search starts again when the index is replaced under it."""
 
 
 class Stoppable(Protocol):
-    def stop(self) -> None: ...
+    """Background work that uses an index."""
+
+    def stop(self) -> None:
+        """End the work."""
 
 
 class KeywordIndex(Versions):
-    """The base of `Index` and `OpenSearchIndex`."""
+    """A BM25 index of passages: the common base of `Index` and `OpenSearchIndex`.
+
+    It supports `len(index)`, `id in index` and iteration, and a `with` block closes it.
+    """
 
     _is_remote: ClassVar[bool] = False
-    """Then a search waits on a network, and may find the index down."""
+    """Whether a search waits on a network, and may find the index down."""
     _overrides: dict[str, Any]
-
-    @property
-    def analyzer(self) -> Analyzer:
-        return self.settings.analyzer
-
-    @property
-    def is_read_only(self) -> bool:
-        return self._storage.read_only
-
-    @property
-    def _known_settings(self) -> Settings:
-        """The settings, without a request that could fail."""
-        return self.settings
-
-    @property
-    def is_pinned(self) -> bool:
-        return False
+    """The settings that `with_options` gave this view."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -139,71 +64,29 @@ class KeywordIndex(Versions):
         self.close()
 
     def close(self) -> None:
-        """Let go of what the index itself opened."""
+        """Let go of what the index itself opened. A client that you gave it stays open."""
 
-    def _stop_on_close(self, task: Stoppable) -> None:
-        """Have `close` stop this background work first, if it is still going on."""
-
-    def upsert(self, passages: Iterable[Passage]) -> None:
-        """Add passages, replacing those with the same ids. Of two with one id, the last holds."""
-        self.edit(passages)
-
-    def delete(self, ids: Iterable[str]) -> int:
-        """Remove passages, and return how many there were. Unknown ids are skipped."""
-        return self.edit((), ids)
-
-    @abstractmethod
-    def edit(self, passages: Iterable[Passage], removed: Iterable[str] = ()) -> int: ...
-
-    @abstractmethod
-    def _validated(self, passages: list[Passage]) -> list[Passage]: ...
-
-    @abstractmethod
-    def get(self, ids: Iterable[str]) -> list[Passage]: ...
-
-    @abstractmethod
-    def _with_texts(self, texts: Iterable[str]) -> list[Passage]: ...
-
-    @abstractmethod
-    def where(self, filter: FilterSpec) -> list[Passage]: ...
-
-    @abstractmethod
-    def _digests(self) -> dict[str, bytes]: ...
-
-    @abstractmethod
-    def configure(self, **options: Any) -> None: ...
-
-    @abstractmethod
-    def reindex(self, **options: Any) -> None: ...
-
-    @abstractmethod
-    def _update_mirror(self, update: Callable[[dict[str, Any]], dict[str, Any]]) -> None: ...
-
-    @abstractmethod
-    def pin_statistics(self) -> None: ...
-
-    def release_statistics(self) -> None:
-        """Count the live passages again."""
-
-    @abstractmethod
-    def _searching(
-        self, query: str, filter: Filter | None, count: int, earlier: Searcher | None = None
-    ) -> AbstractContextManager[Searcher]:
-        """A query's searcher, of whose hits about `count` will be read before the block ends.
-
-        `earlier` is one that this index gave for the same search. It is given again if still good.
-        """
-
-    def _start_search(
-        self, query: str, filter: Filter | None, count: int
-    ) -> Callable[[], Searcher]:
-        """For a remote index: begin a search, and return what waits for it under a deadline."""
-        raise NotImplementedError
+    @property
+    def is_read_only(self) -> bool:
+        """Whether the index refuses writes, as a saved version does."""
+        return self._storage.read_only
 
     def search(
         self, query: str, k: int = 5, *, filter: FilterSpec | None = None, min_strength: float = 0.0
     ) -> SearchResult:
-        """The best `k` passages that match; none if the best is weaker than `min_strength`."""
+        """The passages that best match a query by BM25, best first.
+
+        Args:
+            query: plain text, in which nothing is syntax.
+            k: the most hits to return.
+            filter: conditions on metadata. Scores are as if the index held no other passages.
+            min_strength: return no hits if the best has less than this share of the score of a
+                full match.
+
+        Example:
+            for hit in index.search("退货率", k=3, filter={"tenant": "acme"}):
+                print(hit.score, hit.passage.text)
+        """
         parsed = parse_filter(filter)
 
         def search() -> SearchResult:
@@ -221,7 +104,19 @@ class KeywordIndex(Versions):
         filter: FilterSpec | None = None,
         min_strength: float = 0.0,
     ) -> "Explanation":
-        """Search, and say what each word gave each hit and why `expected` (an id) was missed."""
+        """Search, and say what each of the query's words gave each hit.
+
+        Args:
+            query: plain text, in which nothing is syntax.
+            expected: the id of a passage. The explanation says why it was or was not returned.
+            k: the most hits to return.
+            filter: conditions on metadata.
+            min_strength: refuse the hits if the best has less than this share of the score of a
+                full match.
+
+        Example:
+            print(index.explain("退货率", expected="a1"))
+        """
         from ..explain.build import Searched, explain
 
         parsed = parse_filter(filter)
@@ -234,44 +129,189 @@ class KeywordIndex(Versions):
 
         return restarting(search)
 
+    @abstractmethod
+    def get(self, ids: Iterable[str]) -> list[Passage]:
+        """Copies of the passages with these ids, in that order. Unknown ids are skipped."""
+
+    @abstractmethod
+    def where(self, filter: FilterSpec) -> list[Passage]:
+        """Copies of the passages that a filter admits, such as `{"source": "faq.md"}`."""
+
+    def upsert(self, passages: Iterable[Passage]) -> None:
+        """Add passages, replacing those with the same ids. Of two with one id, the last holds.
+
+        Example:
+            index.upsert([Passage("a1", "华东区退货率为3.5%", {"tenant": "acme"})])
+        """
+        self.edit(passages)
+
+    def delete(self, ids: Iterable[str]) -> int:
+        """Remove the passages with these ids, and return how many there were."""
+        return self.edit((), ids)
+
+    @abstractmethod
+    def edit(self, passages: Iterable[Passage], removed: Iterable[str] = ()) -> int:
+        """Delete the ids in `removed`, upsert `passages`, and return how many were deleted."""
+
+    @suggesting_names
+    def with_options(
+        self,
+        *,
+        analyzer: Analyzer | None = None,
+        k1: float | None = None,
+        b: float | None = None,
+        idf: Literal["lucene", "okapi"] | None = None,
+        epsilon: float | None = None,
+        fields: Mapping[str, float] | None = None,
+        metadata_boosts: Iterable[tuple[FilterSpec, float]] | None = None,
+    ) -> Self:
+        """A view of the same passages with other settings. Nothing is indexed again or saved.
+
+        The settings are those of `Index`, and None keeps one as it is. A new language, tokenizer
+        or field raises ValueError, since it needs `reindex`.
+
+        Example:
+            index.with_options(b=0.3).search("退货率")
+        """
+        options = given(analyzer, k1, b, idf, epsilon, fields, metadata_boosts)
+        settings = self._known_settings
+        self._supported(settings.updated(options)).require_terms_of(settings)
+        view = copy.copy(self)
+        view._overrides = self._overrides | {
+            name: value if name == "analyzer" else copy_value(value)
+            for name, value in options.items()
+        }
+        return view
+
+    @suggesting_names
+    def configure(
+        self,
+        *,
+        analyzer: Analyzer | None = None,
+        k1: float | None = None,
+        b: float | None = None,
+        idf: Literal["lucene", "okapi"] | None = None,
+        epsilon: float | None = None,
+        fields: Mapping[str, float] | None = None,
+        metadata_boosts: Iterable[tuple[FilterSpec, float]] | None = None,
+    ) -> None:
+        """Save new settings, for everyone who uses this index. Nothing is indexed again.
+
+        The settings are those of `Index`, and None keeps one as it is. A new analyzer keeps the
+        synonyms and words that it does not mention. A new language, tokenizer or field raises
+        ValueError, since it needs `reindex`.
+
+        Example:
+            index.configure(analyzer=Analyzer(synonyms=[["AI", "人工智能"]]))
+        """
+        self._configure(given(analyzer, k1, b, idf, epsilon, fields, metadata_boosts))
+
+    @suggesting_names
+    def reindex(
+        self,
+        *,
+        analyzer: Analyzer | None = None,
+        k1: float | None = None,
+        b: float | None = None,
+        idf: Literal["lucene", "okapi"] | None = None,
+        epsilon: float | None = None,
+        fields: Mapping[str, float] | None = None,
+        metadata_boosts: Iterable[tuple[FilterSpec, float]] | None = None,
+    ) -> None:
+        """Analyse the stored passages again with new settings. Searches go on, and writers wait.
+
+        The settings are those of `Index`, and None keeps one as it is.
+
+        Example:
+            index.reindex(fields={"title": 2, "author": 1})
+        """
+        self._reindex(given(analyzer, k1, b, idf, epsilon, fields, metadata_boosts))
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether `pin_statistics` is in force."""
+        return False
+
+    @abstractmethod
+    def pin_statistics(self) -> None:
+        """Keep today's idf and average length, whatever is written, until they are released."""
+
+    def release_statistics(self) -> None:
+        """Undo `pin_statistics`, so that idf and average length follow the passages again."""
+
+    @abstractmethod
+    def _searching(
+        self, query: str, filter: Filter | None, count: int, earlier: Searcher | None = None
+    ) -> AbstractContextManager[Searcher]:
+        """A query's prepared searcher, from which about `count` hits will be read in the block.
+
+        `earlier` is one that this index gave for the same search. It is given again if still good.
+        """
+
+    def _start_search(
+        self, query: str, filter: Filter | None, count: int
+    ) -> Callable[[], Searcher]:
+        """Begin a remote index's search, and return what waits for it under a deadline."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def _validated(self, passages: list[Passage]) -> list[Passage]:
+        """The last passage of each id. It raises the error that writing them would."""
+
+    @abstractmethod
+    def _with_texts(self, texts: Iterable[str]) -> list[Passage]:
+        """Copies of the passages whose text is one of these."""
+
+    @abstractmethod
+    def _digests(self) -> dict[str, bytes]:
+        """The SHA-256 of every passage, by id."""
+
+    @abstractmethod
+    def _configure(self, options: dict[str, Any]) -> None:
+        """Save these settings, unless they need other terms."""
+
+    @abstractmethod
+    def _reindex(self, options: dict[str, Any]) -> None:
+        """Analyse the passages again with these settings."""
+
+    @abstractmethod
+    def _update_mirror(self, update: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+        """Update the record of which collection, and which part of it, this index mirrors."""
+
+    def _stop_on_close(self, task: Stoppable) -> None:
+        """Have `close` stop this background work first, if it is still going on."""
+
+    @property
+    def _known_settings(self) -> Settings:
+        """The settings, without a request that could fail."""
+        return self.settings
+
+    @staticmethod
+    def _supported(settings: Settings) -> Settings:
+        """These settings. It raises ValueError if this kind of index cannot score with them."""
+        return settings
+
     def _viewed(self, stored: Settings) -> Settings:
+        """The stored settings with this view's overrides."""
         if not self._overrides:
             return stored
         settings = stored.updated(self._overrides)
         # The terms may have changed under this view, through `reindex` or `switch`.
-        fields = tuple(each for each in settings.scoring.fields if each[0] in stored.indexed)
+        fields = tuple(field for field in settings.scoring.fields if field[0] in stored.indexed)
         return replace(
             settings,
             analyzer=settings.analyzer.with_terms_of(stored.analyzer),
             scoring=replace(settings.scoring, fields=fields),
         )
 
-    def with_options(self, **options: Any) -> Self:
-        """A view of the same passages with other settings. Nothing is indexed again or saved."""
-        if options.get("metadata_boosts") is not None:
-            options["metadata_boosts"] = list(options["metadata_boosts"])
-        settings = self._known_settings
-        self._supported(settings.updated(options)).require_terms_of(settings)
-        view = copy.copy(self)
-        view._overrides = self._overrides | copy_value(
-            {name: each for name, each in options.items() if name != "analyzer"}
-        )
-        if options.get("analyzer"):
-            view._overrides["analyzer"] = options["analyzer"]
-        return view
-
     def _empty_copy(self, **options: Any) -> "Index":
-        """A new, empty index in memory, with these settings."""
+        """A new, empty index in memory, with this one's settings and these changes."""
         from .embedded import Index
 
         settings = replace(self._known_settings, mirror=None).updated(options).for_new_terms()
         return Index(analyzer=settings.analyzer)._over(MemoryStorage.empty(settings))
 
-    @staticmethod
-    def _supported(settings: Settings) -> Settings:
-        return settings
-
-    def _over(self, storage: Versioned) -> Self:
+    def _over(self, storage: VersionedStorage) -> Self:
         index = copy.copy(self)
         index._storage, index._overrides = storage, {}
         return index
@@ -288,14 +328,15 @@ def restarting(read: Callable[[], T]) -> T:
 
 
 def copies(passages: Iterable[Passage]) -> Iterator[Passage]:
+    """A copy of each passage, so that the caller's later changes cannot reach the index."""
     if isinstance(passages, Passage):
         raise TypeError("upsert takes a list of passages: upsert([passage]).")
     for passage in passages:
         if not isinstance(passage, Passage):
             raise TypeError(f"upsert takes Passage(id, text), not {type(passage).__name__}.")
         try:
-            own = passage.copy()
+            copied = passage.copy()
         except RecursionError:
             encode_metadata(passage.id, passage.metadata)  # Its error names the key.
             raise
-        yield own
+        yield copied

@@ -20,15 +20,17 @@ from ..progress import progress
 from ..segments.memory import MemoryStorage
 from ..segments.segment import MOST_SEGMENT_ROWS, MOST_SEGMENT_UNITS, Segment, batches, checksum
 from ..segments.settings import Settings
+from ..segments.snapshot import Snapshot
 from ..segments.sqlite.file import open_file
 from ..segments.storage import Storage
 from .base import KeywordIndex, Stoppable, copies
+from .options import given
 
 _LEAST_CACHE_BYTES, _MOST_CACHE_BYTES = 3 << 20, 384 << 20
 
 
 class Index(KeywordIndex):
-    """A BM25 index. A write is all or nothing, and a search sees one state.
+    """A BM25 index in memory or in a file. A write is all or nothing, and a search sees one state.
 
     Args:
         path: a file to open or create; None keeps the index in memory. A file remembers the
@@ -45,6 +47,11 @@ class Index(KeywordIndex):
         read_only: never write to the file.
         cache_mb: the memory for decoded postings. By default 4 KB a passage, from 3 to 384 MB,
             and less for a file of under 100,000 passages.
+
+    Example:
+        index = Index("kb.db")
+        index.upsert([Passage("a1", "华东区退货率为3.5%")])
+        (hit,) = index.search("退货率")
     """
 
     def __init__(
@@ -62,15 +69,7 @@ class Index(KeywordIndex):
         read_only: bool = False,
         cache_mb: float | None = None,
     ) -> None:
-        options = {
-            "analyzer": analyzer,
-            "k1": k1,
-            "b": b,
-            "idf": idf,
-            "epsilon": epsilon,
-            "fields": fields,
-            "metadata_boosts": None if metadata_boosts is None else list(metadata_boosts),
-        }
+        options = given(analyzer, k1, b, idf, epsilon, fields, metadata_boosts)
         self._cache_mb = None if cache_mb is None else checks.number("cache_mb", cache_mb)
         self._storage: Storage
         if path is None:
@@ -85,6 +84,7 @@ class Index(KeywordIndex):
 
     @property
     def settings(self) -> Settings:
+        """The settings in force, including those that another worker has saved."""
         with self._reading() as reader:
             return reader.settings
 
@@ -123,7 +123,10 @@ class Index(KeywordIndex):
         self._storage.verify()
 
     def edit(self, passages: Iterable[Passage], removed: Iterable[str] = ()) -> int:
-        """Delete and upsert in one write, and return how many were deleted."""
+        """Delete the ids in `removed` and upsert `passages` in one write, all or nothing.
+
+        Returns how many passages were deleted.
+        """
         ids = set(checks.ids(removed))
         total = len(passages) if isinstance(passages, Sized) else None
         with progress("Indexing", total) as advance:
@@ -147,19 +150,17 @@ class Index(KeywordIndex):
                 return count
 
     def _validated(self, passages: list[Passage]) -> list[Passage]:
-        """The last of each id, or the error that writing them would raise."""
         self._storage.check(passages)
         return list({passage.id: passage for passage in passages}.values())
 
     def get(self, ids: Iterable[str]) -> list[Passage]:
-        """Copies of passages, in the order asked for. Unknown ids are skipped."""
+        """Copies of the passages with these ids, in that order. Unknown ids are skipped."""
         wanted = checks.ids(ids)
         with self._storage.reading() as snapshot:
             rows = [row for row in snapshot.rows(wanted) if row is not None]
             return [passage.copy() for passage in snapshot.passages(rows)]
 
     def _with_texts(self, texts: Iterable[str]) -> list[Passage]:
-        """Copies of the passages whose text is one of these."""
         wanted = set(texts)
         with self._reading() as reader:
             alike = np.isin(reader.checksums, list(map(checksum, wanted))) & reader.snapshot.live()
@@ -167,14 +168,13 @@ class Index(KeywordIndex):
         return [passage.copy() for passage in found if passage.text in wanted]
 
     def where(self, filter: FilterSpec) -> list[Passage]:
-        """Copies of the passages that a filter admits."""
+        """Copies of the passages that a filter admits, such as `{"source": "faq.md"}`."""
         parsed = parse_scope(filter)
         with self._storage.reading() as snapshot:
             rows = np.flatnonzero(snapshot.mask(parsed) & snapshot.live())
             return [passage.copy() for passage in snapshot.passages(rows.tolist())]
 
     def _digests(self) -> dict[str, bytes]:
-        """The SHA-256 of every passage, by id."""
         with self._storage.reading() as snapshot:
             return snapshot.digests()
 
@@ -197,34 +197,35 @@ class Index(KeywordIndex):
         with self._storage.reading() as snapshot:
             readers = self._readers
             if readers is None or readers.whole.snapshot is not snapshot:
-                last = readers.whole if readers else None
-                is_same = last is not None and last.snapshot.settings is snapshot.settings
-                own = last.settings if last and is_same else self._viewed(snapshot.settings)
-                usual = self._storage.usual_cache_bytes(snapshot.size)
-                usual = min(max(usual, _LEAST_CACHE_BYTES), _MOST_CACHE_BYTES)
-                room = usual if self._cache_mb is None else self._cache_mb * 2**20
-                readers = self._readers = Readers(snapshot, own, room)
+                readers = self._readers = self._new_readers(snapshot)
             yield readers.within(filter)
 
-    def configure(self, **options: Any) -> None:
-        """Change settings that need no re-index, for everyone who uses this index or its file."""
+    def _new_readers(self, snapshot: Snapshot) -> Readers:
+        last = self._readers and self._readers.whole
+        is_unchanged = last and last.snapshot.settings is snapshot.settings
+        settings = last.settings if last and is_unchanged else self._viewed(snapshot.settings)
+        if self._cache_mb is not None:
+            return Readers(snapshot, settings, self._cache_mb * 2**20)
+        usual = self._storage.usual_cache_bytes(snapshot.size)
+        return Readers(snapshot, settings, min(max(usual, _LEAST_CACHE_BYTES), _MOST_CACHE_BYTES))
+
+    def _configure(self, options: dict[str, Any]) -> None:
         with self._storage.writing() as editor:
             stored = editor.snapshot.settings
             editor.configure(stored.updated(options, keep_vocabulary=True).require_terms_of(stored))
 
-    def reindex(self, **options: Any) -> None:
-        """Analyse the stored passages again, with any settings. Searches go on meanwhile."""
+    def _reindex(self, options: dict[str, Any]) -> None:
         with self._storage.writing() as editor:
             editor.reindex(editor.snapshot.settings.updated(options, keep_vocabulary=True))
 
     def _update_mirror(self, update: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
-        """Update the record of which collection, and which part of it, this index mirrors."""
         with self._storage.writing() as editor:
             settings = editor.snapshot.settings
             editor.configure(replace(settings, mirror=update(settings.mirror or {})))
 
     @property
     def is_pinned(self) -> bool:
+        """Whether `pin_statistics` is in force."""
         with self._storage.reading() as snapshot:
             return snapshot.pinned is not None
 
@@ -234,5 +235,6 @@ class Index(KeywordIndex):
             editor.pin(True)
 
     def release_statistics(self) -> None:
+        """Undo `pin_statistics`, so that idf and average length follow the passages again."""
         with self._storage.writing() as editor:
             editor.pin(False)

@@ -14,11 +14,13 @@ from ..segments import codec
 from ..segments.segment import checksum, field_occurrences
 from ..segments.settings import Settings
 from ..segments.sqlite.tables import encoded
-from .connection import Json
-from .filter_tokens import facts_of
+from .cluster import Json
+from .filter_tokens import filter_tokens
 
 FORMAT = 1
-SHELVES = 1024
+BUCKETS = 1024
+RECORD = ["id", "record", "origin"]
+"""The fields that `passage_in` needs."""
 
 _DIGITS = np.frombuffer(f"{string.digits}{string.ascii_letters}-_".encode(), np.uint8)
 _SHIFTS = np.arange(48, -1, -6, dtype=np.uint64)
@@ -33,15 +35,17 @@ def tokens(keys: Keys | Sequence[int]) -> str:
 
 
 def key_of(id: str) -> str:
-    """An `_id` is limited to 512 bytes of valid Unicode, and ours are not."""
+    """A passage's `_id`. It is a hash, as an `_id` is limited to 512 bytes of valid Unicode."""
     return sha256(codec.to_bytes(id)).hexdigest()[:32]
 
 
 def pack(data: bytes) -> str:
+    """Bytes in Base64, as a binary field takes them."""
     return b64encode(data).decode()
 
 
 def definition(settings: Settings, meta: Json) -> Json:
+    """The settings and mapping of a new index."""
     unindexed = {"type": "long", "index": False}
     unsorted = {"type": "keyword", "doc_values": False}
     properties = {
@@ -56,10 +60,11 @@ def definition(settings: Settings, meta: Json) -> Json:
         },
         # For the terms of fields only: which fields hold them. The text is number 0.
         "places": unsorted,
-        "facts": unsorted,
+        "facts": unsorted,  # The filter tokens.
+        # "shelf" is the passage's bucket.
         **{name: {"type": "long"} for name in ("checksum", "locator", "shelf")},
         **dict.fromkeys(("stamp", "order"), unindexed),
-        **{f"length{at}": unindexed for at in range(len(settings.indexed) + 1)},
+        **{f"length{field}": unindexed for field in range(len(settings.indexed) + 1)},
     }
     similarity = {"type": "BM25", "k1": settings.scoring.k1, "b": settings.scoring.b}
     return {
@@ -73,14 +78,13 @@ def definition(settings: Settings, meta: Json) -> Json:
     }
 
 
-RECORD = ["id", "record", "origin"]
-
-
 def id_in(source: Json) -> str:
+    """The passage id in a document's source."""
     return codec.to_text(b64decode(source["id"]))
 
 
 def passage_in(source: Json) -> Passage:
+    """The passage in a document's source."""
     # Compact JSON has no line break of its own.
     metadata, text = b64decode(source["record"]).split(b"\n", 1)
     origin = codec.decode(b64decode(source["origin"])) if "origin" in source else None
@@ -88,13 +92,16 @@ def passage_in(source: Json) -> Passage:
 
 
 def documents(passages: list[Passage], settings: Settings, orders: Iterable[int]) -> Iterator[Json]:
+    """The document of each passage, with its place in the order of writing."""
     fields = [_analysed(passages, name, settings) for name in (None, *settings.indexed)]
     weights = dict(settings.scoring.fields)
-    repeats = [min(max(round(weights.get(each, 1)), 1), _MOST_REPEATS) for each in settings.indexed]
+    repeats = [min(max(round(weights.get(name, 1)), 1), _MOST_REPEATS) for name in settings.indexed]
     for row, (passage, order) in enumerate(zip(passages, orders, strict=False)):
         metadata, origin = encoded(passage)
         text, *others = (terms[row] for terms, _ in fields)
-        places = {f"{at} {word}" for at, each in enumerate(others, 1) for word in each.split()}
+        places = {
+            f"{field} {word}" for field, words in enumerate(others, 1) for word in words.split()
+        }
         if places:
             shared = set("".join(others).split()).intersection(text.split())
             places.update(f"0 {word}" for word in shared)
@@ -106,15 +113,15 @@ def documents(passages: list[Passage], settings: Settings, orders: Iterable[int]
             "key": key_of(passage.id),
             "terms": text + "".join(map(str.__mul__, others, repeats)),
             "places": list(places),
-            # As they will be read back, which is what the real filter sees.
-            "facts": facts_of(codec.decode(metadata)),
+            # The values are taken as they will be read back, which is what the real filter sees.
+            "facts": filter_tokens(codec.decode(metadata)),
             "checksum": checksum(passage.text),
             "locator": locator(passage.id),
-            "shelf": locator(passage.id) % SHELVES,
-            # Their sum tells that something was written. Small, as sums are made in floats.
+            "shelf": locator(passage.id) % BUCKETS,
+            # The sum of the stamps shows any write. They are small, as sums are made in floats.
             "stamp": int.from_bytes(os.urandom(3)),
             "order": order,
-            **{f"length{at}": lengths[row] for at, (_, lengths) in enumerate(fields)},
+            **{f"length{field}": lengths[row] for field, (_, lengths) in enumerate(fields)},
         }
 
 

@@ -16,7 +16,7 @@ from uuid import UUID
 from ..filters import All, Condition, Filter
 from ..filters.conditions import ORDERINGS, comparable, plain
 from ..segments.codec import to_bytes
-from .connection import Json
+from .cluster import Json
 
 MOST_CLAUSES = 200
 """A filter's share of the clause limit."""
@@ -25,9 +25,11 @@ _ORDERED_BYTES = 64
 
 
 class Pushed(NamedTuple):
+    """A filter as a query, which admits at least what the filter does."""
+
     query: Json
-    """It admits at least what the filter does."""
     is_exact: bool
+    """Whether the query admits nothing more."""
     clauses: int = 1
 
 
@@ -35,7 +37,8 @@ EVERYTHING = Pushed({"match_all": {}}, True)
 _NOTHING: Json = {"match_none": {}}
 
 
-def facts_of(metadata: Mapping[str, Any]) -> list[str]:
+def filter_tokens(metadata: Mapping[str, Any]) -> list[str]:
+    """A token for each thing that a filter can ask about this metadata."""
     found = set()
     for key, given in metadata.items():
         if not isinstance(key, str) or (value := comparable(given)) is None:
@@ -47,12 +50,13 @@ def facts_of(metadata: Mapping[str, Any]) -> list[str]:
             found.add(_token(key, "is", name))
         if isinstance(value, tuple):
             found.update(_token(key, "has", name) for name in map(_name, value) if name)
-        if place := _place(value):
-            found.add(_token(key, place[0]) + place[1])
+        if sort_key := _sort_key(value):
+            found.add(_token(key, sort_key[0]) + sort_key[1])
     return sorted(found)
 
 
 def push(filter: Filter | None) -> Pushed:
+    """The closest query to a filter that fits under the clause limit."""
     pushed = EVERYTHING if filter is None else _push(filter)
     return pushed if pushed.clauses <= MOST_CLAUSES else EVERYTHING._replace(is_exact=False)
 
@@ -79,15 +83,15 @@ def _push(filter: Filter) -> Pushed:
     if isinstance(filter, All):
         # Leaving out a part only widens it, so a tenant's clause survives beside a huge $or.
         kept, room = [], MOST_CLAUSES
-        for part in sorted(parts, key=lambda each: each.clauses):
+        for part in sorted(parts, key=lambda part: part.clauses):
             if (room := room - part.clauses) >= 0:
                 kept.append(part)
-        query: Json = {"bool": {"filter": [each.query for each in kept]}}
+        query: Json = {"bool": {"filter": [part.query for part in kept]}}
     else:
         kept = parts = _united(parts)
-        query = {"bool": {"should": [each.query for each in kept]}} if kept else _NOTHING
-    is_exact = len(kept) == len(parts) and all(each.is_exact for each in kept)
-    return Pushed(query, is_exact, max(sum(each.clauses for each in kept), 1))
+        query = {"bool": {"should": [part.query for part in kept]}} if kept else _NOTHING
+    is_exact = len(kept) == len(parts) and all(part.is_exact for part in kept)
+    return Pushed(query, is_exact, max(sum(part.clauses for part in kept), 1))
 
 
 def _united(parts: list[Pushed]) -> list[Pushed]:
@@ -108,7 +112,7 @@ def _condition(condition: Condition) -> Pushed:
         is_in = operator == "$in"
         names = list(map(_name, condition.value if is_in else [condition.value]))
         if None not in names and len(names) <= _MOST_VALUES:
-            return _any_of([_token(key, "is" if is_in else "has", each) for each in names], negated)
+            return _any_of([_token(key, "is" if is_in else "has", name) for name in names], negated)
     if query := _ordered(condition, with_close=True):
         return Pushed(query, False, 4 if negated else 2)
     if negated:
@@ -120,20 +124,20 @@ def _condition(condition: Condition) -> Pushed:
 
 
 def _ordered(condition: Condition, with_close: bool) -> Json | None:
-    """The query for an ordering, or None if the condition is not one that has a place.
+    """The query for an ordering, or None if the condition is not one that has a sort key.
 
-    Close values may share the bound's place, and `with_close` says whether to admit those.
+    Close values may share the bound's sort key, and `with_close` says whether to admit those.
     """
     key, operator, negated = condition.key, condition.operator, condition.negated
-    if operator not in ORDERINGS or not (place := _place(condition.value)):
+    if operator not in ORDERINGS or not (sort_key := _sort_key(condition.value)):
         return None
-    prefix, closed = _token(key, place[0]), "e" if with_close else ""
+    prefix, closed = _token(key, sort_key[0]), "e" if with_close else ""
     # NaN sorts beyond the infinities, and passes no ordering.
-    low, high = (_bits(-math.inf), _bits(math.inf)) if place[0] == "number" else ("", "~")
+    low, high = (_bits(-math.inf), _bits(math.inf)) if sort_key[0] == "number" else ("", "~")
     if operator.startswith("$g") != negated:
-        bounds = {f"gt{closed}": prefix + place[1], "lte": prefix + high}
+        bounds = {f"gt{closed}": prefix + sort_key[1], "lte": prefix + high}
     else:
-        bounds = {"gte": prefix + low, f"lt{closed}": prefix + place[1]}
+        bounds = {"gte": prefix + low, f"lt{closed}": prefix + sort_key[1]}
     equal = _any_of([_token(key, "is", _name(condition.value))], False).query
     options: list[Json] = [{"range": {"facts": bounds}}]
     options += [_any_of([_token(key, "present")], True).query] if negated else []
@@ -152,7 +156,7 @@ def _token(*parts: str | None) -> str:
 
 
 def _name(value: Any) -> str | None:
-    """The same for values that are equal, and only for those. None where that is not known."""
+    """A text that equal values, and only those, share. It is None where there is no such text."""
     if isinstance(value, str):
         return json.dumps(value)
     if isinstance(value, tuple):
@@ -167,11 +171,15 @@ def _name(value: Any) -> str | None:
         return str(truth)
     if isinstance(value, UUID):
         return f"uuid {value}"
-    return " ".join(place) if type(value) in (date, datetime) and (place := _place(value)) else None
+    return (
+        " ".join(sort_key)
+        if type(value) in (date, datetime) and (sort_key := _sort_key(value))
+        else None
+    )
 
 
-def _place(value: Any) -> tuple[str, str] | None:
-    """What a value can be ordered among, and text that never sorts against that order."""
+def _sort_key(value: Any) -> tuple[str, str] | None:
+    """The kind of values that this one is ordered among, and a text that keeps that order."""
     if isinstance(value, str):
         return "text", to_bytes(value[:_ORDERED_BYTES])[:_ORDERED_BYTES].hex()
     if isinstance(value, int | float | Decimal):
@@ -185,8 +193,8 @@ def _place(value: Any) -> tuple[str, str] | None:
     if isinstance(value, datetime):
         is_naive = value.utcoffset() is None
         since = value - (datetime.min if is_naive else datetime.min.replace(tzinfo=UTC))
-        place = f"{since.days + 1:07}{since.seconds:05}{since.microseconds:06}"
-        return "local time" if is_naive else "time", place
+        moment = f"{since.days + 1:07}{since.seconds:05}{since.microseconds:06}"
+        return "local time" if is_naive else "time", moment
     return ("date", value.isoformat()) if isinstance(value, date) else None
 
 

@@ -3,90 +3,40 @@
 import os
 import re
 from base64 import b64decode
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from itertools import islice
 from time import time_ns
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from opensearchpy import OpenSearch
 
 from .. import checks
-from ..concurrency.locks import ProcessLocks
+from ..analyzer import Analyzer
 from ..concurrency.threads import Threads
 from ..errors import ClusterError, ClusterUnavailableError, IndexReplacedError
 from ..filters import Filter, FilterSpec, parse_scope
-from ..index.base import KeywordIndex, Versioned, copies, restarting
+from ..index.base import KeywordIndex, copies, restarting
 from ..index.embedded import Index
+from ..index.options import given, suggesting_names
+from ..index.versions import VersionedStorage
 from ..keyword.searcher import Searcher
 from ..passage import Passage
-from ..segments.memory import MemoryStorage
 from ..segments.segment import checksum
 from ..segments.settings import Settings
 from ..segments.sqlite.tables import encoded
-from . import buckets
-from .connection import Connection, Json
+from .cluster import Cluster, Json
 from .documents import id_in
 from .filter_tokens import EVERYTHING
+from .memory_copy import MemoryCopy, TooLargeError
 from .reader import ClusterReader, by_id, passages, totals
 from .searcher import ClusterSearcher
 from .storage import ClusterStorage, State
 from .writing import BATCH_PASSAGES, writing
 
-# A copy in memory, to search an index whose terms another analysis made.
-
-# Or an upgrade could run every worker that it has not reached out of memory.
 MOST_PASSAGES = 500_000
-
-
-class TooLargeError(ClusterUnavailableError):
-    pass
-
-
-class MemoryCopy:
-    """The passages of one state of an index, analysed by this process."""
-
-    def __init__(self, connection: Connection, state: State) -> None:
-        self.state = state
-        self.storage = MemoryStorage.empty(state.settings.for_new_terms())
-        self._connection = connection
-        self._index = Index()._over(self.storage)
-        self._stamps: dict[int, int] = {}
-        self._ids: dict[int, list[str]] = {}
-        self._locks = ProcessLocks()
-
-    def catch_up(self) -> None:
-        """Take in what has been written since the last call."""
-        connection, name = self._connection, self.state.index
-        if not self._stamps and totals(connection, name, self.state.settings)[0] > MOST_PASSAGES:
-            raise TooLargeError(
-                f"{name} was indexed by another release or dependency, and with over "
-                f"{MOST_PASSAGES:,} passages it is too large to search from memory. Open the live "
-                "index from an up-to-date worker, without read_only=True. For a saved version, "
-                "switch to it, or copy it with OpenSearchIndex.from_index."
-            )
-        if not buckets.changed(connection, name, None, self._stamps):
-            return
-        with self._locks.own():
-            # Again, as the thread that held the lock may have done the work.
-            if changed := buckets.changed(connection, name, None, self._stamps):
-                self._read(changed)
-
-    def _read(self, changed: set[int]) -> None:
-        stamps = dict(self._stamps)
-        ids: dict[int, list[str]] = {shelf: [] for shelf in changed}
-
-        def passages() -> Iterator[Passage]:
-            found = buckets.read(self._connection, self.state.index, None, changed, stamps)
-            for shelf, _, passage in found:
-                ids[shelf].append(passage.id)
-                yield passage
-
-        self._index.edit(passages(), [id for shelf in changed for id in self._ids.get(shelf, ())])
-        self._stamps, self._ids = stamps, self._ids | ids
-
-
+"""The largest index that is copied into memory, or an upgrade could exhaust the older workers."""
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,99}")
 _TIMEOUT, _WRITE_TIMEOUT = 8.0, 60.0
 
@@ -100,12 +50,21 @@ class OpenSearchIndex(KeywordIndex):
         shards, replicas: for an index that is made here. By default the cluster's own.
         timeout: the seconds that a search, or one request of a listing, may take.
         write_timeout: the seconds for one request of a write, and for retrying it.
-        reindex, read_only, settings: as for `Index`. The cluster remembers the settings.
+        reindex: analyse the passages again, where the settings conflict with the stored ones.
+        read_only: never write to the cluster.
+        analyzer, k1, b, idf, epsilon, fields, metadata_boosts: the settings of `Index`, except
+            that idf="okapi" is refused. The cluster remembers them, so it reopens without them.
+
+    Example:
+        index = OpenSearchIndex(OpenSearch("http://localhost:9200"), "kb")
+        index.upsert([Passage("a1", "华东区退货率为3.5%")])
+        (hit,) = index.search("退货率")
     """
 
     _is_remote = True
     _storage: ClusterStorage
 
+    @suggesting_names
     def __init__(
         self,
         client: OpenSearch,
@@ -117,13 +76,18 @@ class OpenSearchIndex(KeywordIndex):
         write_timeout: float = _WRITE_TIMEOUT,
         reindex: bool = False,
         read_only: bool = False,
-        **settings: Any,
+        analyzer: Analyzer | None = None,
+        k1: float | None = None,
+        b: float | None = None,
+        idf: Literal["lucene", "okapi"] | None = None,
+        epsilon: float | None = None,
+        fields: Mapping[str, float] | None = None,
+        metadata_boosts: Iterable[tuple[FilterSpec, float]] | None = None,
     ) -> None:
         self._connect(client, name, shards, replicas, timeout, write_timeout, read_only)
-        if settings.get("metadata_boosts") is not None:
-            settings["metadata_boosts"] = list(settings["metadata_boosts"])
-        self._storage.open(self._supported(Settings().updated(settings)).for_new_terms(), reindex)
-        while not self._bring_up_to_date(settings, reindex):
+        options = given(analyzer, k1, b, idf, epsilon, fields, metadata_boosts)
+        self._storage.open(self._supported(Settings().updated(options)).for_new_terms(), reindex)
+        while not self._bring_up_to_date(options, reindex):
             pass
         self._prepare()
 
@@ -136,9 +100,9 @@ class OpenSearchIndex(KeywordIndex):
         may_upgrade = not self._storage.read_only and (reindex or not state.has_outgrown_us)
         try:
             if wanted.conflict(state.settings) or (may_upgrade and not state.has_own_terms):
-                self._reindex(state, wanted)
+                self._refill(state, wanted)
             elif not wanted.same_as(state.settings):
-                self._configure(state, wanted)
+                self._save(state, wanted)
         except ClusterError:
             # Of the workers that start together, one replaces the index for them all.
             if self._storage.state().index == state.index:
@@ -150,12 +114,13 @@ class OpenSearchIndex(KeywordIndex):
         self,
         client: OpenSearch,
         name: str,
-        shards: int | None = None,
-        replicas: int | None = None,
-        timeout: float = _TIMEOUT,
-        write_timeout: float = _WRITE_TIMEOUT,
-        read_only: bool = False,
+        shards: int | None,
+        replicas: int | None,
+        timeout: float,
+        write_timeout: float,
+        read_only: bool,
     ) -> None:
+        """Check the arguments and set up this object, without a request."""
         if not isinstance(client, OpenSearch):
             raise TypeError(
                 f"client must be an opensearchpy.OpenSearch, not {type(client).__name__}. "
@@ -169,18 +134,19 @@ class OpenSearchIndex(KeywordIndex):
         layout = {} if shards is None else {"number_of_shards": checks.count("shards", shards)}
         if replicas is not None:
             layout["number_of_replicas"] = replicas and checks.count("replicas", replicas)
-        self._connection = Connection(
+        self._cluster = Cluster(
             client,
             checks.positive("timeout", timeout),
             checks.positive("write_timeout", write_timeout),
         )
-        self._storage = ClusterStorage(self._connection, name, layout, read_only)
+        self._storage = ClusterStorage(self._cluster, name, layout, read_only)
         self._overrides = {}
         self._threads = Threads()
         self._memory_copies: dict[str, MemoryCopy] = {}
         self._reset()
 
     @classmethod
+    @suggesting_names
     def from_index(
         cls,
         source: KeywordIndex | str | os.PathLike[str],
@@ -188,32 +154,46 @@ class OpenSearchIndex(KeywordIndex):
         name: str,
         *,
         overwrite: bool = False,
-        **options: Any,
+        shards: int | None = None,
+        replicas: int | None = None,
+        timeout: float = _TIMEOUT,
+        write_timeout: float = _WRITE_TIMEOUT,
+        analyzer: Analyzer | None = None,
+        k1: float | None = None,
+        b: float | None = None,
+        idf: Literal["lucene", "okapi"] | None = None,
+        epsilon: float | None = None,
+        fields: Mapping[str, float] | None = None,
+        metadata_boosts: Iterable[tuple[FilterSpec, float]] | None = None,
     ) -> Self:
-        """Copy an index or a file, with its settings. Nothing shows until all of it has arrived.
+        """Copy an index or an index file to a cluster. Nothing shows until all of it has arrived.
 
-        With `overwrite`, what the cluster held becomes the version "previous".
+        The copy has the source's settings, except those given here. If `name` already has passages
+        this raises ValueError, unless `overwrite` is set, which saves them as the version
+        "previous". The other arguments are those of `OpenSearchIndex`.
+
+        Example:
+            index = OpenSearchIndex.from_index("kb.db", client, "kb")
         """
-        if not isinstance(source, KeywordIndex):
-            with Index(source, read_only=True) as opened:
-                return cls.from_index(opened, client, name, overwrite=overwrite, **options)
-        own = ("shards", "replicas", "timeout", "write_timeout")
-        connecting = {each: options.pop(each) for each in own if each in options}
-        settings = cls._supported(source.settings.updated(options, keep_vocabulary=True))
-        index = object.__new__(cls)
-        index._connect(client, name, **connecting)
-        # What is about to be replaced may have any tokenizer, or another release's terms.
-        index._storage.open(Settings().for_new_terms(), lenient=True)
-        if (held := len(index)) and not overwrite:
-            raise ValueError(
-                f"{name} already has {held} passages. Choose another name, or pass overwrite=True."
-            )
-        old = index._storage.known
-        index._storage.refill(old, settings, enumerate(source), len(source), keep=bool(held))
+        options = given(analyzer, k1, b, idf, epsilon, fields, metadata_boosts)
+        with _opened(source) as opened:
+            settings = cls._supported(opened.settings.updated(options, keep_vocabulary=True))
+            index = object.__new__(cls)
+            index._connect(client, name, shards, replicas, timeout, write_timeout, read_only=False)
+            # What is about to be replaced may have any tokenizer, or another release's terms.
+            index._storage.open(Settings().for_new_terms(), lenient=True)
+            if (held := len(index)) and not overwrite:
+                raise ValueError(
+                    f"{name} already has {held} passages. Choose another name, or pass "
+                    "overwrite=True."
+                )
+            old = index._storage.known
+            index._storage.refill(old, settings, enumerate(opened), len(opened), keep=bool(held))
         return index
 
     @property
     def settings(self) -> Settings:
+        """The settings in force, including those that another worker has saved."""
         return self._settings_of(self._storage.state())
 
     @property
@@ -222,15 +202,15 @@ class OpenSearchIndex(KeywordIndex):
 
     @property
     def is_read_only(self) -> bool:
-        """Also true of a worker whose analysis is not the index's, which cannot add passages."""
+        """Whether the index refuses new passages, as it does if another release made its terms."""
         return self._storage.read_only or not self._storage.known.has_own_terms
 
     def __len__(self) -> int:
         body = {"size": 0, "track_total_hits": True}
-        return int(self._connection.search(self._storage.alias, body)["hits"]["total"]["value"])
+        return int(self._cluster.search(self._storage.alias, body)["hits"]["total"]["value"])
 
     def __iter__(self) -> Iterator[Passage]:
-        """A page at a time, in no particular order."""
+        """Every passage, read a page at a time and in no particular order."""
         return (passage for _, passage in self._passages(EVERYTHING.query))
 
     def __repr__(self) -> str:
@@ -253,15 +233,18 @@ class OpenSearchIndex(KeywordIndex):
         self._storage.drop()
 
     def edit(self, passages: Iterable[Passage], removed: Iterable[str] = ()) -> int:
-        """Delete and upsert, and return how many were deleted. If it fails, repeat it."""
+        """Delete the ids in `removed`, upsert `passages`, and return how many were deleted.
+
+        A cluster has no transactions: if the call fails part of the way, repeat it.
+        """
         ids = iter(dict.fromkeys(checks.ids(removed)))
         self._storage.require_writable()
         total = None
         if isinstance(passages, Sized):
-            # What can be refused is, before anything is sent.
+            # A bad passage in a list is refused before anything is sent.
             passages = self._validated(list(copies(passages)))
             total = len(passages)
-        with writing(self._connection, self._storage.state) as writer:
+        with writing(self._cluster, self._storage.state) as writer:
             while batch := list(islice(ids, BATCH_PASSAGES)):
                 writer.delete(batch)
             writer.fill(enumerate(copies(passages), time_ns()), total)
@@ -276,8 +259,9 @@ class OpenSearchIndex(KeywordIndex):
         return list({passage.id: passage for passage in passages}.values())
 
     def get(self, ids: Iterable[str]) -> list[Passage]:
+        """Copies of the passages with these ids, in that order. Unknown ids are skipped."""
         wanted = checks.ids(ids)
-        found = by_id(self._connection, self._storage.alias, wanted)
+        found = by_id(self._cluster, self._storage.alias, wanted)
         return [found[id].copy() for id in wanted if id in found]
 
     def _with_texts(self, texts: Iterable[str]) -> list[Passage]:
@@ -288,11 +272,12 @@ class OpenSearchIndex(KeywordIndex):
         return [passage for passage in _in_order(found) if passage.text in wanted]
 
     def where(self, filter: FilterSpec) -> list[Passage]:
+        """The passages that a filter admits, such as `{"source": "faq.md"}`, oldest first."""
         return _in_order(self._passages(EVERYTHING.query, parse_scope(filter)))
 
     def _digests(self) -> dict[str, bytes]:
-        listed = self._connection.scan(self._storage.alias, EVERYTHING.query, ["id", "digest"])
-        return {id_in(each): b64decode(each["digest"]) for each in listed}
+        listed = self._cluster.scan(self._storage.alias, EVERYTHING.query, ["id", "digest"])
+        return {id_in(source): b64decode(source["digest"]) for source in listed}
 
     def _searching(
         self, query: str, filter: Filter | None, count: int, earlier: Searcher | None = None
@@ -302,40 +287,39 @@ class OpenSearchIndex(KeywordIndex):
     def _start_search(
         self, query: str, filter: Filter | None, count: int
     ) -> Callable[[], Searcher]:
-        def match() -> Searcher:
-            return restarting(lambda: self._match(query, filter, count))
+        def search() -> Searcher:
+            return restarting(lambda: self._searcher(query, filter, count))
 
         def result() -> Searcher:
             try:
-                # Too many earlier searches hang, if it did not start.
-                return (wait or self._threads.start(match, seconds))()
+                # If it could not start, because too many earlier searches hang, try again now.
+                return (wait or self._threads.start(search, seconds))()
             except TimeoutError:
                 raise ClusterUnavailableError(
                     f"OpenSearch did not answer within timeout={seconds:g} seconds. Check the "
                     "cluster's health, or raise the timeout."
                 ) from None
 
-        seconds = self._connection.timeout
+        seconds = self._cluster.timeout
         try:
-            wait = self._threads.start(match, seconds)
+            wait = self._threads.start(search, seconds)
         except TimeoutError:
             wait = None
         return result
 
-    def configure(self, **options: Any) -> None:
+    def _configure(self, options: dict[str, Any]) -> None:
         state = self._storage.state()
         wanted = state.settings.updated(options, keep_vocabulary=True)
-        self._configure(state, wanted.require_terms_of(state.settings))
+        self._save(state, wanted.require_terms_of(state.settings))
 
-    def reindex(self, **options: Any) -> None:
-        """Analyse the passages again into a new index. Searches go on, and writers wait."""
+    def _reindex(self, options: dict[str, Any]) -> None:
         state = self._storage.state()
-        self._reindex(state, state.settings.updated(options, keep_vocabulary=True))
+        self._refill(state, state.settings.updated(options, keep_vocabulary=True))
 
     def _update_mirror(self, update: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
         state = self._storage.state()
         mirror = update(state.settings.mirror or {})
-        self._configure(state, replace(state.settings, mirror=mirror))
+        self._save(state, replace(state.settings, mirror=mirror))
 
     @staticmethod
     def _supported(settings: Settings) -> Settings:
@@ -346,23 +330,24 @@ class OpenSearchIndex(KeywordIndex):
             )
         return settings
 
-    def _configure(self, state: State, settings: Settings) -> None:
+    def _save(self, state: State, settings: Settings) -> None:
         self._storage.configure(state, self._supported(settings))
         self._storage.state()
 
-    def _reindex(self, state: State, settings: Settings) -> None:
-        ordered = passages(self._connection, state.index, EVERYTHING.query)
+    def _refill(self, state: State, settings: Settings) -> None:
+        ordered = passages(self._cluster, state.index, EVERYTHING.query)
         self._storage.refill(state, self._supported(settings), ordered, len(self), keep=False)
 
     def _passages(self, query: Json, filter: Filter | None = None) -> Iterator[tuple[int, Passage]]:
-        return passages(self._connection, self._storage.alias, query, filter)
+        return passages(self._cluster, self._storage.alias, query, filter)
 
     def _reset(self) -> None:
+        """Forget what was worked out for one view's settings."""
         self._reader: ClusterReader | None = None
         self._view: tuple[State, Settings] | None = None
         self._in_memory: Index | None = None
 
-    def _over(self, storage: Versioned) -> Self:
+    def _over(self, storage: VersionedStorage) -> Self:
         index = super()._over(storage)
         index._prepare()
         return index
@@ -373,7 +358,8 @@ class OpenSearchIndex(KeywordIndex):
             with suppress(TooLargeError, IndexReplacedError):
                 self._copy_of(state)
 
-    def _match(self, query: str, filter: Filter | None, count: int) -> Searcher:
+    def _searcher(self, query: str, filter: Filter | None, count: int) -> Searcher:
+        """A prepared searcher: of the cluster, or of a copy if the cluster has other terms."""
         if (state := self._storage.state()).has_own_terms:
             self._memory_copies.pop(self._storage.alias, None)
             self._in_memory = None
@@ -381,14 +367,14 @@ class OpenSearchIndex(KeywordIndex):
             found.prepare(count)
             return found
         with self._copy_of(state)._searching(query, filter, count) as searcher:
-            return searcher  # Those of an index in memory outlive the block.
+            return searcher  # The searcher of an index in memory outlives the block.
 
     def _copy_of(self, state: State) -> Index:
         """An up-to-date copy in memory, with this view's options. All views share its passages."""
         copy = self._memory_copies.get(self._storage.alias)
         if copy is None or (copy.state.index, copy.state.token) != (state.index, state.token):
-            copy = self._memory_copies[self._storage.alias] = MemoryCopy(self._connection, state)
-        copy.catch_up()
+            copy = self._memory_copies[self._storage.alias] = MemoryCopy(self._cluster, state)
+        copy.catch_up(MOST_PASSAGES)
         view = self._in_memory
         if view is None or view._storage is not copy.storage:
             view = Index()._over(copy.storage)
@@ -403,18 +389,27 @@ class OpenSearchIndex(KeywordIndex):
         return view[1]
 
     def _read(self, state: State) -> ClusterReader:
+        """The whole index's reader, which is made again after any write."""
         reader, settings = self._reader, self._settings_of(state)
-        now = totals(self._connection, state.index, settings)
+        now = totals(self._cluster, state.index, settings)
         if reader is None or reader.settings is not settings or reader.totals != now:
-            reader = self._reader = ClusterReader(self._connection, state.index, settings, now)
+            reader = self._reader = ClusterReader(self._cluster, state.index, settings, now)
         return reader
 
     def pin_statistics(self) -> None:
+        """Raise ClusterError: only an `Index` can pin its statistics."""
         raise ClusterError(
             "Statistics cannot be pinned on a cluster. To keep scores steady during an import, "
             "search a saved version: backup(name), then with_options(version=name)."
         )
 
 
+def _opened(source: KeywordIndex | str | os.PathLike[str]) -> AbstractContextManager[KeywordIndex]:
+    """An index to read in a block, which closes it only if it was opened here."""
+    if isinstance(source, KeywordIndex):
+        return nullcontext(source)
+    return Index(source, read_only=True)
+
+
 def _in_order(ordered: Iterable[tuple[int, Passage]]) -> list[Passage]:
-    return [passage for _, passage in sorted(ordered, key=lambda each: each[0])]
+    return [passage for _, passage in sorted(ordered, key=lambda pair: pair[0])]

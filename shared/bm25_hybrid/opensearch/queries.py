@@ -6,7 +6,7 @@ from ..keyword.bm25 import Corpus
 from ..keyword.weight import Variant, Weight
 from ..query.model import Term
 from ..segments.settings import Settings
-from .connection import Json
+from .cluster import Json
 from .documents import tokens
 from .filter_tokens import MOST_CLAUSES, push
 

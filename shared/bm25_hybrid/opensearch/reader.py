@@ -14,7 +14,7 @@ from ..keyword.searcher import reader_of
 from ..passage import Passage
 from ..query.model import Term
 from ..segments.settings import Settings
-from .connection import Connection, Json
+from .cluster import Cluster, Json
 from .documents import RECORD, key_of, passage_in
 from .filter_tokens import EVERYTHING, certain, push
 from .queries import all_of, holding
@@ -29,48 +29,48 @@ _FILTER_CACHE_BYTES, _FILTER_BYTES = 32 << 20, 100_000
 
 
 def totals(
-    connection: Connection, index: str, settings: Settings, query: Json = EVERYTHING.query
+    cluster: Cluster, index: str, settings: Settings, query: Json = EVERYTHING.query
 ) -> tuple[int, ...]:
     """The number of passages, the sum of their stamps, and each field's total length."""
     names = ["stamp", *(f"length{field}" for field in range(len(settings.indexed) + 1))]
     sums = {name: {"sum": {"field": name}} for name in names}
     # The shards cache this until the next write.
     body = {"size": 0, "track_total_hits": True, "query": query, "aggs": sums}
-    answer = connection.search(index, body)
+    answer = cluster.search(index, body)
     found = (int(answer["aggregations"][name]["value"]) for name in names)
     return answer["hits"]["total"]["value"], *found
 
 
 def passages(
-    connection: Connection, index: str, query: Json, filter: Filter | None = None
+    cluster: Cluster, index: str, query: Json, filter: Filter | None = None
 ) -> Iterator[tuple[int, Passage]]:
     """The passages that pass a query and a filter, each after its place in the order of writing."""
-    for source in connection.scan(index, all_of(query, push(filter).query), [*RECORD, "order"]):
+    for source in cluster.scan(index, all_of(query, push(filter).query), [*RECORD, "order"]):
         passage = passage_in(source)
         if filter is None or filter.admits(passage.metadata):
             yield source["order"], passage
 
 
-def by_id(connection: Connection, index: str, ids: Iterable[str]) -> dict[str, Passage]:
+def by_id(cluster: Cluster, index: str, ids: Iterable[str]) -> dict[str, Passage]:
     """The passages that have these ids."""
     keys, found = list(set(map(key_of, ids))), {}
     for start in range(0, len(keys), _BATCH):
         query = {"ids": {"values": keys[start : start + _BATCH]}}
-        found.update({passage.id: passage for _, passage in passages(connection, index, query)})
+        found.update({passage.id: passage for _, passage in passages(cluster, index, query)})
     return found
 
 
-def require_time(connection: Connection, started: float) -> None:
+def require_time(cluster: Cluster, started: float) -> None:
     """Stop a search that is past its timeout, which would else page on through the whole index."""
-    if monotonic() - started > connection.timeout:
+    if monotonic() - started > cluster.timeout:
         raise ClusterUnavailableError(
-            f"Reading candidates took more than timeout={connection.timeout:g} seconds. Add a "
+            f"Reading candidates took more than timeout={cluster.timeout:g} seconds. Add a "
             "condition to the filter that narrows the search, ask for fewer hits, or raise the "
             "timeout."
         )
 
 
-def exact_query(connection: Connection, index: str, filter: Filter) -> Json:
+def exact_query(cluster: Cluster, index: str, filter: Filter) -> Json:
     """A query for just the passages that a filter admits.
 
     Those on which the cluster cannot decide are read and tested here, and then named by id.
@@ -81,8 +81,8 @@ def exact_query(connection: Connection, index: str, filter: Filter) -> Json:
     admitted: list[str] = []
     rejected: list[str] = []
     undecided = {"bool": {"filter": pushed.query, "must_not": sure}}
-    for _, passage in passages(connection, index, undecided):
-        require_time(connection, started)
+    for _, passage in passages(cluster, index, undecided):
+        require_time(cluster, started)
         (admitted if filter.admits(passage.metadata) else rejected).append(key_of(passage.id))
     if len(admitted) < len(rejected):
         return {"bool": {"should": [sure, {"ids": {"values": admitted}}]}}
@@ -97,14 +97,14 @@ class ClusterReader:
 
     def __init__(
         self,
-        connection: Connection,
+        cluster: Cluster,
         index: str,
         settings: Settings,
         totals: tuple[int, ...],
         admitted: Json = EVERYTHING.query,
     ) -> None:
         self.admitted = admitted
-        self.connection = connection
+        self.cluster = cluster
         self.index = index
         self.settings = settings
         self.totals = totals
@@ -120,7 +120,7 @@ class ClusterReader:
         if filter is None:
             return self
         if (reader := self._filtered.get(filter)) is None:
-            place = self.connection, self.index
+            place = self.cluster, self.index
             query = exact_query(*place, filter)
             reader = ClusterReader(
                 *place, self.settings, totals(*place, self.settings, query), query
@@ -148,18 +148,18 @@ class ClusterReader:
                 {"size": 0, "track_total_hits": True, "query": all_of(query, self.admitted)}
                 for query in queries
             ]
-            for answer in self.connection.searches(self.index, bodies):
+            for answer in self.cluster.searches(self.index, bodies):
                 yield answer["hits"]["total"]["value"]
             return
         for start in range(0, len(queries), _BATCH):
             counting = {"held": {"filters": {"filters": queries[start : start + _BATCH]}}}
             body = {"size": 0, "query": self.admitted, "aggs": counting}
-            answer = self.connection.search(self.index, body, request_cache="false")
+            answer = self.cluster.search(self.index, body, request_cache="false")
             for bucket in answer["aggregations"]["held"]["buckets"]:
                 yield bucket["doc_count"]
 
     def _count_spelling(self, term: Term) -> int:
         """How many passages really say the word. They are read, so few must hold its pairs."""
         query = all_of(holding(term, self.settings), self.admitted)
-        held = [passage for _, passage in passages(self.connection, self.index, query)]
+        held = [passage for _, passage in passages(self.cluster, self.index, query)]
         return reader_of(held, self.settings).find([term])[0].size

@@ -10,7 +10,7 @@ from ..keyword.searcher import Searcher
 from ..keyword.weight import weigh
 from ..passage import Passage
 from ..query.model import Evidence, Term
-from .connection import Json
+from .cluster import Json
 from .documents import RECORD, passage_in
 from .queries import all_of, holding, ranking
 from .reader import ClusterReader, by_id, require_time
@@ -32,7 +32,7 @@ class ClusterSearcher(Searcher):
 
     def __init__(self, text: str, whole: ClusterReader, filter: Filter | None) -> None:
         self._text, self._whole, self._filter = text, whole, filter
-        self._connection, self._index = whole.connection, whole.index
+        self._cluster, self._index = whole.cluster, whole.index
         self._seen: set[str] = set()
         """The ids that must not be scored, or not again."""
         self._candidates: set[str] = set()
@@ -92,7 +92,7 @@ class ClusterSearcher(Searcher):
 
     def _fetch(self, ids: list[str]) -> dict[str, Passage]:
         """Fetch, score and return the passages with these ids."""
-        found = by_id(self._connection, self._index, ids)
+        found = by_id(self._cluster, self._index, ids)
         self._admit(found.values())
         return found
 
@@ -104,9 +104,9 @@ class ClusterSearcher(Searcher):
         wanted = int((2 * count + 40) * min(longer / shorter, _MOST_WIDENING))
         size, started = 0, monotonic()
         while self._next_page and len(self._candidates) < wanted:
-            require_time(self._connection, started)
+            require_time(self._cluster, started)
             size = min(max(wanted - len(self._candidates), 4 * size, 20), _LARGEST_PAGE)
-            hits = self._connection.search(
+            hits = self._cluster.search(
                 self._index,
                 _page(self._next_page, size),
                 search_type="dfs_query_then_fetch",
@@ -132,9 +132,9 @@ class ClusterSearcher(Searcher):
             pending[number] = {"query": query, "sort": ["key"]}
         size, started = _WITNESSES, monotonic()
         while pending:
-            require_time(self._connection, started)
+            require_time(self._cluster, started)
             bodies = [_page(body, size) for body in pending.values()]
-            answers = self._connection.searches(self._index, bodies)
+            answers = self._cluster.searches(self._index, bodies)
             pages = [answer["hits"]["hits"] for answer in answers]
             self._admit(passage_in(hit["_source"]) for hits in pages for hit in hits)
             asked, pending = pending, {}

@@ -12,20 +12,21 @@ import os
 import re
 from base64 import b64decode
 from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from time import monotonic, sleep
 
-from ..errors import ClusterError, ClusterUnavailableError, IndexFileError
+from ..errors import ClusterError, IndexFileError
 from ..passage import Passage
 from ..segments import codec
 from ..segments.settings import Settings
 from ..segments.storage import PREVIOUS, displaced_name
 from ..segments.stored_settings import Functions, analysis_stamp, from_json, to_json
-from .connection import NOT_FOUND, Connection, Json, RefusedError
+from .cluster import NOT_FOUND, Cluster, Json, RefusedError
 from .documents import FORMAT, definition, key_of, pack
 from .filter_tokens import EVERYTHING
+from .indexes import Indexes
 from .reader import passages, totals
 from .writing import writing
 
@@ -35,9 +36,11 @@ _POLL_SECONDS = 0.25
 
 @dataclass(frozen=True, slots=True)
 class State:
+    """Which index an alias points to, and what its mapping records."""
+
     index: str
-    """The one that the alias points to."""
     token: str
+    """A random value that changes whenever the record is saved."""
     settings: Settings
     switched_to: str | None = None
     origin: tuple[str, int] | None = None
@@ -58,10 +61,12 @@ class State:
         return stored is not None and _age_order(stored) > _age_order(ours)
 
     def require_own_terms(self) -> None:
+        """Raise unless this process can add passages to the index."""
         if not self.has_own_terms:
             raise self.refusal()
 
     def refusal(self) -> ClusterError:
+        """The error for a worker whose terms differ from the index's."""
         return ClusterError(
             f"{self.index.partition('.')[0]} was re-indexed by a worker with another release or "
             "other dependencies, whose terms differ, so this worker cannot add to it. Give it the "
@@ -70,19 +75,22 @@ class State:
 
 
 class ClusterStorage:
-    known: State
-    """As last seen."""
+    """The live index behind a name, or one of its saved versions."""
 
-    def __init__(self, connection: Connection, name: str, layout: Json, read_only: bool) -> None:
+    known: State
+    """The state as it was last seen."""
+
+    def __init__(self, cluster: Cluster, name: str, layout: Json, read_only: bool) -> None:
         """`layout` is the shards and replicas of any index made from here."""
-        self.connection = connection
+        self.cluster = cluster
         self.name = self.alias = name
         self.read_only = read_only
         self.functions = Functions()
         self._layout = layout
+        self._indexes = Indexes(cluster, name)
 
     def open(self, settings: Settings, lenient: bool) -> None:
-        """`settings` are for an index that does not exist yet."""
+        """Load the index's state, after creating it with `settings` if it does not exist."""
         self.functions.learn(settings.analyzer)
         try:
             self._load(lenient)
@@ -95,27 +103,30 @@ class ClusterStorage:
             except RefusedError as error:
                 if error.kind != _EXISTS:
                     raise
-            self._wait_for(f"{self.name}.0")
+            self._indexes.wait_for(f"{self.name}.0")
             self._load(lenient)
 
     def state(self) -> State:
+        """The state now, which takes one small request unless it has changed."""
         known = self.known
-        found = self._mappings(self.alias, "_meta.token")
+        found = self._indexes.mappings(self.alias, "_meta.token")
         is_same = found == {known.index: {"mappings": {"_meta": {"token": known.token}}}}
         return known if is_same else self._load()
 
     def require_writable(self) -> None:
+        """Raise PermissionError if this storage is read-only."""
         if self.read_only:
             raise PermissionError(
                 f"{self.alias} is read-only here. Write to the live index, without read_only=True."
             )
 
     def configure(self, state: State, settings: Settings) -> None:
+        """Save new settings in an index's mapping."""
         self.require_writable()
         self._save(replace(state, settings=settings, origin=None))
 
     def _save(self, state: State) -> None:
-        self.connection.write("PUT", f"/{state.index}/_mapping", {"_meta": self._meta(state)})
+        self.cluster.write("PUT", f"/{state.index}/_mapping", {"_meta": self._meta(state)})
 
     def refill(
         self,
@@ -142,13 +153,13 @@ class ClusterStorage:
         self.require_writable()
         new = State("", "", settings.for_new_terms(), old.switched_to)
         new = self._take_turn(old, new)
-        self._draft(undo, new.index)
-        self._freeze(old.index, undo)
+        self._indexes.draft(undo, new.index)
+        self._indexes.freeze(old.index, undo)
         before = self._contents(old)
-        with writing(self.connection, lambda: new) as writer:
+        with writing(self.cluster, lambda: new) as writer:
             writer.fill(ordered, total)
         # The block is one flag, which another worker's backup lifts when it ends.
-        self._block(old.index, True)
+        self._indexes.block(old.index, True)
         if self._contents(old) != before:
             raise ClusterError(
                 f"{self.name} was written to while its replacement was filled, so it stays as "
@@ -158,7 +169,7 @@ class ClusterStorage:
 
     def _contents(self, state: State) -> int:
         """A number that changes with every write to an index."""
-        size, stamps, *_ = totals(self.connection, state.index, state.settings)
+        size, stamps, *_ = totals(self.cluster, state.index, state.settings)
         return size + stamps
 
     def _draft_prefix(self, old: State) -> str:
@@ -173,17 +184,17 @@ class ClusterStorage:
         """
         prefix, seen, since = self._draft_prefix(old), None, monotonic()
         while self._stored(self.alias)[0] == old.index:
-            drafts = self._aliases(f"{prefix}*", local=False).values()
-            written = drafts and self.connection.read(
+            drafts = self._indexes.aliases(f"{prefix}*", local=False).values()
+            written = drafts and self.cluster.read(
                 "GET", f"/{prefix}*/_stats/indexing", filter_path="**.primaries.*.index_total"
             )
             if (progress := (set(drafts), written or None)) != seen:
                 seen, since = progress, monotonic()
-            if not drafts or monotonic() - since > self.connection.write_timeout / 4:
+            if not drafts or monotonic() - since > self.cluster.write_timeout / 4:
                 turn = max((int(name.removeprefix(prefix)) for name in drafts), default=0) + 1
                 new = replace(draft, index=f"{prefix}{turn}")
                 try:
-                    self._create(new, self._layout_of(old.index) | self._layout)
+                    self._create(new, self._indexes.layout_of(old.index) | self._layout)
                     return new
                 except RefusedError as error:
                     if error.kind != _EXISTS:
@@ -192,32 +203,38 @@ class ClusterStorage:
         raise ClusterError(f"Another worker replaced {self.name} meanwhile. Repeat the call.")
 
     def versions(self) -> list[str]:
+        """The names of the saved versions, sorted."""
         prefix = f"{self.name}.version."
         return sorted(
             _settings_in(self._stored(alias)[1])["version"]
             if "~" in alias
             else alias.removeprefix(prefix)
-            for alias in self._aliases(f"{prefix}*")
+            for alias in self._indexes.aliases(f"{prefix}*")
         )
 
     def backup(self, name: str) -> None:
+        """Clone the live index as a version. Writers wait while it is cloned."""
         self.require_writable()
         live, alias = self.state(), self._version_alias(name)
         with ExitStack() as undo:
-            new = self._draft(undo)
-            self._freeze(live.index, undo)
-            self._clone(live.index, new, writable=False)
-            self._block(live.index, False)
+            new = self._indexes.draft(undo)
+            self._indexes.freeze(live.index, undo)
+            self._indexes.clone(live.index, new, writable=False)
+            self._indexes.block(live.index, False)
             self.configure(replace(live, index=new), replace(live.settings, version=name))
-            self._commit([*self._dropping(alias), {"add": {"index": new, "alias": alias}}], undo)
+            self._indexes.commit(
+                [*self._dropping(alias), {"add": {"index": new, "alias": alias}}], undo
+            )
 
     def version(self, name: str) -> "ClusterStorage":
+        """A saved version, read-only."""
         storage = copy.copy(self)
         storage.alias, storage.read_only = self._version_alias(name), True
         storage._load()
         return storage
 
     def switch(self, name: str) -> None:
+        """Make a copy of a saved version the live index."""
         self.require_writable()
         while True:
             old = self._read(lenient=True)
@@ -237,13 +254,13 @@ class ClusterStorage:
         # A copy goes live, so that later writes leave the version as it was saved.
         with ExitStack() as undo:
             if saved.has_own_terms:
-                new = State(self._draft(undo), "", saved.settings)
-                self._block(saved.index, True)
-                self._clone(saved.index, new.index, writable=True)
-                self._freeze(old.index, undo)
+                new = State(self._indexes.draft(undo), "", saved.settings)
+                self._indexes.block(saved.index, True)
+                self._indexes.clone(saved.index, new.index, writable=True)
+                self._indexes.freeze(old.index, undo)
             else:
-                ordered = passages(self.connection, saved.index, EVERYTHING.query)
-                size = totals(self.connection, saved.index, saved.settings)[0]
+                ordered = passages(self.cluster, saved.index, EVERYTHING.query)
+                size = totals(self.cluster, saved.index, saved.settings)[0]
                 new = self._filled(old, saved.settings, ordered, size, undo)
             self._save(replace(new, switched_to=name, origin=(origin, self._contents(new))))
             switched_to = old.switched_to, old.settings.version
@@ -257,26 +274,20 @@ class ClusterStorage:
         return state.index
 
     def delete_version(self, name: str) -> None:
+        """Delete a saved version's index."""
         self.require_writable()
-        self._point(self._dropping(self._version_alias(name)))
+        self._indexes.point(self._dropping(self._version_alias(name)))
 
     def drop(self) -> None:
+        """Delete every index under this name that we made."""
         self.require_writable()
-        for index, each in self._mappings(f"{self.name}.*", "_meta.bm25_hybrid").items():
-            if each["mappings"]["_meta"]["bm25_hybrid"]:
-                self._delete(index)
-
-    def _delete(self, index: str) -> None:
-        self.connection.write("DELETE", f"/{index}", ignore_unavailable="true")
-
-    def _mappings(self, alias: str, part: str) -> Json:
-        # From the node's own copy, so that searches go on while there is no cluster manager.
-        return self.connection.read(
-            "GET", f"/{alias}/_mapping", local="true", filter_path=f"**.mappings.{part}"
-        )
+        for index, entry in self._indexes.mappings(f"{self.name}.*", "_meta.bm25_hybrid").items():
+            if entry["mappings"]["_meta"]["bm25_hybrid"]:
+                self._indexes.delete(index)
 
     def _stored(self, alias: str) -> tuple[str, Json]:
-        found = self._mappings(alias, "_meta")
+        """The index behind an alias and its record, if it is ours and in a known format."""
+        found = self._indexes.mappings(alias, "_meta")
         index = next(iter(found), "")
         meta: Json = found[index]["mappings"]["_meta"] if found else {}
         if len(found) != 1 or "bm25_hybrid" not in meta or index == alias:
@@ -295,11 +306,7 @@ class ClusterStorage:
             raise ClusterError(str(error).replace("a file", "a cluster")) from None
         origin = meta.get("origin")
         return State(
-            index,
-            meta["token"],
-            settings,
-            meta.get("switched_to"),
-            origin and tuple(origin),
+            index, meta["token"], settings, meta.get("switched_to"), origin and tuple(origin)
         )
 
     def _load(self, lenient: bool = False) -> State:
@@ -320,66 +327,12 @@ class ClusterStorage:
         body = definition(state.settings, self._meta(state))
         body["settings"] |= layout
         body["aliases"] = {alias: {} for alias in (f"{state.index}.write", *aliases)}
-        self.connection.write("PUT", f"/{state.index}", body)
-
-    def _layout_of(self, index: str) -> Json:
-        own = self.connection.read("GET", f"/{index}/_settings")[index]["settings"]["index"]
-        return {name: own[name] for name in ("number_of_shards", "number_of_replicas")}
-
-    def _clone(self, source: str, target: str, writable: bool) -> None:
-        # A clone takes over the write block, and not the number of replicas.
-        settings = self._layout_of(source) | {"blocks.write": not writable}
-        body = {"settings": settings, "aliases": {f"{target}.write": {}}}
-        self.connection.write("POST", f"/{source}/_flush", wait_if_ongoing="true")
-        self.connection.write("PUT", f"/{source}/_clone/{target}", body)
-        self._wait_for(target)
-
-    def _wait_for(self, index: str) -> None:
-        layout, seconds = self._layout_of(index), f"{self.connection.write_timeout:.0f}s"
-        self.connection.write(
-            "GET",
-            f"/_cluster/health/{index}",
-            wait_for_status="yellow",
-            wait_for_active_shards=layout["number_of_shards"],
-            timeout=seconds,
-        )
-
-    def _draft(self, undo: ExitStack, index: str = "") -> str:
-        """The name of a new index, which `undo` deletes unless it is in use."""
-        index = index or f"{self.name}.{os.urandom(6).hex()}"
-
-        def delete() -> None:
-            with suppress(ClusterError):
-                # A refused request may be the repeat of one whose answer was lost.
-                used = self._aliases(f"{self.name},{self.name}.version.*", local=False)
-                if index not in used.values():
-                    self._delete(index)
-
-        undo.callback(delete)
-        return index
-
-    def _freeze(self, index: str, undo: ExitStack) -> None:
-        """Writers wait, so that none is lost."""
-
-        def thaw() -> None:
-            with suppress(ClusterError):
-                if index in self._aliases(self.name, local=False).values():
-                    self._block(index, False)
-
-        undo.callback(thaw)
-        self._block(index, True)
-
-    def _block(self, index: str, blocked: bool) -> None:
-        if blocked:  # Unlike the setting, this waits for the writes that are under way.
-            self.connection.write("PUT", f"/{index}/_block/write")
-            self.connection.write("POST", f"/{index}/_refresh")
-        else:
-            self.connection.write("PUT", f"/{index}/_settings", {"blocks.write": False})
+        self.cluster.write("PUT", f"/{state.index}", body)
 
     def _keeping(self, old: State, displaced: str | None) -> list[Json]:
         """The actions that save `old` as "previous", and rename the last one or drop it."""
         previous, actions = self._version_alias(PREVIOUS), list[Json]()
-        for index in self._aliases(previous, local=False).values():
+        for index in self._indexes.aliases(previous, local=False).values():
             if displaced:
                 actions.append({"remove": {"index": index, "alias": previous}})
                 actions.append({"add": {"index": index, "alias": self._version_alias(displaced)}})
@@ -394,47 +347,21 @@ class ClusterStorage:
             # It fails if another worker has been quicker, so the alias never has two indexes.
             {"remove": {"index": old.index, "alias": self.name, "must_exist": True}},
         ]
-        self._commit(moving + keeping, undo)
+        self._indexes.commit(moving + keeping, undo)
         self._load()
         # No other draft can go live now, as each would have to replace the old index.
-        unused = set(self._aliases(f"{self._draft_prefix(old)}*").values()) - {new.index}
+        unused = set(self._indexes.aliases(f"{self._draft_prefix(old)}*").values()) - {new.index}
         for index in unused if keeping else {*unused, old.index}:
-            self._delete(index)
-
-    def _commit(self, actions: list[Json], undo: ExitStack) -> None:
-        """Only a refusal is undone. Any other change may yet land, on an index that we deleted."""
-        pending = undo.pop_all()
-        try:
-            self._point(actions)
-        except RefusedError:
-            pending.close()
-            raise
-        except ClusterError as error:
-            error.add_note("It may yet take effect. If not, writes may wait until you repeat it.")
-            raise
-
-    def _point(self, actions: list[Json]) -> None:
-        if not self.connection.write("POST", "/_aliases", {"actions": actions})["acknowledged"]:
-            raise ClusterUnavailableError(
-                "Not every node confirmed the change in time. Check index.version and "
-                "index.versions() before you repeat it."
-            )
-
-    def _aliases(self, pattern: str, local: bool = True) -> dict[str, str]:
-        """The index of each alias that matches. A node's `local` copy may lag."""
-        found = self.connection.read("GET", f"/{self.name}.*/_alias", local=str(local).lower())
-        wanted = "|".join(re.escape(each).replace(r"\*", ".*") for each in pattern.split(","))
-        return {
-            alias: index
-            for index, each in found.items()
-            for alias in each["aliases"]
-            if re.fullmatch(wanted, alias)
-        }
+            self._indexes.delete(index)
 
     def _dropping(self, alias: str) -> list[Json]:
-        return [{"remove_index": {"index": index}} for index in self._aliases(alias).values()]
+        """The actions that delete the index behind an alias."""
+        return [
+            {"remove_index": {"index": index}} for index in self._indexes.aliases(alias).values()
+        ]
 
     def _version_alias(self, name: str) -> str:
+        """The alias of a version. A name that an alias cannot hold is hashed."""
         is_plain = re.fullmatch(r"[a-z0-9_.-]+", name)
         return f"{self.name}.version.{name if is_plain else '~' + key_of(name)}"
 

@@ -9,24 +9,27 @@ from ..errors import ClusterError, PartialWriteError
 from ..passage import Passage
 from ..progress import progress
 from ..segments.segment import batches
-from .connection import NOT_FOUND, TOO_LARGE, Connection, Json, RefusedError, attempts
+from .cluster import NOT_FOUND, TOO_LARGE, Cluster, Json, RefusedError, attempts
 from .documents import documents, key_of
 
 if TYPE_CHECKING:
     from .storage import State
 
-# What is analysed at once.
+# This much is analysed at once.
 BATCH_PASSAGES, _BATCH_CHARACTERS = 1000, 200_000
-# The index is being copied, or has just been replaced.
+# These errors mean that the index is being copied, or has just been replaced.
 _MOVING = ("cluster_block_exception", NOT_FOUND)
+# An error names this many of the passages that failed.
 _NAMED = 5
 
 
 class Writer:
-    def __init__(self, connection: Connection, state: Callable[[], "State"]) -> None:
+    """One write in many bulk requests, with a count of deletions and the reasons for failures."""
+
+    def __init__(self, cluster: Cluster, state: Callable[[], "State"]) -> None:
         self.deleted = 0
         self.failed: dict[str, str] = {}
-        self._connection = connection
+        self._cluster = cluster
         self._state = state
 
     def fill(self, ordered: Iterable[tuple[int, Passage]], total: int | None) -> None:
@@ -44,6 +47,7 @@ class Writer:
                 advance(len(batch))
 
     def delete(self, ids: list[str]) -> None:
+        """Delete the passages with these ids."""
         self._send(ids, lambda ids, _: (_lines({"delete": {"_id": key_of(id)}}) for id in ids))
 
     def _upsert(self, passages: list[Passage], orders: list[int]) -> None:
@@ -60,9 +64,10 @@ class Writer:
         self._send(list(rows_by_id), actions)
 
     def _send(self, ids: list[str], actions: Callable[[list[str], "State"], Iterator[str]]) -> None:
+        """Send an action for each id, and repeat those whose failure will pass."""
         waiting: dict[str, str] = {}
-        for _ in attempts(self._connection.write_timeout):
-            # Afresh each time: another index may be live by now, with other terms.
+        for _ in attempts(self._cluster.write_timeout):
+            # Another index may be live by now, with other terms, so the actions are made afresh.
             state, waiting = self._state(), {}
             for id, result in zip(ids, self._bulk(state.index, actions(ids, state)), strict=True):
                 if (error := result.get("error")) is None:
@@ -83,7 +88,7 @@ class Writer:
         request: list[str] = []
         size = 0
         for action in actions:
-            if request and size + len(action) > self._connection.bulk_bytes:
+            if request and size + len(action) > self._cluster.bulk_bytes:
                 yield from self._request(index, request)
                 request, size = [], 0
             request.append(action)
@@ -92,16 +97,17 @@ class Writer:
             yield from self._request(index, request)
 
     def _request(self, index: str, actions: list[str]) -> Iterable[Json]:
-        connection, body = self._connection, "".join(actions)
+        """The results of one bulk request, which is split if it proves too large."""
+        cluster, body = self._cluster, "".join(actions)
         try:
-            answer = connection.write("POST", f"/{index}.write/_bulk", body, require_alias="true")
+            answer = cluster.write("POST", f"/{index}.write/_bulk", body, require_alias="true")
         except RefusedError as error:
             if error.status != TOO_LARGE:
                 raise
         else:
             return [result for item in answer["items"] for result in item.values()]
         if len(actions) > 1:
-            connection.bulk_bytes = min(connection.bulk_bytes, len(body) // 2)
+            cluster.bulk_bytes = min(cluster.bulk_bytes, len(body) // 2)
             return self._bulk(index, actions)
         reason = (
             f"this passage takes {len(body):,} bytes to send, which the server or a proxy refuses. "
@@ -110,6 +116,7 @@ class Writer:
         return [{"status": TOO_LARGE, "error": {"type": "too large", "reason": reason}}]
 
     def error(self) -> PartialWriteError:
+        """The error that lists what was not written."""
         named = ", ".join(map(repr, list(self.failed)[:_NAMED]))
         more = ", …" if len(self.failed) > _NAMED else ""
         reason = next(iter(self.failed.values()))
@@ -127,23 +134,23 @@ class Writer:
 
 
 def _lines(*objects: Json) -> str:
-    """JSON lines. They are ASCII, so their length is their size in bytes."""
+    """The objects as JSON lines. They are ASCII, so their length is their size in bytes."""
     return "".join(f"{json.dumps(line)}\n" for line in objects)
 
 
 @contextmanager
-def writing(connection: Connection, state: Callable[[], "State"]) -> Iterator[Writer]:
-    """What was written is visible to the next search, even if the rest failed."""
-    writer = Writer(connection, state)
+def writing(cluster: Cluster, state: Callable[[], "State"]) -> Iterator[Writer]:
+    """A writer. After the block, searches see what it wrote, even if the rest failed."""
+    writer = Writer(cluster, state)
     try:
         yield writer
     except Exception as error:
         if isinstance(error, ClusterError) and not isinstance(error, PartialWriteError):
             error.add_note("Part of the write may have taken effect. Repeat the call to finish it.")
         with suppress(ClusterError):
-            connection.read("POST", f"/{state().index}/_refresh")
+            cluster.read("POST", f"/{state().index}/_refresh")
         raise
     # If the index has just been replaced, what replaced it is refreshed already.
-    connection.write("POST", f"/{state().index}/_refresh", ignore_unavailable="true")
+    cluster.write("POST", f"/{state().index}/_refresh", ignore_unavailable="true")
     if writer.failed:
         raise writer.error()

@@ -1,7 +1,7 @@
 """Which sources and citation ids a cluster holds, for the agent tools.
 
 A source's name depends on the tools' options, so it cannot be indexed. Passages are read once in
-each process instead, and after a write only the shelves that it changed, each 1/1024 of them.
+each process instead, and after a write only the buckets that it changed, each 1/1024 of them.
 """
 
 from collections import Counter, defaultdict
@@ -16,13 +16,12 @@ from .labels import NO_SOURCE, Labeller
 
 _MOST_SCOPES = 64
 
-
 Sources = dict[str, list[tuple[int, str]]]
 """For each source, the order and id of its passages."""
 
 
 class Listing(NamedTuple):
-    """What has been read of one scope, by shelf."""
+    """What has been read of one scope, by bucket."""
 
     stamps: dict[int, int]
     sources: dict[int, Sources]
@@ -33,29 +32,32 @@ _LISTINGS: WeakKeyDictionary[OpenSearchIndex, dict[_Scope, Listing]] = WeakKeyDi
 
 
 class ClusterCatalog:
-    """It answers as `tools.catalog.Catalog` does, for one call of a tool."""
+    """A cluster's sources within a filter, as they are during one call of a tool."""
 
     def __init__(self, index: OpenSearchIndex, filter: Filter | None, labeller: Labeller) -> None:
-        self._connection, self._alias = index._storage.connection, index._storage.alias
+        self._cluster, self._alias = index._storage.cluster, index._storage.alias
         self._cache = _LISTINGS.setdefault(index, {})
         self._filter = filter
         self._labeller = labeller
         self._listing: Listing | None = None
 
     def sources(self) -> Counter[str]:
+        """How many passages each source has."""
         counts: Counter[str] = Counter()
-        for shelf in self._current():
-            counts.update({name: len(listed) for name, listed in shelf.items()})
+        for bucket in self._current():
+            counts.update({name: len(listed) for name, listed in bucket.items()})
         return counts
 
     def size(self) -> tuple[int, int]:
+        """How many sources there are, and how many passages."""
         counts = self.sources()
         return len(counts.keys() - {NO_SOURCE}), counts.total()
 
     def of_source(self, name: str, start: int = 0, stop: int | None = None) -> list[Passage]:
-        listed = sorted(entry for shelf in self._current() for entry in shelf.get(name, ()))
+        """A slice of one source's passages, in the order of writing."""
+        listed = sorted(entry for bucket in self._current() for entry in bucket.get(name, ()))
         ids = [id for _, id in listed[start:stop]]
-        found, filter = by_id(self._connection, self._alias, ids), self._filter
+        found, filter = by_id(self._cluster, self._alias, ids), self._filter
         return [
             found[id]
             for id in ids
@@ -63,10 +65,13 @@ class ClusterCatalog:
         ]
 
     def located(self, locator: int) -> list[Passage]:
+        """The passages whose citation ids have this locator."""
         query = {"term": {"locator": locator}}
-        return [each for _, each in passages(self._connection, self._alias, query, self._filter)]
+        found = passages(self._cluster, self._alias, query, self._filter)
+        return [passage for _, passage in found]
 
     def _current(self) -> list[Sources]:
+        """The sources in each bucket, brought up to date once for this catalog."""
         if self._listing is None:
             key = self._alias, self._filter, self._labeller
             self._listing = self._updated(self._cache.get(key, Listing({}, {})))
@@ -76,13 +81,13 @@ class ClusterCatalog:
         return list(self._listing.sources.values())
 
     def _updated(self, known: Listing) -> Listing:
-        scope = self._connection, self._alias, self._filter
+        scope = self._cluster, self._alias, self._filter
         if not (changed := buckets.changed(*scope, known.stamps)):
             return known
         stamps = dict(known.stamps)
         sources: dict[int, Sources] = known.sources | {
-            shelf: defaultdict(list) for shelf in changed
+            bucket: defaultdict(list) for bucket in changed
         }
-        for shelf, order, passage in buckets.read(*scope, changed, stamps):
-            sources[shelf][self._labeller.source(passage)].append((order, passage.id))
+        for bucket, order, passage in buckets.read(*scope, changed, stamps):
+            sources[bucket][self._labeller.source(passage)].append((order, passage.id))
         return Listing(stamps, sources)

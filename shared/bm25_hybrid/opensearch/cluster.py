@@ -32,25 +32,27 @@ class RefusedError(ClusterError):
 
 
 class _BusyError(ClusterUnavailableError):
-    pass
+    """The cluster is overloaded, so the request is repeated for as long as there is time."""
 
 
 class _PartialError(ClusterUnavailableError):
-    pass
+    """A node or shard failed, so the request is repeated a few times."""
 
 
 def attempts(seconds: float) -> Iterator[None]:
-    """Yields at once, then after ever longer pauses while there is time."""
+    """Yield at once, and then after ever longer pauses while there is time."""
     deadline, pause = monotonic() + seconds, _FIRST_PAUSE
     yield
     while monotonic() + pause < deadline:
-        # Jitter, or workers that were refused together would come back together.
+        # Without jitter, workers that were refused together would come back together.
         sleep(random.uniform(pause / 2, pause))
         pause = min(2 * pause, _LONGEST_PAUSE)
         yield
 
 
-class Connection:
+class Cluster:
+    """The user's client, with timeouts, retries, paging and errors that name a remedy."""
+
     def __init__(self, client: OpenSearch, timeout: float, write_timeout: float) -> None:
         self.client = client
         self.timeout = timeout
@@ -63,9 +65,11 @@ class Connection:
         self._copies = {"preference": os.urandom(4).hex()}
 
     def read(self, method: str, path: str, body: Json | str | None = None, **params: str) -> Json:
+        """The answer to a request that may take `timeout`."""
         return self._request(method, path, body, params, self.timeout)
 
     def write(self, method: str, path: str, body: Json | str | None = None, **params: str) -> Json:
+        """The answer to a request that may take `write_timeout`."""
         return self._request(method, path, body, params, self.write_timeout)
 
     def search(self, index: str, body: Json, **params: str) -> Json:
@@ -80,13 +84,17 @@ class Connection:
         return pages[0] | {"hits": pages[0]["hits"] | {"hits": hits}}
 
     def searches(self, index: str, bodies: Sequence[Json]) -> Iterator[Json]:
+        """The answer to each of these searches, many to a request."""
         for start in range(0, len(bodies), _SEARCHES_A_REQUEST):
             batch = bodies[start : start + _SEARCHES_A_REQUEST]
             lines = "".join(f"{json.dumps(self._copies)}\n{json.dumps(body)}\n" for body in batch)
             yield from self._search(index, "_msearch", lines, {})["responses"]
 
     def scan(self, index: str, query: Json, fields: list[str]) -> Iterator[Json]:
-        """Every match's fields. `from` would stop at 10,000, and a scroll dies with its node."""
+        """These fields of every match.
+
+        It pages by key, since `from` stops at 10,000 and a scroll dies with its node.
+        """
         body = {"query": query, "sort": ["key"], "_source": fields, "track_total_hits": False}
         for page in self._pages(index, body, self._copies, _FIRST_PAGE, sys.maxsize):
             yield from (hit["_source"] for hit in page["hits"]["hits"])
@@ -142,6 +150,7 @@ class Connection:
         raise last
 
     def _once(self, method: str, path: str, body: Json | str | None, params: Json) -> Json:
+        """Make one request, and turn any failure into one of our errors."""
         headers = {"content-type": "application/x-ndjson"} if isinstance(body, str) else None
         try:
             answer: Json = self.client.transport.perform_request(
@@ -169,8 +178,8 @@ class Connection:
             raise ClusterUnavailableError(
                 "The answer is not OpenSearch's. Check the client's hosts, and any proxy."
             ) from error
-        for each in answer.get("responses", [answer]):
-            _require_whole(each)
+        for response in answer.get("responses", [answer]):
+            _require_whole(response)
         return answer
 
 
@@ -183,6 +192,7 @@ def _next_size(size: int, hits: list[Json]) -> int:
 
 
 def _require_whole(answer: Json) -> None:
+    """Raise if an answer with status 200 is an error, or lacks some shards."""
     if "error" in answer and "status" in answer:
         raise _failure(answer["status"], answer["error"])
     shards = answer.get("_shards", {})
@@ -197,6 +207,7 @@ def _require_whole(answer: Json) -> None:
 
 
 def _failure(status: int, error: object) -> ClusterError:
+    """The error for an HTTP status, whose type says whether to try again."""
     detail = error if isinstance(error, dict) else {}
     cause = (detail.get("root_cause") or [detail])[0]
     what = " ".join(filter(None, [str(status), cause.get("type"), cause.get("reason")]))
