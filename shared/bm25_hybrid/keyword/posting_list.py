@@ -48,7 +48,7 @@ class PostingList(TermStatistics):
 
     def __init__(self, rows: RowNumbers, freqs: Freqs, layout: Layout) -> None:
         """`rows` must rise, and both arrays must have the layout's types."""
-        super().__init__(doc_freq=len(rows), idf=0.0, size=len(rows))
+        super().__init__(len(rows), 0.0, len(rows))
         self._layout = layout
         self.dense: Freqs | None = None
         if self.size > layout.dense_above:
@@ -109,9 +109,10 @@ class PostingList(TermStatistics):
         """Whether a visible row holds the term. None means that all rows are visible."""
         if visible is None or not self.size:
             return bool(self.size)
+        # The first few rows nearly always settle it.
         if self.dense is None:
-            return bool(visible.take(self.rows()).any())
-        return bool(np.logical_and(self.dense, visible).any())
+            return any(visible.take(self.rows()[:stop]).any() for stop in (256, None))
+        return any(np.logical_and(self.dense[:stop], visible[:stop]).any() for stop in (2048, None))
 
 
 def any_of(forms: Forms, parts: Mapping[int, PostingList], layout: Layout) -> PostingList | None:

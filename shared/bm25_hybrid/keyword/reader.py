@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import accumulate
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -87,7 +88,7 @@ class Reader(ABC):
 
     def find(self, terms: Sequence[Term]) -> list[PostingList]:
         """The posting list of each term, with its statistics."""
-        cached = [self._cache.get(term.key) for term in terms]
+        cached = list(map(self._cache.get, map(attrgetter("key"), terms)))
         if all(cached):
             return cached  # type: ignore[return-value]
         new = self._read([term for term, hit in zip(terms, cached, strict=True) if not hit])

@@ -1,6 +1,6 @@
 """One query's scores by passage: over one reader, and over several as if they were one."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from itertools import compress
 
 import numpy as np
@@ -57,8 +57,8 @@ class Scorer:
             self.visible[rows] = False
             self.accumulator.hide(rows)
 
-    def top_k(self, count: int) -> Iterable[tuple[float, int, Passage]]:
-        """The score, checksum and passage of the best hits; more if some tie on both numbers."""
+    def top_k(self, count: int) -> tuple[list[Passage], list[float], list[int]]:
+        """The best passages in order, their scores and their checksums; more if some tie."""
         rows = self.accumulator.candidates(count)
         scores = self.scores(rows)
         if len(rows) > 4 * count + 100:
@@ -73,7 +73,7 @@ class Scorer:
                 count += int(np.count_nonzero(is_tied))
             order = order[:count]
         passages = self.passages(rows[order].tolist())
-        return zip(scores[order].tolist(), checksums[order].tolist(), passages, strict=True)
+        return passages, scores[order].tolist(), checksums[order].tolist()
 
 
 class MultiScorer:
@@ -129,10 +129,14 @@ class MultiScorer:
 
     def top_k(self, count: int) -> tuple[list[Passage], list[float]]:
         """The best passages and their scores. Ties break on the text's checksum, then the id."""
-        scorers = self._scorers if self.has_content_match() else ()
-        hits = [hit for scorer in scorers for hit in scorer.top_k(count)]
-        best = sorted(hits, key=lambda hit: (-hit[0], hit[1], hit[2].id))[:count]
-        return [passage for _, _, passage in best], [score for score, _, _ in best]
+        tops = [scorer.top_k(count) for scorer in self._scorers] if self.has_content_match() else []
+        if len(tops) == 1:
+            passages, scores, checksums = tops[0]
+            if len(set(checksums)) == len(checksums):  # No tie is left for the ids to break.
+                return passages, scores
+        hits = [hit for top in tops for hit in zip(*top, strict=True)]
+        best = sorted(hits, key=lambda hit: (-hit[1], hit[2], hit[0].id))[:count]
+        return [passage for passage, _, _ in best], [score for _, score, _ in best]
 
     def scores(self, ids: Collection[str]) -> dict[str, float]:
         """The scores of those ids that are hits, in the order given."""

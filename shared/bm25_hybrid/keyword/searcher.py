@@ -105,11 +105,11 @@ class Searcher:
 
     def missing(self) -> tuple[str, ...]:
         """The query's content words that no visible passage holds, nor a synonym of them."""
-        weight = self.weight
+        weight, holds = self.weight, self.scorer.holds
         absent = [
             word
             for word in weight.content_words()
-            if not any(map(self.scorer.holds, weight.answering_terms(word)))
+            if not holds(weight.starts[word]) and not any(map(holds, weight.stand_ins(word)))
         ]
         return tuple(weight.query.typed(absent))
 
@@ -181,8 +181,9 @@ def reader_of(
 def keyword_hits(searcher: Searcher, count: int) -> list[Hit]:
     """The best hits by BM25 alone."""
     scored = enumerate(zip(*searcher.top_k(count), strict=True), start=1)
+    # The vector side has no rank, score or share, and BM25's share is the whole score.
     return [
-        Hit(passage, score, bm25_rank=rank, bm25_score=score, bm25_share=score)
+        Hit(passage, score, None, None, 0.0, rank, score, score)
         for rank, (passage, score) in scored
     ]
 

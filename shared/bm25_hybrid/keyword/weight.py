@@ -87,10 +87,9 @@ class Weight:
         """A word as it was typed, and then its synonyms."""
         return self.synonym_groups.get(position) or [self._typed(position)]
 
-    def answering_terms(self, position: int) -> list[int]:
-        """The terms that answer for a word: itself whole, its synonyms, and another reading."""
-        numbers = [self.starts[position]]
-        numbers += [synonym.terms[0] for synonym in self._synonyms.get(position, ())]
+    def stand_ins(self, position: int) -> list[int]:
+        """The terms that answer for an absent word: its synonyms, or another reading of it."""
+        numbers = [synonym.terms[0] for synonym in self._synonyms.get(position, ())]
         if position in self.query.covered:
             numbers.append(self.starts[self.query.covered[position]])
         return numbers

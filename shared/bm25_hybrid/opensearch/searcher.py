@@ -148,7 +148,11 @@ class ClusterSearcher(Searcher):
     def _unwitnessed_terms(self) -> Iterable[int]:
         """The numbers of the distinct telling terms that the index holds and the scorer lacks."""
         weight, terms = self.weight, self.weight.terms
-        telling = {term for word in weight.content_words() for term in weight.answering_terms(word)}
+        telling = {
+            number
+            for word in weight.content_words()
+            for number in (weight.starts[word], *weight.stand_ins(word))
+        }
         if not self.scorer.has_content_match():
             telling.update(
                 number for number, term in enumerate(terms) if term.evidence is Evidence.STRONG
