@@ -16,13 +16,14 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableSerializa
 from langchain_core.runnables.utils import AnyConfigurableField
 from pydantic import ConfigDict, Field
 
-from bm25_hybrid import Evaluation, Explanation, SearchResult, Tuning
+from bm25_hybrid import Evaluation, Explanation, SearchResult, Tuning, checks
 from bm25_hybrid.evaluation.evaluate import evaluate
 from bm25_hybrid.evaluation.tune import CONFIDENCE, tune, unswept
 from bm25_hybrid.filters import FilterSpec
 from bm25_hybrid.hybrid.calls import Question
 from bm25_hybrid.hybrid.facade import Retriever, spelled_out
 from bm25_hybrid.hybrid.options import (
+    ALL_OPTIONS,
     FusionWeight,
     HybridOptions,
     KeywordOptions,
@@ -106,6 +107,7 @@ class PipelineRetriever(Configured, Retriever, DocumentIndex):
         self, **fields: AnyConfigurableField
     ) -> RunnableSerializable[str, list[Document]]:
         """Return a runnable that reads these options, such as `k`, from each call's config."""
+        checks.known(fields.keys() & ALL_OPTIONS, self.pipeline.option_names)
         marked = self.model_copy(update={"awaits_filter": True}) if "filter" in fields else self
         return super(PipelineRetriever, marked).configurable_fields(**fields)
 

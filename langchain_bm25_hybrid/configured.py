@@ -8,6 +8,7 @@ from pydantic import (
     ConfigDict,
     Field,
     InstanceOf,
+    SerializationInfo,
     SerializerFunctionWrapHandler,
     SkipValidation,
     create_model,
@@ -68,8 +69,19 @@ class Configured(OptionAttributes, _OptionFields):
                 yield name, value
 
     @model_serializer(mode="wrap")
-    def _dump(self, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {**handler(self), **self._search_options()}
+    def _dump(
+        self, handler: SerializerFunctionWrapHandler, info: SerializationInfo
+    ) -> dict[str, Any]:
+        """Dump the options as Pydantic would dump fields. An observer is not data."""
+        options = {
+            name: value
+            for name, value in self._search_options().items()
+            if name not in ("observer", *(info.exclude or ()))
+            and (info.include is None or name in info.include)
+            and not (info.exclude_defaults and value == DEFAULTS[name])
+            and not (info.exclude_none and value is None)
+        }
+        return {**handler(self), **options}
 
     def _search_options(self) -> dict[str, Any]:
         names = self.pipeline.option_names

@@ -29,8 +29,9 @@ from .wrapped import RetrieverSource
 class HybridRetriever(PipelineRetriever):
     """Fuses a vector search with BM25, and returns the best `k` documents.
 
-    Make one with a `from_` method. Each option can also be given to one call or to
-    `with_options`, and be read and assigned as an attribute.
+    Make one with `from_vectorstore`, `from_retriever`, `from_documents` or `from_texts`. Each
+    option can also be given to one call or to `with_options`, and be read and assigned as an
+    attribute.
 
     Example:
         retriever = HybridRetriever.from_vectorstore(store, k=5, vector_weight=0.3)

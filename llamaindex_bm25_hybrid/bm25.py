@@ -60,7 +60,7 @@ class BM25Retriever(PipelineRetriever):
             filter: a metadata filter for every search. It can be narrowed, but never lifted.
             reconcile: whether to bring an existing keyword index in step at the start.
             language: the language to stem.
-            stemmer: a PyStemmer stemmer, whose language is used.
+            stemmer: a PyStemmer stemmer. It must agree with `language`, by default English.
             skip_stemming: whether to leave words unstemmed.
             tokenizer: a function from a text to its terms, in place of the built-in analysis.
         """

@@ -8,7 +8,7 @@ from llama_index.core.retrievers import VectorIndexRetriever
 from llama_index.core.schema import NodeWithScore, QueryBundle
 
 from bm25_hybrid.filters import Condition, Filter
-from bm25_hybrid.stores.probing import awaits
+from bm25_hybrid.stores.probing import awaits, overrides
 from bm25_hybrid.stores.protocol import WRAPPED, VectorQuery, VectorResult, VectorSource
 
 from .convert import to_hits
@@ -37,7 +37,8 @@ class RetrieverSource(VectorSource):
             return VectorResult(to_hits(self._retriever.retrieve(bundle)), has_more=None)
 
     async def asearch(self, query: VectorQuery) -> VectorResult:
-        if not awaits(self._retriever._aretrieve):
+        is_own = overrides(self._retriever, BaseRetriever, "_aretrieve")
+        if not (is_own and awaits(self._retriever._aretrieve)):
             return await super().asearch(query)
         bundle = _bundle(query)
         with muted(bundle, when=query.scope):
@@ -83,9 +84,10 @@ class IndexSource(VectorSource):
         bundle, model = _bundle(query), self._retriever._embed_model
         if self._needs_embedding(bundle):
             texts = bundle.embedding_strs
+            # Every model has a sync method, so that is the safe one when in doubt.
             bundle.embedding = await (
                 model.aget_agg_embedding_from_queries(texts)
-                if awaits(model._aget_query_embedding)
+                if awaits(model._aget_query_embedding, if_unknown=False)
                 else query.threads.run(lambda: model.get_agg_embedding_from_queries(texts))
             )
         if not self.store.is_async:

@@ -20,7 +20,7 @@ LIMITS = {
     # Only a large file is checked as it is read, and tests damage a file hundreds of times.
     "small_file_bytes": "segments.sqlite.file._SMALL_FILE_BYTES",
     # Tests would sit out these waits.
-    "fork_wait_seconds": "segments.sqlite.forks._WAIT_SECONDS",
+    "fork_wait_seconds": "segments.sqlite.gate._WAIT_SECONDS",
     "probe_seconds": "concurrency.threads._PROBE_SECONDS",
     "quiet_seconds": "progress._QUIET_SECONDS",
     # The real bounds take hundreds of hung threads.
@@ -138,12 +138,12 @@ def with_texts(index, texts):
 
 def k1(index):
     """The k1 in force, which scores give only indirectly."""
-    return index.settings.scoring.k1
+    return index._settings.scoring.k1
 
 
 def have_same_settings(index, other):
     """Whether every setting agrees, including those that no sample query shows."""
-    return index.settings.same_as(other.settings)
+    return index._settings.same_as(other._settings)
 
 
 @contextmanager

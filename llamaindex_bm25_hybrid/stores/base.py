@@ -51,7 +51,8 @@ class LlamaIndexStore(StagedStore):
         self.name = type(self.store).__name__
         self.has_get_nodes = overrides(self.store, BasePydanticVectorStore, "get_nodes")
         self.can_look_up = self.has_get_nodes or self._uses_docstore
-        self.is_async = awaits(self.store.aquery)
+        has_aquery = overrides(self.store, BasePydanticVectorStore, "aquery")
+        self.is_async = has_aquery and awaits(self.store.aquery)
         self._is_known = type(self) is not LlamaIndexStore
 
     @property

@@ -164,7 +164,7 @@ class Analyzer:
             for name, value in self._settings.items()
         )
 
-    def over(self, stored: "Analyzer") -> "Analyzer":
+    def with_defaults_from(self, stored: "Analyzer") -> "Analyzer":
         """This analyzer, with `stored`'s value for each query setting that it was not given."""
         names = ["synonyms", "words", "boosts", "idf_floors"]
         names += [] if self._settings["tokenizer"] else ["segmenter"]

@@ -15,7 +15,7 @@ from langchain_community.embeddings import OllamaEmbeddings
 from langchain_openai import OpenAIEmbeddings
 from llama_index.embeddings.openai import OpenAIEmbedding
 
-from bm25_hybrid import Analyzer, ConfirmationError
+from bm25_hybrid import Analyzer, ByIdentifier, ConfirmationError
 
 from .. import internals
 from ..backends import IN_MEMORY, backend, filler, ids, passage, uid
@@ -382,3 +382,13 @@ def test_hung_calls_do_not_block_exit():
         [sys.executable, "-c", HANGING], capture_output=True, text=True, timeout=120
     )
     assert (child.returncode, child.stdout.split()) == (0, ["timeout"] * 8), child.stderr
+
+
+@pytest.mark.parametrize("vector_weight", [1.0, ByIdentifier()])
+async def test_bm25_answers_an_outage_even_where_it_has_no_weight(store, search, vector_weight):
+    retriever = store.hybrid(vector_weight=vector_weight)
+    store.embedding.calls.error = ConnectionError("down")
+    result = await search(retriever)
+    assert result.status.is_fallback
+    assert len(result) == 3
+    assert ids(result) == ids(await search(retriever, vector_weight=0.3))

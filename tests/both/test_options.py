@@ -6,6 +6,7 @@ import re
 from dataclasses import fields
 
 import pytest
+from langchain_core.runnables import ConfigurableField
 
 import langchain_bm25_hybrid as langchain
 import llamaindex_bm25_hybrid as llamaindex
@@ -172,3 +173,24 @@ def test_the_repeats_that_type_checkers_need_agree():
         shown = inspect.signature(package.HybridRetriever.from_retriever).parameters
         assert (shown["rrf_k"].default, shown["k1"].default) == (60, 1.5)
         assert names < shown.keys()
+
+
+@pytest.mark.parametrize("name", ["langchain/memory", "llamaindex/memory"])
+@pytest.mark.parametrize("attribute", ["top_k", "alpha", "weights", "reconcile"])
+def test_another_retrievers_option_is_not_taken_silently(name, attribute):
+    with pytest.raises(AttributeError, match=f"{attribute} cannot be assigned"):
+        setattr(backend(name, PASSAGES).hybrid(), attribute, 1)
+
+
+def test_a_dump_obeys_pydantics_arguments_and_leaves_out_the_observer():
+    retriever = backend("langchain/memory", PASSAGES).hybrid(k=2, observer=print)
+    assert '"k":2' in retriever.model_dump_json()
+    assert retriever.model_dump(include={"k"}) == {"k": 2}
+    assert "k" not in retriever.model_dump(exclude={"k"})
+    assert "fusion" not in retriever.model_dump(exclude_defaults=True)
+
+
+def test_an_option_that_does_not_apply_cannot_be_made_configurable():
+    retriever = langchain.BM25Retriever.from_texts(["pump"])
+    with pytest.raises(TypeError, match="fetch_k"):
+        retriever.configurable_fields(fetch_k=ConfigurableField(id="width"))

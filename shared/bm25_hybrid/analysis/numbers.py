@@ -130,7 +130,8 @@ def _wide_grouped(text: str) -> Iterable[re.Match[str]]:
     return _WIDE_GROUPED.finditer(text) if _WIDE_GROUP.search(text) else ()
 
 
-# A batch looks for these one chunk at a time, so they must not hold spaces.
+# A batch looks for these one chunk at a time. So they must hold no space and no `_BREAK` character
+# of batch.py, and must have no punctuation at either end. A new one raises `ANALYSIS_VERSION`.
 ASCII_NOTATIONS = (Notation(NumberKind.DATE, _NUMERIC_DATE.finditer, _numeric_date_terms),)
 CHINESE_NOTATIONS = (
     Notation(NumberKind.ARTICLE, _ARTICLE.finditer, _article_terms),

@@ -22,14 +22,14 @@ _forking: set[int] = set()
 """The threads that are about to fork. No write starts until they have."""
 
 
-class ProcessLocks(PerProcess[threading.Lock]):
+class ProcessLock(PerProcess[threading.Lock]):
     """A lock for each process, so that a forked child never waits for its parent's threads."""
 
     def __init__(self) -> None:
         super().__init__(threading.Lock)
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return ProcessLocks, ()
+        return ProcessLock, ()
 
 
 def giving_way(items: Iterable[T]) -> Iterator[T]:

@@ -31,7 +31,7 @@ _SEARCH = ("vector_weight", "fusion", "rrf_k", "fetch_k", "candidates", "min_str
 
 def settings_of(pipeline: Pipeline) -> dict[str, Any]:
     """The settings that shape a ranking, under the names that `with_options` takes."""
-    options, scoring = pipeline.options, pipeline.index.settings.scoring
+    options, scoring = pipeline.options, pipeline.index._settings.scoring
     settings = {name: getattr(options, name) for name in _SEARCH}
     settings |= {"k1": scoring.k1, "b": scoring.b, "fields": dict(scoring.fields)}
     if options.reranker is not None:

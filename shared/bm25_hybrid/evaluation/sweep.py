@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from .. import checks
 from ..hybrid.fusion import fuse_all
-from ..hybrid.options import ByIdentifier
+from ..hybrid.options import ByIdentifier, Fusion
 from ..hybrid.pipeline import Pipeline
 from ..progress import progress
 from .metrics import Floats, measure
@@ -17,7 +17,7 @@ from .replay import RecordedRun, labels_met, settings_of
 
 GRID: dict[str, tuple[Any, ...]] = {
     "vector_weight": (*(n / 10 for n in range(11)), ByIdentifier(), ByIdentifier(absent=0.7)),
-    "fusion": ("strength", "minmax", "rrf"),
+    "fusion": get_args(Fusion),
     "rrf_k": (10, 60),
     "fetch_k": (20, 50, 100),
     "k1": (0.9, 1.5, 2.0),
@@ -111,6 +111,9 @@ def sweep(pipeline: Pipeline, run: RecordedRun, grid: Grid, metric: str) -> Floa
                 fused = fuse_all(
                     found.fetched.hits, is_distance, found.keyword, fusions, weights[row], is_union
                 )
+                # With no weight, BM25 would have put forward no candidates of its own.
+                is_own = fused.orders >= len(found.fetched.hits)
+                fused.orders[is_own & (weights[row, :, 1:] == 0)] = -1
                 met = np.append(labels_met(fused.passages, case.grades, run.source_keys), -1)
                 table[row, column] = measure(
                     met[fused.orders[..., :k]], list(case.grades.values()), k

@@ -61,7 +61,7 @@ def _mean_idf(variant: Variant, weight: Weight) -> float:
     """The weighted mean idf of a word's terms, leaving out those that are only a bonus."""
     terms = weight.terms
     required = [
-        term for term in variant.terms if not (terms[term].is_bridge or terms[term].optional)
+        term for term in variant.terms if not (terms[term].is_cross_word or terms[term].optional)
     ]
     counted = required or variant.terms
     total = sum(weight.term_weights[term] for term in counted)
@@ -99,7 +99,7 @@ def _frequency(word: Word, places: _Places) -> int:
 
 def _spans(terms: list[Term], places: _Places) -> dict[str | None, list[Span]]:
     """Where the word's most telling terms stand: stray characters only if no pair is there."""
-    found = [term for term in terms if not term.is_bridge and term.key in places]
+    found = [term for term in terms if not term.is_cross_word and term.key in places]
     strongest = max((term.evidence for term in found), default=None)
     keys = {term.key for term in found if term.evidence == strongest}
     keys = next(

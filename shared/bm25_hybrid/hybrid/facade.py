@@ -20,6 +20,13 @@ from .pipeline import Pipeline
 F = TypeVar("F", bound=Callable[..., Any])
 
 DEFAULTS = asdict(Options()) | asdict(Scoring()) | {"fields": dict(DEFAULT_FIELDS)}
+# Names that people try, from the constructors and from other retrievers.
+_NOT_ATTRIBUTES = {
+    "reconcile": "Give it to the constructor.",
+    "top_k": "Assign k.",
+    "alpha": "Assign vector_weight.",
+    "weights": "Assign vector_weight or bm25_weight.",
+}
 
 
 class _Unchanged:
@@ -134,6 +141,8 @@ class OptionAttributes:
                 return
             # A misspelt option would become a plain attribute, which no search reads.
             is_new = not name.startswith("_") and not hasattr(self, name)
+            if is_new and name in _NOT_ATTRIBUTES:
+                raise AttributeError(f"{name} cannot be assigned. {_NOT_ATTRIBUTES[name]}")
             if is_new and (
                 close := get_close_matches(name, (*ALL_OPTIONS, *self._ALIASES), 1, 0.87)
             ):

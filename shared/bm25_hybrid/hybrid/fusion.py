@@ -1,13 +1,13 @@
 """Fusion: both sides' scores put on one scale and weighed. docs/ranking.md gives the reasons.
 
-A fusion rule is a branch of `side_values`, under a name that `Options.fusion` admits. Searches,
+A fusion rule is a branch of `side_values`, under a name listed in `options.Fusion`. Searches,
 explanations and tuning all go through it.
 """
 
 import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise, takewhile
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,18 +62,20 @@ def ranks(ordered: Sequence[tuple[str, float]]) -> dict[str, int]:
 def side_values(
     vector: Sequence[VectorHit], is_distance: bool | None, keyword: KeywordSide, options: Options
 ) -> tuple[list[float], dict[str, float]]:
-    """The unweighted value of each vector hit, in order, and of each keyword match, by id."""
+    """The value from 0 to 1 of each vector hit, in order, and of each keyword match, by id."""
     if options.fusion == "rrf":
         # Cormack, Clarke and Büttcher's reciprocal rank fusion, with a weight for each side.
         vector_side = [1 / (options.rrf_k + rank) for rank in range(1, len(vector) + 1)]
         bm25_side = {id: 1 / (options.rrf_k + rank) for id, rank in keyword.ranks.items()}
-    else:
+    elif options.fusion == "strength" or options.fusion == "minmax":
         vector_side = vector_values([hit.score for hit in vector], is_distance)
         best = max(keyword.scores.values(), default=0.0)
         trust = min(1.0, keyword.strength) if options.fusion == "strength" else 1.0
         bm25_side = {
             id: trust * min_max(score, keyword.floor, best) for id, score in keyword.scores.items()
         }
+    else:
+        assert_never(options.fusion)
     return vector_side, bm25_side
 
 
@@ -107,11 +109,10 @@ def fuse_all(
         b[position, 0] = [by_id.get(id, 0.0) for id in ids]
     vector_shares, bm25_shares = weights[:, :1] * v, weights[:, 1:] * b
     keys = np.minimum(vector_shares + bm25_shares, 1.0)
-    # A side with weight 0 adds no candidates to a union. BM25 alone orders by its raw scores.
-    if not weights.all():
+    # With no weight, the vectors add no candidates to a union, and BM25's raw scores decide.
+    if not weights[:, 0].all():
         absent = -np.inf if is_union else 0.0
         keys[:, weights[:, 0] == 0] = [keyword.scores.get(id, absent) for id in ids]
-        keys[:, weights[:, 1] == 0, len(vector) :] = -np.inf
     orders = np.argsort(-keys, kind="stable")
     orders[np.sort(-keys) == np.inf] = -1
     return Fused(passages, vector_shares, bm25_shares, orders)

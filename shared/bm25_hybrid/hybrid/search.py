@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Literal
 from ..concurrency.threads import Threads
 from ..errors import ClusterUnavailableError, IndexReplacedError
 from ..index.base import RESTARTS
-from ..keyword.searcher import Searcher, keyword_hits, reader_of
+from ..keyword.searcher import EmbeddedSearcher, Searcher, keyword_hits, reader_of
 from ..observing import Stopwatch, report
 from ..passage import Passage
 from ..results import Hit, SearchResult, Status
@@ -186,7 +186,8 @@ class Search:
         # Statistics from the candidates re-rank about as well as a corpus's.
         with self._watch.stage("bm25"):
             reader = reader_of(list(self._stored.values()), self.pipeline.index._known_settings)
-            self.searcher = Searcher(self._question.text, reader)
+            self.searcher = EmbeddedSearcher(self._question.text, reader)
+            self.searcher.prepare(self._depth)
         with self._watch.stage("fuse"):
             return self._fuse()
 

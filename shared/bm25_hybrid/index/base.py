@@ -284,7 +284,7 @@ class KeywordIndex(Versions):
     @property
     def _known_settings(self) -> Settings:
         """The settings, without a request that could fail."""
-        return self.settings
+        return self._settings
 
     @staticmethod
     def _supported(settings: Settings) -> Settings:

@@ -83,7 +83,7 @@ class Index(KeywordIndex):
         self._tasks: WeakSet[Stoppable] = WeakSet()
 
     @property
-    def settings(self) -> Settings:
+    def _settings(self) -> Settings:
         """The settings in force, including those that another worker has saved."""
         with self._reading() as reader:
             return reader.settings

@@ -38,7 +38,7 @@ class Versions(ABC):
 
     @property
     @abstractmethod
-    def settings(self) -> Settings:
+    def _settings(self) -> Settings:
         """The settings in force."""
 
     @abstractmethod
@@ -48,7 +48,7 @@ class Versions(ABC):
     @property
     def version(self) -> str | None:
         """The name of the version that this index is, or was last switched to; else None."""
-        return self.settings.version
+        return self._settings.version
 
     def versions(self) -> list[str]:
         """The names of the saved versions."""

@@ -1,11 +1,11 @@
 """The seam between a search and an index: one query's BM25 results, wherever the passages are."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable
 
 import numpy as np
 
 from .. import checks
-from ..cache import cached_property
 from ..passage import Passage
 from ..results import Hit, SearchResult, Status
 from ..segments.memory import MemorySnapshot
@@ -18,11 +18,12 @@ from .scorer import MultiScorer
 from .weight import Weight, weigh
 
 
-class Searcher:
+class Searcher(ABC):
     """One query's BM25 results, which can be corrected by what the vector store turns out to hold.
 
     An index supplies the statistics and decides which passages get scored: all of them if it is
     embedded, and a cluster's candidates otherwise. The weights and the scoring are the same code.
+    Nothing can be read before `prepare`.
     """
 
     corpus: Corpus
@@ -37,33 +38,29 @@ class Searcher:
     has_included = False
     """Whether some passage was scored on the spot, as the index lacks it or has an older text."""
 
-    def __new__(cls, *arguments: object) -> "EmbeddedSearcher":
-        """`Searcher(text, reader)` makes an `EmbeddedSearcher`."""
-        return super().__new__(EmbeddedSearcher if cls is Searcher else cls)
-
+    @abstractmethod
     def prepare(self, count: int) -> None:
         """Do the scoring now, for a search that will read about `count` hits."""
-        raise NotImplementedError
 
+    @abstractmethod
     def top_k(self, count: int) -> tuple[list[Passage], list[float]]:
         """The best passages and their scores. Copy a passage before it leaves the core."""
-        raise NotImplementedError
 
+    @abstractmethod
     def rank(self, score: float) -> int:
         """The rank that a hit with this score has, from 1."""
-        raise NotImplementedError
 
+    @abstractmethod
     def indexed(self, id: str) -> Passage | None:
         """The passage as the index has it, whether or not the filter admits it."""
-        raise NotImplementedError
 
+    @abstractmethod
     def hide(self, ids: Collection[str]) -> None:
         """Leave out passages that the store no longer has, or that now fail the filter."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _visible(self, ids: Collection[str]) -> dict[str, Passage]:
         """The passages with these ids that take part in the search."""
-        raise NotImplementedError
 
     @property
     def version(self) -> str | None:
@@ -129,21 +126,11 @@ class EmbeddedSearcher(Searcher):
         self._text = text
         self._indexed: dict[str, Passage | None] = {}
 
-    @cached_property
-    def weight(self) -> Weight:
-        """The query's weight in this corpus."""
-        return weigh(self.corpus.settings.analyzer.parse(self._text), self.corpus)
-
-    @cached_property
-    def scorer(self) -> MultiScorer:
-        """The scores of all the reader's passages."""
-        scorer = MultiScorer(self.weight)
-        scorer.add(self.corpus)
-        return scorer
-
     def prepare(self, count: int) -> None:
         """Score every passage, whatever `count` is."""
-        _ = self.scorer
+        self.weight = weigh(self.corpus.settings.analyzer.parse(self._text), self.corpus)
+        self.scorer = MultiScorer(self.weight)
+        self.scorer.add(self.corpus)
 
     def top_k(self, count: int) -> tuple[list[Passage], list[float]]:
         """The best passages and their scores."""

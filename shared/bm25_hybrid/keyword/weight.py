@@ -81,7 +81,9 @@ class Weight:
 
     def content_words(self) -> list[int]:
         """The positions of the words that are more than grammar."""
-        return [position for position, word in enumerate(self.query.words) if word.use < LIGHT]
+        return [
+            position for position, word in enumerate(self.query.words) if word.word_class < LIGHT
+        ]
 
     def variants(self, position: int) -> list[Variant]:
         """A word as it was typed, and then its synonyms."""
@@ -138,12 +140,12 @@ def _promote_function_words(weight: Weight) -> bool:
     """Make function words count if the query has nothing else, and return whether it did."""
     query = weight.query
     for position, word in enumerate(query.words):
-        if word.use < LIGHT and (weight.of_word(position).doc_freq or not word.is_literal):
+        if word.word_class < LIGHT and (weight.of_word(position).doc_freq or not word.is_literal):
             return False
     for position, word in enumerate(query.words):
         whole, *parts = query.terms[position]
         least = Evidence.STRONG if word.is_literal else Evidence.WEAK
-        query.words[position] = replace(word, use=CONTENT)
+        query.words[position] = replace(word, word_class=CONTENT)
         query.terms[position] = (
             whole._replace(evidence=Evidence.STRONG),
             *(part._replace(evidence=max(part.evidence, least)) for part in parts),

@@ -177,7 +177,7 @@ class OpenSearchIndex(KeywordIndex):
         """
         options = given(analyzer, k1, b, idf, epsilon, fields, metadata_boosts)
         with _opened(source) as opened:
-            settings = cls._supported(opened.settings.updated(options, keep_vocabulary=True))
+            settings = cls._supported(opened._settings.updated(options, keep_vocabulary=True))
             index = object.__new__(cls)
             index._connect(client, name, shards, replicas, timeout, write_timeout, read_only=False)
             # What is about to be replaced may have any tokenizer, or another release's terms.
@@ -192,7 +192,7 @@ class OpenSearchIndex(KeywordIndex):
         return index
 
     @property
-    def settings(self) -> Settings:
+    def _settings(self) -> Settings:
         """The settings in force, including those that another worker has saved."""
         return self._settings_of(self._storage.state())
 

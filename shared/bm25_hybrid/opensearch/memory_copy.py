@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..concurrency.locks import ProcessLocks
+from ..concurrency.locks import ProcessLock
 from ..errors import ClusterUnavailableError
 from ..index.embedded import Index
 from ..passage import Passage
@@ -27,7 +27,7 @@ class MemoryCopy:
         self._index = Index()._over(self.storage)
         self._stamps: dict[int, int] = {}
         self._ids: dict[int, list[str]] = {}
-        self._locks = ProcessLocks()
+        self._locks = ProcessLock()
 
     def catch_up(self, most_passages: int) -> None:
         """Take in what has been written since the last call. The first refuses a large index."""

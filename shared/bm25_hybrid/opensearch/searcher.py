@@ -25,7 +25,7 @@ _WITNESSES = 3
 class ClusterSearcher(Searcher):
     """A searcher that scores the passages fetched so far, and fetches more as they are needed.
 
-    Call `prepare` first. Only passages that the real filter admits are ever scored.
+    Only passages that the real filter admits are ever scored.
     """
 
     corpus: ClusterReader

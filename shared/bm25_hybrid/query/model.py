@@ -46,7 +46,7 @@ class Term(NamedTuple):
     evidence: Evidence
     optional: bool = False
     """A bonus: a query is no less well matched where the corpus lacks this term."""
-    is_bridge: bool = False
+    is_cross_word: bool = False
     """It reaches into the next word: a cross-word bigram or a phrase boost."""
     forms: Forms = ()
     """For a term that is not indexed. A passage holds it if it holds all the keys of any form."""
@@ -88,7 +88,7 @@ class Word:
     """As analysed: folded and stemmed."""
     terms: tuple[Term, ...]
     """The first is held by the passages that hold the word whole."""
-    use: WordClass = CONTENT
+    word_class: WordClass = CONTENT
     is_literal: bool = False
     """A stop word in capitals, or the like, which counts only as it is spelt."""
     leads: tuple[Lead, ...] = ()

@@ -80,11 +80,11 @@ class Parser:
     def _boost_phrase(self, query: Query, places: Offsets, linked: set[int], folded: str) -> None:
         """Add a bonus for the longest series of linked words, if it is most of the content."""
         words = query.words
-        only_function = all(word.use >= LIGHT for word in words)
+        only_function = all(word.word_class >= LIGHT for word in words)
         content = first = size = 0
         longest = (0, 0, 0)
         for number, (word, (start, end)) in enumerate(zip(words, places, strict=True)):
-            if word.use > LIGHT and not only_function:
+            if word.word_class > LIGHT and not only_function:
                 size = 0
                 continue
             content += len(word.units) or end - start
@@ -127,12 +127,14 @@ def _reward_whole_words(query: Query) -> None:
     """Decide whether the query is short, and if so raise the bonus for its unspaced words."""
     synonyms = {word.form for group in query.synonyms.values() for _, word in group}
     content = {
-        None if word.form in synonyms else word.form for word in query.words if word.use <= NAME
+        None if word.form in synonyms else word.form
+        for word in query.words
+        if word.word_class <= NAME
     }
     query.is_short = len(content) < term_weights.LONG_QUERY
     for number, word in enumerate(query.words if query.is_short else ()):
         is_unspaced = len(word.units) > 1 and not word.tokens
-        if is_unspaced and word.use <= NAME and number not in query.synonyms:
+        if is_unspaced and word.word_class <= NAME and number not in query.synonyms:
             query.terms[number] = term_weights.in_short_query(word, len(content))
 
 
@@ -207,7 +209,7 @@ def _without_repeats(query: Query) -> Query:
 
 def _rank(word: Word) -> tuple[int, int]:
     """A sort key that puts content before function words, and codes before prose."""
-    return word.use, -max((lead.shape for lead in word.leads), default=0)
+    return word.word_class, -max((lead.shape for lead in word.leads), default=0)
 
 
 class CustomParser:

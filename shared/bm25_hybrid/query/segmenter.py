@@ -16,7 +16,7 @@ import rjieba
 from ..analysis.lexer import Tokenizer, call_tokenizer
 from ..analysis.normalize import HAN
 from ..cache import Memo
-from ..concurrency.locks import ProcessLocks
+from ..concurrency.locks import ProcessLock
 from .model import CONTENT, FUNCTION, GRAMMAR, LIGHT, NAME, WordClass
 
 SegmenterChoice = Literal["rjieba", "jieba"] | Tokenizer
@@ -90,7 +90,7 @@ class Segmenter:
             raise ImportError('segmenter="jieba" needs the jieba extra: pip install jieba')
         self._choice = choice
         self._jieba: Any = None
-        self._loading = ProcessLocks()
+        self._loading = ProcessLock()
         # A user's segmenter may be slow, and `knows` calls it.
         self._known = Memo(self.knows, 2000)
 

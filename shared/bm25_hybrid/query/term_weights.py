@@ -36,14 +36,14 @@ def _pairs(keys: Sequence[int]) -> tuple[int, ...]:
     return tuple(map(pair_key, keys, keys[1:]))
 
 
-def characters(spelling: str, use: WordClass) -> Word:
+def characters(spelling: str, word_class: WordClass) -> Word:
     """A word of an unspaced script: its characters, its pairs, and a bonus for the whole."""
     keys = tuple(map(ord, spelling))
     pairs = _pairs(keys)
-    scale = CHINESE_FUNCTION if use >= GRAMMAR else 1.0
-    is_content = use <= NAME
-    single = _NONE if use is FUNCTION else _STRONG if is_content and not pairs else _WEAK
-    double = _NONE if use is FUNCTION else _STRONG
+    scale = CHINESE_FUNCTION if word_class >= GRAMMAR else 1.0
+    is_content = word_class <= NAME
+    single = _NONE if word_class is FUNCTION else _STRONG if is_content and not pairs else _WEAK
+    double = _NONE if word_class is FUNCTION else _STRONG
     terms = [Term(key, PAIR * scale, double) for key in pairs]
     terms += [Term(key, CHARACTER * scale, single) for key in keys]
     if pairs and is_content:
@@ -52,8 +52,10 @@ def characters(spelling: str, use: WordClass) -> Word:
             terms[0] = Term(pairs[0], PAIR + bonus, _STRONG)
         else:
             terms.insert(0, any_form([pairs], bonus, _STRONG, optional=True))
-    leads = (Lead(Shape.PROSE, terms[0], terms[0], needs_exact=False),) if use is NAME else ()
-    return Word(spelling, tuple(terms), use, leads=leads, units=keys)
+    leads = (
+        (Lead(Shape.PROSE, terms[0], terms[0], needs_exact=False),) if word_class is NAME else ()
+    )
+    return Word(spelling, tuple(terms), word_class, leads=leads, units=keys)
 
 
 def in_short_query(word: Word, content_words: int) -> tuple[Term, ...]:
@@ -75,16 +77,16 @@ def whole_key(word: Word) -> int:
 def cross_word_bigram(left: Word, right: Word) -> Term:
     """The pair across the boundary of two neighbouring words: 区退 in 华东区/退货率."""
     key = pair_key(left.units[-1], right.units[0])
-    is_light = left.use >= GRAMMAR or right.use >= GRAMMAR
+    is_light = left.word_class >= GRAMMAR or right.word_class >= GRAMMAR
     # A passage that holds the pair holds a part of each word.
-    both_function = all(word.use is FUNCTION or word.is_literal for word in (left, right))
+    both_function = all(word.word_class is FUNCTION or word.is_literal for word in (left, right))
     evidence = _NONE if both_function else _WEAK
     if left.tokens or right.tokens:
         weight = WORD_PAIR * STOP_WORD if is_light else WORD_PAIR
-        return Term(key, weight, evidence, optional=True, is_bridge=True)
+        return Term(key, weight, evidence, optional=True, is_cross_word=True)
     if is_light:
-        return Term(key, PAIR * CHINESE_FUNCTION, evidence, is_bridge=True)
-    return Term(key, PAIR, _STRONG, is_bridge=True)
+        return Term(key, PAIR * CHINESE_FUNCTION, evidence, is_cross_word=True)
+    return Term(key, PAIR, _STRONG, is_cross_word=True)
 
 
 def phrase_boost(words: Sequence[Word], other_forms: list[tuple[int, ...]], share: float) -> Term:
@@ -95,14 +97,14 @@ def phrase_boost(words: Sequence[Word], other_forms: list[tuple[int, ...]], shar
     keys = [key for word in words for key in word.units]
     tokens = sum(word.tokens for word in words)
     weight = (WORD * tokens + CHARACTER * (len(keys) - tokens)) * PHRASE_BOOST * share**2
-    scale = STOP_WORD if all(word.use >= LIGHT for word in words) else 1.0
+    scale = STOP_WORD if all(word.word_class >= LIGHT for word in words) else 1.0
     forms = [_pairs(keys), *other_forms]
-    return any_form(forms, weight * scale, _NONE, optional=True)._replace(is_bridge=True)
+    return any_form(forms, weight * scale, _NONE, optional=True)._replace(is_cross_word=True)
 
 
 def multi_word(parts: Sequence[Word]) -> Word:
     """One word for a vocabulary phrase that holds tokens: machine learning, 5G套餐."""
-    bigrams = [cross_word_bigram(*pair)._replace(is_bridge=False) for pair in pairwise(parts)]
+    bigrams = [cross_word_bigram(*pair)._replace(is_cross_word=False) for pair in pairwise(parts)]
     keys = tuple(key for part in parts for key in part.units)
     held = any_form([_pairs(keys)], 0.0, _WEAK, optional=True)
     terms = (held, *bigrams, *(term for part in parts for term in part.terms))

@@ -130,12 +130,12 @@ class WordReader:
         ]
         if len(parts) > 1:
             return term_weights.multi_word(parts)
-        return parts[0] if parts[0].use is CONTENT else self._content(units[0].text)
+        return parts[0] if parts[0].word_class is CONTENT else self._content(units[0].text)
 
     def _in_context(self, text: str, folded: str, start: int, is_shouted: bool) -> Word:
         """The word of a token, where the rest of the query may show what a stop word means."""
         word = self._tokens[text]
-        if word.use is CONTENT and not word.is_literal:
+        if word.word_class is CONTENT and not word.is_literal:
             return word
         if is_shouted and text.isalpha():
             return self._tokens[text.lower()]

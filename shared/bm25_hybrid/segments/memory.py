@@ -8,7 +8,7 @@ from itertools import chain, compress
 from typing import Any, cast
 
 from ..concurrency.forks import PerProcess
-from ..concurrency.locks import ProcessLocks, giving_way
+from ..concurrency.locks import ProcessLock, giving_way
 from ..passage import Passage, digest
 from .segment import Segment
 from .settings import Settings
@@ -46,7 +46,7 @@ class MemoryStorage(Storage):
         self._snapshot = snapshot
         self.read_only = read_only
         self._versions: dict[str, Snapshot] = {}
-        self._locks = ProcessLocks()
+        self._locks = ProcessLock()
         self._writers: PerProcess[set[int]] = PerProcess(set)
         """The threads that are writing, or waiting to."""
 

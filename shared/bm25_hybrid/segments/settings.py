@@ -103,7 +103,7 @@ class Settings:
         if "metadata_boosts" in changes:
             changes["metadata_boosts"] = parse_boosts(changes["metadata_boosts"])
         if keep_vocabulary:
-            analyzer = analyzer.over(self.analyzer)
+            analyzer = analyzer.with_defaults_from(self.analyzer)
         return replace(self, analyzer=analyzer, scoring=replace(self.scoring, **changes))
 
     def for_new_terms(self) -> "Settings":

@@ -26,7 +26,7 @@ def attach(
     """
     index, store = mirror.index, mirror.store
     assert store is not None
-    recorded, is_empty = index.settings.mirror or {}, not len(index)
+    recorded, is_empty = index._settings.mirror or {}, not len(index)
     mirror.check_identity(recorded)
     if "chosen" in recorded and not is_empty:
         if mirror.is_chosen and not recorded["chosen"]:
@@ -157,7 +157,7 @@ def seed(mirror: Mirror, passages: Iterable[Passage], reconcile: bool) -> None:
     Only what an earlier start gave is removed. A passage that came through `upsert` may have no
     other copy, so the index records a mark for each given passage to tell the two apart.
     """
-    index, recorded = mirror.index, mirror.index.settings.mirror or {}
+    index, recorded = mirror.index, mirror.index._settings.mirror or {}
     mirror.check_identity(recorded)
     given, indexed = {passage.id: passage for passage in kept_apart(passages)}, index._digests()
     admitted = {id: passage for id, passage in given.items() if mirror.admits(passage)}

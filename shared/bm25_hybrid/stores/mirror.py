@@ -85,7 +85,7 @@ class Mirror:
             self.check_identity(recorded)
             return recorded | wanted
 
-        if updated(recorded := self.index.settings.mirror or {}) != recorded:
+        if updated(recorded := self.index._settings.mirror or {}) != recorded:
             self.index._update_mirror(updated)
 
     def admits(self, passage: Passage) -> bool:

@@ -27,25 +27,26 @@ def overrides(value: object, base: type, method: str) -> bool:
     return getattr(type(value), method) is not getattr(base, method)
 
 
-def awaits(method: Callable[..., Any]) -> bool:
+def awaits(method: Callable[..., Any], if_unknown: bool = True) -> bool:
     """Whether a method can be awaited without blocking the event loop.
 
     Many async methods only call their sync counterpart, and neither framework marks them. So an
-    `async def` counts only if its source awaits something. One that has no source, as at the
-    interactive prompt, is taken at its word.
+    `async def` counts only if its source awaits something. `if_unknown` is the answer for one
+    that has no source, as at the interactive prompt.
     """
     function = inspect.unwrap(method)
     is_async_def = inspect.iscoroutinefunction(function) and hasattr(function, "__code__")
-    return not is_async_def or _has_await(function.__code__)
+    has_await = _has_await(function.__code__) if is_async_def else True
+    return if_unknown if has_await is None else has_await
 
 
 @lru_cache(maxsize=256)
-def _has_await(code: CodeType) -> bool:
+def _has_await(code: CodeType) -> bool | None:
     try:
         # The `if` lets an indented method parse.
         tree = ast.parse(f"if True:\n{textwrap.indent(inspect.getsource(code), ' ')}")
     except (OSError, SyntaxError):
-        return True
+        return None
     return any(
         isinstance(node, ast.Await | ast.AsyncFor | ast.AsyncWith) or getattr(node, "is_async", 0)
         for node in ast.walk(tree)

@@ -7,11 +7,13 @@ To add a store:
 
 1. In an adapter's `stores/` folder, subclass `LangChainStore` or `LlamaIndexStore`. Each is a whole
    `PassageStore` over the methods that its framework's stores share, so no method is required.
+   A LangChain store that lacks `similarity_search_with_score` only re-ranks.
 2. Override what your store does better or differently. Each of these is optional:
    - `passages` lists the store, so that users need not pass `documents=`.
    - `state` lets a refresh skip a store that has not changed.
    - `lookup`, with `can_look_up`, confirms BM25's hits, so that no deleted passage is returned.
-   - `pushes` and `find` let the store apply filters, in place of fetching more.
+   - `pushes` and `find` let the store apply filters, in place of fetching more. In LangChain,
+     set `supported` and write `native_filter` rather than `pushes`.
    - `depth`, `is_distance`, `collection` and `canonical` describe its limit, scores, name and ids.
    - `replaces_by_id` says that adding an id again replaces its passage in one step. Without it, a
      replacement is staged through a spare copy (see `staging`).

@@ -13,7 +13,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from typing import Any, NamedTuple
 
-from ..concurrency.locks import ProcessLocks
+from ..concurrency.locks import ProcessLock
 from ..concurrency.threads import Threads
 from ..progress import silence
 from .background import SteppedTask, TokenBucket
@@ -96,7 +96,7 @@ class Refresher:
             TokenBucket(_REST, burst=10.0),
         )
         self._pass: SteppedTask | None = None
-        self._locks = ProcessLocks()
+        self._locks = ProcessLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Refresher, (self._mirror, self._is_shared)

@@ -116,7 +116,7 @@ def sync_in_steps(
     """
     index, store = mirror.index, mirror.store
     assert store is not None
-    recorded = index.settings.mirror or {}
+    recorded = index._settings.mirror or {}
     mirror.check_identity(recorded)
     is_chosen = mirror.is_chosen or recorded.get("chosen", False)
     indexed = index._digests()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..concurrency.locks import ProcessLocks
+from ..concurrency.locks import ProcessLock
 from ..filters import Filter
 from ..index.base import KeywordIndex
 from ..index.embedded import Index
@@ -36,7 +36,7 @@ class _SegmentListing:
         self.locators = np.zeros(size, np.int64)
         self.name_hashes = np.zeros(size, np.int64)
         """Each name's hash by its code, so that sources can be counted across segments."""
-        self._locks = ProcessLocks()
+        self._locks = ProcessLock()
 
     def fill(self, snapshot: Snapshot, base: int, wanted: Mask, labeller: Labeller) -> None:
         """Read the wanted rows that have not been read yet."""

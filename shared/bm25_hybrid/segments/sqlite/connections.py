@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 from ...errors import IndexFileError
 from . import side_files
-from .forks import GATE
+from .gate import GATE
 
 _WRITER_WAIT_SECONDS = 600
 _MOST_IDLE = 8

@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ...concurrency.locks import ProcessLocks
+from ...concurrency.locks import ProcessLock
 from ...errors import IndexFileError
 from ...passage import Passage
 from ..settings import Settings
@@ -52,7 +52,7 @@ class FileStorage(Storage):
         self._pool = ConnectionPool(path, read_only, is_frozen)
         self._tables = Tables(self._pool)
         self._known: FileSnapshot | None = None
-        self._loading = ProcessLocks()
+        self._loading = ProcessLock()
         self._outdated_versions: dict[Path, FileStorage] = {}
         """The versions whose terms were made again in memory, which is too slow to repeat."""
 
