@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import reduce
 from itertools import compress
+from typing import cast
 
 import numpy as np
 
@@ -32,7 +33,11 @@ class Accumulator:
 
     def __init__(self, reader: Reader, weight: Weight) -> None:
         self._reader, self._weight = reader, weight
-        self.postings = reader.find(weight.terms)
+        # A reader's statistics are its posting lists, which the cache may be too small to keep.
+        is_read = weight.corpus is reader
+        self.postings = (
+            cast("list[PostingList]", weight.statistics) if is_read else reader.find(weight.terms)
+        )
         """The posting list of each of the weight's terms, among this reader's rows."""
         self._sums = np.zeros(reader.layout.width, reader.scoring.score_type)
         self._non_essential: list[Weighted] = []

@@ -37,7 +37,7 @@ class Weight:
     """
 
     def __init__(self, query: Query, corpus: Corpus) -> None:
-        self.query = query
+        self.query, self.corpus = query, corpus
         self.terms = list(chain.from_iterable(query.terms))
         self.starts = [0, *accumulate(map(len, query.terms))]
         """The number of each word's first term, and last the count of the typed terms."""
