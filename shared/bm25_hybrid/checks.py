@@ -1,9 +1,13 @@
 """Argument checks whose errors name the argument and what it may be."""
 
+import inspect
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from functools import wraps
 from numbers import Integral, Real
-from typing import cast
+from typing import Any, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 # The largest inputs, each far above real use. Beyond them, input is refused before any work.
 
@@ -53,6 +57,27 @@ def known(names: Iterable[str], allowed: Collection[str]) -> None:
             raise TypeError(
                 f"Unknown argument {name!r}. {hint}Known: {', '.join(sorted(allowed)) or 'none'}."
             )
+
+
+def keywords(method: F, also: Collection[str] = ()) -> F:
+    """Make a method refuse an unknown keyword, with an error that suggests the closest name.
+
+    The names in `also` are let through, for a method that has a better error for them.
+    """
+    names = list(inspect.signature(method).parameters)[1:]
+
+    def check(given: Iterable[str]) -> None:
+        known((name for name in given if name not in also), names)
+
+    def call(*values: Any, **given: Any) -> Any:
+        check(given)
+        return method(*values, **given)
+
+    async def acall(*values: Any, **given: Any) -> Any:
+        check(given)
+        return await method(*values, **given)
+
+    return cast(F, wraps(method)(acall if inspect.iscoroutinefunction(method) else call))
 
 
 def query(value: object) -> str:

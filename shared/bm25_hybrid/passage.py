@@ -109,6 +109,17 @@ def _canonical(value: Any) -> Any:
     return value.isoformat() if hasattr(value, "isoformat") else str(value)
 
 
+def first_text(metadata: dict[str, Any], keys: Iterable[str]) -> str | None:
+    """The first value under these keys that is not blank, as text."""
+    for key in keys:
+        if (value := metadata.get(key)) is not None:
+            # Some stores return every number as a float.
+            text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+            if text.strip():
+                return text
+    return None
+
+
 def is_store_id(id: str) -> bool:
     """Whether an id may be sent to a vector store, which a `fingerprint` may not."""
     return not id.startswith(_FINGERPRINT)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from .display import Block, Displayable, Table, shortened
-from .passage import Passage
+from .passage import Passage, first_text
 
 SOURCE_KEYS = ("source", "file_path", "file_name", "filename", "url", "URL")
 """The metadata keys under which loaders record where a passage came from."""
@@ -214,7 +214,7 @@ def _table(hits: list[Hit]) -> Table:
 def _described(hit: Hit) -> tuple[str | None, str]:
     """The end of the hit's source, if it has one, and the start of its text."""
     metadata, text = hit.passage.metadata, shortened(" ".join(hit.passage.text.split()), 40)
-    source = next((str(metadata[key]) for key in SOURCE_KEYS if key in metadata), None)
+    source = first_text(metadata, SOURCE_KEYS)
     return source and shortened(source[::-1], 30)[::-1], text
 
 

@@ -107,3 +107,8 @@ def test_a_result_is_still_a_list(retriever):
     copy = pickle.loads(pickle.dumps(result))
     assert (copy, copy.status) == (list(result), result.status)
     assert result.hits == result[:]
+
+
+def test_a_null_source_gives_way_to_the_next_key():
+    hit = Hit(Passage("a", "text", {"source": None, "file_name": "q3.md"}), 1.0)
+    assert "source='q3.md'" in repr(hit)

@@ -4,11 +4,12 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ..concurrency.threads import Threads
-from ..errors import ConfirmationError
+from ..errors import ConfirmationError, IndexReplacedError
 from ..filters import Filter
+from ..index.base import RESTARTS
 from ..passage import Passage
 from ..stores import confirming
 from ..stores.fetch import Fetched, afetch, fetch
@@ -19,6 +20,7 @@ from .driver import Call, Steps
 if TYPE_CHECKING:
     from .pipeline import Pipeline
 
+T = TypeVar("T")
 Verdicts = dict[str, Passage | None]
 """The store's word on each id: the passage, or None if it is gone or the filter rejects it."""
 
@@ -125,6 +127,14 @@ def catch_up(pipeline: "Pipeline", spent: float = 0.0, for_identifier: bool = Fa
             yield _blocking(
                 partial(refresher.catch_up, left, for_identifier), refresher.threads, left
             )
+
+
+def restarting(steps: Callable[[], Steps[T]]) -> Steps[T]:
+    """The result of these steps, which start again if a cluster's index is replaced under them."""
+    for _ in range(RESTARTS):
+        with suppress(IndexReplacedError):
+            return (yield from steps())
+    return (yield from steps())
 
 
 def without_deadline(wait: Callable[[], object]) -> Call:

@@ -2,10 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from ..errors import IndexReplacedError
 from ..explain import build
 from ..explain.report import Explanation
-from ..index.base import RESTARTS
 from ..passage import Passage
 from . import calls
 from .calls import Question
@@ -18,12 +16,8 @@ if TYPE_CHECKING:
 
 def explain(pipeline: "Pipeline", question: Question, expected: str | None) -> Steps[Explanation]:
     """Search, and say what each side and word gave each hit and what became of `expected`."""
-    for _ in range(RESTARTS):
-        try:
-            return (yield from _explain(pipeline, question, expected))
-        except IndexReplacedError:  # Explaining reads more from a cluster than the search did.
-            continue
-    return (yield from _explain(pipeline, question, expected))
+    # Explaining reads more from a cluster than the search did, so it too may have to start again.
+    return calls.restarting(lambda: _explain(pipeline, question, expected))
 
 
 def _explain(pipeline: "Pipeline", question: Question, expected: str | None) -> Steps[Explanation]:

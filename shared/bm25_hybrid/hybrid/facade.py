@@ -5,7 +5,6 @@ import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import asdict
 from difflib import get_close_matches
-from functools import wraps
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar, cast, get_args
 
 from .. import checks
@@ -53,23 +52,9 @@ def spelled_out(method: F) -> F:
             )
             for name, kind in options.__annotations__.items()
         ]
-    names = {parameter.name for parameter in parameters[1:]}
-
-    def check(given: Iterable[str]) -> None:
-        # Where these two do not apply, `Pipeline.build` says why.
-        checks.known((name for name in given if name not in ("index", "reconcile")), names)
-
-    def call(*values: Any, **given: Any) -> Any:
-        check(given)
-        return method(*values, **given)
-
-    async def acall(*values: Any, **given: Any) -> Any:
-        check(given)
-        return await method(*values, **given)
-
-    checked: Any = wraps(method)(acall if inspect.iscoroutinefunction(method) else call)
-    checked.__signature__ = signature.replace(parameters=parameters)
-    return cast(F, checked)
+    cast(Any, method).__signature__ = signature.replace(parameters=parameters)
+    # Where these two do not apply, `Pipeline.build` says why.
+    return checks.keywords(method, also=("index", "reconcile"))
 
 
 class OptionAttributes:

@@ -15,8 +15,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 from ..concurrency.threads import Threads
-from ..errors import ClusterUnavailableError, IndexReplacedError
-from ..index.base import RESTARTS
+from ..errors import ClusterUnavailableError
 from ..keyword.searcher import EmbeddedSearcher, Searcher, keyword_hits, reader_of
 from ..observing import Stopwatch, report
 from ..passage import Passage
@@ -86,12 +85,7 @@ class Search:
 
     def run(self) -> Steps[SearchResult]:
         """Run the search. It starts again if a cluster's index is replaced under it."""
-        for _ in range(RESTARTS):
-            try:
-                return (yield from self._stages())
-            except IndexReplacedError:
-                continue
-        return (yield from self._stages())
+        return calls.restarting(self._stages)
 
     def _stages(self) -> Steps[SearchResult]:
         refresher = self.pipeline.active_refresher

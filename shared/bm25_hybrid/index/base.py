@@ -17,7 +17,7 @@ from ..results import SearchResult
 from ..segments.codec import encode_metadata
 from ..segments.memory import MemoryStorage
 from ..segments.settings import Settings
-from .options import given, suggesting_names
+from .options import given
 from .versions import VersionedStorage, Versions
 
 if TYPE_CHECKING:
@@ -153,7 +153,7 @@ class KeywordIndex(Versions):
     def edit(self, passages: Iterable[Passage], removed: Iterable[str] = ()) -> int:
         """Delete the ids in `removed`, upsert `passages`, and return how many were deleted."""
 
-    @suggesting_names
+    @checks.keywords
     def with_options(
         self,
         *,
@@ -183,7 +183,7 @@ class KeywordIndex(Versions):
         }
         return view
 
-    @suggesting_names
+    @checks.keywords
     def configure(
         self,
         *,
@@ -206,7 +206,7 @@ class KeywordIndex(Versions):
         """
         self._configure(given(analyzer, k1, b, idf, epsilon, fields, metadata_boosts))
 
-    @suggesting_names
+    @checks.keywords
     def reindex(
         self,
         *,

@@ -1,16 +1,10 @@
 """The settings that every index takes by name."""
 
-from collections.abc import Callable, Iterable, Mapping
-from functools import wraps
-from inspect import signature
-from typing import Any, Literal, ParamSpec, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
 
-from .. import checks
 from ..analyzer import Analyzer
 from ..filters import FilterSpec
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 def given(
@@ -33,15 +27,3 @@ def given(
         "metadata_boosts": None if metadata_boosts is None else list(metadata_boosts),
     }
     return {name: value for name, value in options.items() if value is not None}
-
-
-def suggesting_names(method: Callable[P, T]) -> Callable[P, T]:
-    """Make the error for a misspelt keyword name the closest one, as Python does from 3.13."""
-    names = list(signature(method).parameters)[1:]
-
-    @wraps(method)
-    def checked(*args: P.args, **kwargs: P.kwargs) -> T:
-        checks.known(kwargs, names)
-        return method(*args, **kwargs)
-
-    return checked

@@ -19,7 +19,7 @@ from ..errors import ClusterError, ClusterUnavailableError, IndexReplacedError
 from ..filters import Filter, FilterSpec, parse_scope
 from ..index.base import KeywordIndex, copies, restarting
 from ..index.embedded import Index
-from ..index.options import given, suggesting_names
+from ..index.options import given
 from ..index.versions import VersionedStorage
 from ..keyword.searcher import Searcher
 from ..passage import Passage
@@ -64,7 +64,7 @@ class OpenSearchIndex(KeywordIndex):
     _is_remote = True
     _storage: ClusterStorage
 
-    @suggesting_names
+    @checks.keywords
     def __init__(
         self,
         client: OpenSearch,
@@ -146,7 +146,7 @@ class OpenSearchIndex(KeywordIndex):
         self._reset()
 
     @classmethod
-    @suggesting_names
+    @checks.keywords
     def from_index(
         cls,
         source: KeywordIndex | str | os.PathLike[str],

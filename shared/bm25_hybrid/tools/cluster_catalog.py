@@ -12,6 +12,7 @@ from ..filters import Filter
 from ..opensearch import OpenSearchIndex, buckets
 from ..opensearch.reader import by_id, passages
 from ..passage import Passage
+from ..stores.confirming import admitted
 from .labels import NO_SOURCE, Labeller
 
 _MOST_SCOPES = 64
@@ -57,12 +58,8 @@ class ClusterCatalog:
         """A slice of one source's passages, in the order of writing."""
         listed = sorted(entry for bucket in self._current() for entry in bucket.get(name, ()))
         ids = [id for _, id in listed[start:stop]]
-        found, filter = by_id(self._cluster, self._alias, ids), self._filter
-        return [
-            found[id]
-            for id in ids
-            if id in found and (filter is None or filter.admits(found[id].metadata))
-        ]
+        found = admitted(by_id(self._cluster, self._alias, ids).values(), self._filter)
+        return [found[id] for id in ids if id in found]
 
     def located(self, locator: int) -> list[Passage]:
         """The passages whose citation ids have this locator."""

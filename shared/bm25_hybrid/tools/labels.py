@@ -6,13 +6,13 @@ read the same skeleton of the text, so whatever the checker would accept is also
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from ..passage import Passage, locator
+from ..passage import Passage, first_text, locator
 from ..results import SOURCE_KEYS
 
 NO_SOURCE = "(no source)"
@@ -119,7 +119,7 @@ class Labeller:
     def label(self, passage: Passage) -> Label:
         hidden = self.extras(passage).hidden
         shown = {key: value for key, value in passage.metadata.items() if key not in hidden}
-        source, page, heading = self.source(passage), _first(shown, _PAGE_KEYS), _heading(shown)
+        source, page, heading = self.source(passage), first_text(shown, _PAGE_KEYS), _heading(shown)
         # The hash covers only what a citation states, so a new tag does not make it stale.
         content = _hash(repr((source, page, passage.text)))[:6]
         id = f"{locator(passage.id):0{_LOCATOR_DIGITS}x}-{content}"
@@ -128,10 +128,12 @@ class Labeller:
     def source(self, passage: Passage) -> str:
         """The name of the passage's source, or a stand-in if the model may not see it."""
         extras, metadata = self.extras(passage), passage.metadata
-        if name := _first(metadata, (key for key in self.source_keys if key not in extras.hidden)):
+        if name := first_text(
+            metadata, (key for key in self.source_keys if key not in extras.hidden)
+        ):
             return _name(name)
         # A hidden name still groups its passages. The document's id may well be that name.
-        secret = _first(metadata, self.source_keys)
+        secret = first_text(metadata, self.source_keys)
         if secret or (extras.document and "ref_doc_id" in extras.hidden):
             return f"document-{_hash(str(secret or extras.document))[:10]}"
         return _name(extras.document) if extras.document else NO_SOURCE
@@ -149,13 +151,13 @@ def line(text: str, most: int) -> str:
 
 
 def _heading(metadata: dict[str, Any]) -> str | None:
-    levels = [_first(metadata, keys) for keys in _LEVELS]
+    levels = [first_text(metadata, keys) for keys in _LEVELS]
     if not any(levels):
-        levels = list((_first(metadata, ["header_path"]) or "").split("/"))
+        levels = list((first_text(metadata, ["header_path"]) or "").split("/"))
     return (
-        _first(metadata, ["heading"])
+        first_text(metadata, ["heading"])
         or " > ".join(filter(None, levels))
-        or _first(metadata, ["section", "title"])
+        or first_text(metadata, ["section", "title"])
     )
 
 
@@ -164,17 +166,6 @@ def _name(source: str) -> str:
     """A source's name as one safe line. The model passes it back, so no two are shown alike."""
     shown = line(source, 240)
     return shown if shown == source else f"{shown}~{_hash(source)[:8]}"
-
-
-def _first(metadata: dict[str, Any], keys: Iterable[str]) -> str | None:
-    """The first value under these keys that is not blank, as text."""
-    for key in keys:
-        if (value := metadata.get(key)) is not None:
-            # Some stores return every number as a float.
-            text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
-            if text.strip():
-                return text
-    return None
 
 
 def _hash(text: str) -> str:
