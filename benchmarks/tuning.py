@@ -11,8 +11,15 @@ from time import process_time
 import numpy as np
 
 from bm25_hybrid import read_questions
-from bm25_hybrid.evaluation import replay, sweep
-from bm25_hybrid.evaluation.tune import CONFIDENCE, decide
+from bm25_hybrid.evaluation import replay
+from bm25_hybrid.evaluation.tune import (
+    CONFIDENCE,
+    GRID,
+    decide,
+    make_grid,
+    sweep,
+    without_idle_fields,
+)
 from bm25_hybrid.hybrid.calls import Question
 from bm25_hybrid.hybrid.pipeline import Pipeline
 from langchain_bm25_hybrid import HybridRetriever
@@ -54,10 +61,10 @@ def draws(table: np.ndarray, tried: list[dict], texts: list[str], size: int) -> 
 def main() -> None:
     rows: dict[float, dict[str, list[float]]] = {start: {} for start in STARTS}
     for folder in sets_with_vectors(__doc__):
-        pipeline, run = recorded(folder, max(sweep.GRID["fetch_k"]))
-        plan = sweep.without_idle_fields(sweep.make_grid(pipeline, None), run)
+        pipeline, run = recorded(folder, max(GRID["fetch_k"]))
+        plan = without_idle_fields(make_grid(pipeline, None), run)
         started = process_time()
-        table, tried = sweep.sweep(pipeline, run, plan, "ndcg"), plan.settings()
+        table, tried = sweep(pipeline, run, plan, "ndcg"), plan.settings()
         print(f"{folder.name}: swept in {process_time() - started:.0f} s of CPU", flush=True)
         texts = [case.labelled.text for case in run.answerable]
         for start, by_set in rows.items():

@@ -17,7 +17,7 @@ from langchain_core.runnables.utils import AnyConfigurableField
 from pydantic import ConfigDict, Field
 
 from bm25_hybrid import Evaluation, Explanation, SearchResult, Tuning, checks
-from bm25_hybrid.evaluation.evaluate import evaluate
+from bm25_hybrid.evaluation.report import evaluate
 from bm25_hybrid.evaluation.tune import CONFIDENCE, tune, unswept
 from bm25_hybrid.filters import FilterSpec
 from bm25_hybrid.hybrid.calls import Question

@@ -14,7 +14,7 @@ from llama_index.core.schema import BaseNode, IndexNode, NodeWithScore, QueryBun
 from llama_index.core.vector_stores import MetadataFilter, MetadataFilters
 
 from bm25_hybrid import Changes, Evaluation, Explanation, SearchResult, Tuning, checks
-from bm25_hybrid.evaluation.evaluate import evaluate
+from bm25_hybrid.evaluation.report import evaluate
 from bm25_hybrid.evaluation.tune import CONFIDENCE, tune, unswept
 from bm25_hybrid.filters import FilterSpec
 from bm25_hybrid.hybrid.calls import Question

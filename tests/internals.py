@@ -22,7 +22,7 @@ LIMITS = {
     # Tests would sit out these waits.
     "fork_wait_seconds": "segments.sqlite.gate._WAIT_SECONDS",
     "probe_seconds": "concurrency.threads._PROBE_SECONDS",
-    "quiet_seconds": "progress._QUIET_SECONDS",
+    "quiet_seconds": "display._QUIET_SECONDS",
     # The real bounds take hundreds of hung threads.
     "overdue_calls": "concurrency.threads._MOST_OVERDUE",
     "overdue_calls_in_process": "concurrency.threads._MOST_OVERDUE_IN_PROCESS",
@@ -62,7 +62,7 @@ _VERSIONS = {
     "stemmer": "analysis.stamp.STEMMER",
     "opencc": "analysis.stamp.OPENCC",
     "unicode": "analysis.stamp.UNICODE",
-    "analysis": "segments.stored_settings.ANALYSIS_VERSION",
+    "analysis": "segments.settings.ANALYSIS_VERSION",
 }
 
 
@@ -73,7 +73,7 @@ def pretend_version(monkeypatch, part, version):
 
 def pretend_next_analysis(monkeypatch):
     """Make this process stand for a later release, which a cluster tells from an earlier one."""
-    from bm25_hybrid.segments.stored_settings import ANALYSIS_VERSION
+    from bm25_hybrid.segments.settings import ANALYSIS_VERSION
 
     pretend_version(monkeypatch, "analysis", ANALYSIS_VERSION + 1)
 

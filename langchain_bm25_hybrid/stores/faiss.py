@@ -12,7 +12,7 @@ from langchain_core.embeddings import Embeddings
 from bm25_hybrid import Passage
 from bm25_hybrid.concurrency.locks import lock_of
 from bm25_hybrid.stores.backends import faiss_is_distance
-from bm25_hybrid.stores.confirming import confirm
+from bm25_hybrid.stores.mirror import confirm
 from bm25_hybrid.stores.probing import is_a
 from bm25_hybrid.stores.protocol import StoreState, VectorQuery, check_dimensions, in_pages
 

@@ -11,7 +11,7 @@ from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, TypeVar
 
-from .forks import PerProcess
+from .locks import PerProcess
 
 T = TypeVar("T")
 _Inbox = SimpleQueue[Callable[[], object]]

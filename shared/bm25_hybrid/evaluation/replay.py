@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..display import progress
 from ..hybrid import calls, driver
 from ..hybrid.calls import Question, Recording
 from ..hybrid.options import ByIdentifier
 from ..hybrid.pipeline import Pipeline
 from ..hybrid.search import Search
 from ..passage import Passage
-from ..progress import progress
-from ..stores.confirming import admitted
 from ..stores.fetch import Fetched
+from ..stores.mirror import admitted
 from .questions import LabelledQuestion
 
 Ask = Callable[[str], Question]

@@ -1,14 +1,119 @@
-"""Turn a finished search into an explanation."""
+"""Turn a finished search into an explanation, down to each word's score and place in the text."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from ..analysis.terms import pair_key
 from ..filters import Filter
+from ..keyword.reader import field_weights
 from ..keyword.searcher import Searcher
+from ..keyword.weight import Variant, Weight
 from ..passage import Passage
+from ..query.model import Term, Word
 from ..results import Hit, SearchResult
+from ..segments.segment import field_texts
+from .render import Span, merged
 from .report import Expected, Explanation, HitExplanation, Reason, WordScore
-from .words import word_scores
+
+_Places = Mapping[int, list[tuple[str | None, Span]]]
+"""Where each term key stands: in the text (None), or in a named metadata value."""
+
+
+def word_scores(searcher: Searcher, id: str) -> tuple[float, list[WordScore]]:
+    """A hit's metadata boost, and the score of each query word that it holds."""
+    scorer, row = searcher.scorer.locate([id])[id]
+    weight, accumulator, rows = searcher.weight, scorer.accumulator, np.array([row])
+    boost = 1.0 if scorer.reader.boosts is None else float(scorer.reader.boosts[row])
+    scored: dict[int, tuple[Variant, float]] = {}
+    for position in range(len(weight.query.words)):
+        variants = weight.variants(position)
+        if len(variants) == 1:
+            scores = [sum(accumulator.term_scores(term, rows).item() for term in variants[0].terms)]
+        else:
+            scores = [float(accumulator.variant_scores(variant)[row]) for variant in variants]
+        best = variants[scores.index(max(scores))]
+        if any(accumulator.postings[term].freqs_in(rows)[0] for term in best.terms):
+            scored[position] = best, max(scores)
+
+    # The search added in single precision. Sharing out its rounding makes the parts add up.
+    total = sum(score for _, score in scored.values())
+    factor = scorer.scores(rows).item() / total if total else boost
+    places = _places(searcher, scorer.passages([row])[0])
+    typed_words, words = weight.query.typed(list(scored)), []
+    for typed, (variant, score) in zip(typed_words, scored.values(), strict=True):
+        spans = _spans([weight.terms[term] for term in variant.terms], places)
+        words.append(
+            WordScore(
+                word=typed,
+                synonym=variant.synonym,
+                score=factor * score,
+                frequency=_frequency(variant.word, places),
+                idf=_mean_idf(variant, weight),
+                doc_count=weight.statistics[variant.terms[0]].size,
+                spans=spans.pop(None, []),
+                field_spans={name: found for name, found in spans.items() if name is not None},
+            )
+        )
+    return boost, words
+
+
+def _mean_idf(variant: Variant, weight: Weight) -> float:
+    """The weighted mean idf of a word's terms, leaving out those that are only a bonus."""
+    terms = weight.terms
+    required = [
+        term for term in variant.terms if not (terms[term].is_cross_word or terms[term].optional)
+    ]
+    counted = required or variant.terms
+    total = sum(weight.term_weights[term] for term in counted)
+    return variant.scale * total / sum(terms[term].weight for term in counted)
+
+
+def _places(searcher: Searcher, passage: Passage) -> _Places:
+    """Where the query's terms stand in the passage."""
+    settings = searcher.corpus.settings
+    wanted = {key for term in searcher.weight.terms for form in term.indexed_forms for key in form}
+    places = defaultdict(list)
+    for name in field_weights(settings):
+        is_list = name is not None and not isinstance(passage.metadata.get(name), str | int | float)
+        for item, text in enumerate(field_texts(passage, name)):
+            label = f"{name}[{item}]" if is_list else name
+            for key, start, end in settings.analyzer.locate(text):
+                if key in wanted:
+                    places[key].append((label, (start, end)))
+    return places
+
+
+def _frequency(word: Word, places: _Places) -> int:
+    """How often the passage holds the word whole."""
+    if word.tokens or len(word.units) < 3:
+        return max(
+            min(len(places.get(key, ())) for key in form) for form in word.terms[0].indexed_forms
+        )
+    # Each pair must begin inside the one before: 退货多，到货率低 does not say 退货率.
+    first, *rest = (places.get(key, []) for key in map(pair_key, word.units, word.units[1:]))
+    ends = {(label, end) for label, (_, end) in first}
+    for pairs in rest:
+        ends = {(label, end) for label, (start, end) in pairs if (label, start + 1) in ends}
+    return len(ends)
+
+
+def _spans(terms: list[Term], places: _Places) -> dict[str | None, list[Span]]:
+    """Where the word's most telling terms stand: stray characters only if no pair is there."""
+    found = [term for term in terms if not term.is_cross_word and term.key in places]
+    strongest = max((term.evidence for term in found), default=None)
+    keys = {term.key for term in found if term.evidence == strongest}
+    keys = next(
+        (set(form) for form in terms[0].indexed_forms if all(key in places for key in form)), keys
+    )
+    by_label = defaultdict(list)
+    for key in keys:
+        for label, span in places[key]:
+            by_label[label].append(span)
+    return {label: merged(spans) for label, spans in by_label.items()}
+
 
 # How many characters of a missed passage are shown as analysed words.
 _MOST_SHOWN = 2000

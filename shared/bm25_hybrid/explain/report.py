@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from ..results import Status
 from . import render
-from .spans import Span
+from .render import Span
 
 Reason = Literal[
     "returned",

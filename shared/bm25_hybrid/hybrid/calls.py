@@ -11,9 +11,8 @@ from ..errors import ConfirmationError, IndexReplacedError
 from ..filters import Filter
 from ..index.base import RESTARTS
 from ..passage import Passage
-from ..stores import confirming
-from ..stores.fetch import Fetched, afetch, fetch
-from ..stores.outage import is_outage
+from ..stores import mirror
+from ..stores.fetch import Fetched, afetch, fetch, is_outage
 from ..stores.protocol import PAGE, GivenHits, VectorQuery
 from .driver import Call, Steps
 
@@ -87,10 +86,10 @@ def confirm(
     for start in range(0, len(new), PAGE):
         page = new[start : start + PAGE]
         call = _blocking(
-            partial(confirming.confirm, store, page, filter), threads, options.vector_timeout
+            partial(mirror.confirm, store, page, filter), threads, options.vector_timeout
         )
         if store.alookup:
-            call = call._replace(arun=partial(confirming.aconfirm, store, page, filter))
+            call = call._replace(arun=partial(mirror.aconfirm, store, page, filter))
         try:
             held = yield call
         except Exception as error:

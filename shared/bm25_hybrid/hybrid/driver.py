@@ -13,7 +13,7 @@ from contextlib import closing
 from time import monotonic
 from typing import Any, NamedTuple, TypeVar, cast
 
-from ..concurrency.forks import PerProcess
+from ..concurrency.locks import PerProcess
 from ..concurrency.threads import Threads, current_deadline, overdue
 
 T = TypeVar("T")

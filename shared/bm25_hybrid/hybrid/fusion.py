@@ -12,6 +12,7 @@ from typing import NamedTuple, assert_never
 import numpy as np
 from numpy.typing import NDArray
 
+from ..keyword.searcher import Searcher
 from ..passage import Passage
 from ..results import Hit
 from ..stores.protocol import VectorHit
@@ -29,6 +30,23 @@ class KeywordSide(NamedTuple):
     floor: float
     """The score that counts as 0."""
     strength: float
+
+
+def keyword_side(searcher: Searcher, vector: Sequence[VectorHit], depth: int) -> KeywordSide:
+    """BM25's scores for the vector hits, and its own best `depth`, which is 0 for re-ranking."""
+    scores = searcher.scores(hit.passage.id for hit in vector)
+    if depth:
+        top, top_scores = searcher.top_k(depth)
+        ordered = list(zip([passage.id for passage in top], top_scores, strict=True))
+        scores.update(ordered)
+        is_full = len(top) == depth
+    else:
+        top, ordered = [], sorted(scores.items(), key=lambda scored: -scored[1])
+        is_full = len(scores) == len(vector)
+    lowest = ordered[-1][1] if ordered else 0.0
+    strength = searcher.strength(*ordered[0]) if ordered else 0.0
+    floor = lowest if is_full else min(lowest, 0.0)
+    return KeywordSide(top, scores, ranks(ordered), floor, strength)
 
 
 def vector_values(scores: Sequence[float | None], is_distance: bool | None) -> list[float]:

@@ -20,13 +20,12 @@ from ..keyword.searcher import EmbeddedSearcher, Searcher, keyword_hits, reader_
 from ..observing import Stopwatch, report
 from ..passage import Passage
 from ..results import Hit, SearchResult, Status
-from ..stores.fetch import Fetched
-from ..stores.outage import is_outage
+from ..stores.fetch import Fetched, is_outage
 from ..stores.protocol import VectorHit
 from . import calls
 from .calls import Question
 from .driver import Call, Start, Steps
-from .fusion import KeywordSide, fuse, ranks
+from .fusion import KeywordSide, fuse, keyword_side
 from .options import has_identifier
 from .rerank import as_reranker
 
@@ -206,28 +205,11 @@ class Search:
             self._strength = self.searcher.strength(best.id, best.score) if best else 0.0
             self._is_matched = bool(self.hits)
             return
-        self.keyword = keyword = self._keyword_side()
-        self._strength, self._is_matched = keyword.strength, bool(keyword.scores)
         is_union = not self._why_vector_only
+        depth = self._depth if is_union else 0
+        self.keyword = keyword = keyword_side(self.searcher, self._vector_hits, depth)
+        self._strength, self._is_matched = keyword.strength, bool(keyword.scores)
         self.hits = fuse(self._vector_hits, source.is_distance, keyword, self._options, is_union)
-
-    def _keyword_side(self) -> KeywordSide:
-        """BM25's scores for the vector hits, and its own best where it may add candidates."""
-        scores = self.searcher.scores(hit.passage.id for hit in self._vector_hits)
-        if self._why_vector_only:
-            top: list[Passage] = []
-            ordered = sorted(scores.items(), key=lambda scored: -scored[1])
-            is_full = len(scores) == len(self._vector_hits)
-        else:
-            top, top_scores = self.searcher.top_k(self._depth)
-            ordered = list(zip([passage.id for passage in top], top_scores, strict=True))
-            scores.update(ordered)
-            is_full = len(top) == self._depth
-        lowest = ordered[-1][1] if ordered else 0.0
-        strength = self.searcher.strength(*ordered[0]) if ordered else 0.0
-        return KeywordSide(
-            top, scores, ranks(ordered), lowest if is_full else min(lowest, 0.0), strength
-        )
 
     # Catch up: a word that the index lacks may have reached the store since the last pass.
 

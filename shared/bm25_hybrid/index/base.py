@@ -15,14 +15,36 @@ from ..keyword.searcher import Searcher, keyword_result
 from ..passage import Passage, copy_value
 from ..results import SearchResult
 from ..segments.codec import encode_metadata
-from ..segments.memory import MemoryStorage
 from ..segments.settings import Settings
-from .options import given
+from ..segments.storage import MemoryStorage
 from .versions import VersionedStorage, Versions
 
 if TYPE_CHECKING:
     from ..explain.report import Explanation
     from .embedded import Index
+
+
+def given(
+    analyzer: Analyzer | None,
+    k1: float | None,
+    b: float | None,
+    idf: Literal["lucene", "okapi"] | None,
+    epsilon: float | None,
+    fields: Mapping[str, float] | None,
+    metadata_boosts: Iterable[tuple[FilterSpec, float]] | None,
+) -> dict[str, Any]:
+    """The settings that are not None, by name, in a form that can be read more than once."""
+    options = {
+        "analyzer": analyzer,
+        "k1": k1,
+        "b": b,
+        "idf": idf,
+        "epsilon": epsilon,
+        "fields": fields,
+        "metadata_boosts": None if metadata_boosts is None else list(metadata_boosts),
+    }
+    return {name: value for name, value in options.items() if value is not None}
+
 
 T = TypeVar("T")
 

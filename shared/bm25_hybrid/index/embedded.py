@@ -12,19 +12,17 @@ import numpy as np
 
 from .. import checks
 from ..analyzer import Analyzer
+from ..display import progress
 from ..filters import Filter, FilterSpec, parse_scope
 from ..keyword.reader import Reader, Readers
 from ..keyword.searcher import EmbeddedSearcher, Searcher
 from ..passage import Passage
-from ..progress import progress
-from ..segments.memory import MemoryStorage
 from ..segments.segment import MOST_SEGMENT_ROWS, MOST_SEGMENT_UNITS, Segment, batches, checksum
 from ..segments.settings import Settings
 from ..segments.snapshot import Snapshot
 from ..segments.sqlite.file import open_file
-from ..segments.storage import Storage
-from .base import KeywordIndex, Stoppable, copies
-from .options import given
+from ..segments.storage import MemoryStorage, Storage
+from .base import KeywordIndex, Stoppable, copies, given
 
 _LEAST_CACHE_BYTES, _MOST_CACHE_BYTES = 3 << 20, 384 << 20
 

@@ -14,14 +14,13 @@ from ..cache import Cache, cached_property
 from ..filters import Filter
 from ..passage import Passage
 from ..query.model import Evidence, Term
-from ..segments.postings import Mask
+from ..segments.columns import Mask
 from ..segments.segment import field_texts
 from ..segments.settings import Settings
 from ..segments.snapshot import Snapshot
 from . import bm25
 from .bm25 import Scores
-from .decoder import Decoder
-from .posting_list import Layout, PostingList, any_of
+from .posting_list import Decoder, Layout, PostingList, any_of
 from .term_scorer import TermScorer
 
 # A longer text is not read to check a word's spelling, and gets the benefit of the doubt.

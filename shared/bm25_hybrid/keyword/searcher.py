@@ -8,10 +8,10 @@ import numpy as np
 from .. import checks
 from ..passage import Passage
 from ..results import Hit, SearchResult, Status
-from ..segments.memory import MemorySnapshot
 from ..segments.segment import Segment, field_texts
 from ..segments.settings import Scoring, Settings
 from ..segments.snapshot import Part
+from ..segments.storage import MemorySnapshot
 from .bm25 import Corpus
 from .reader import Reader, SnapshotReader
 from .scorer import MultiScorer

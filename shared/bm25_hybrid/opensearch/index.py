@@ -17,9 +17,8 @@ from ..analyzer import Analyzer
 from ..concurrency.threads import Threads
 from ..errors import ClusterError, ClusterUnavailableError, IndexReplacedError
 from ..filters import Filter, FilterSpec, parse_scope
-from ..index.base import KeywordIndex, copies, restarting
+from ..index.base import KeywordIndex, copies, given, restarting
 from ..index.embedded import Index
-from ..index.options import given
 from ..index.versions import VersionedStorage
 from ..keyword.searcher import Searcher
 from ..passage import Passage

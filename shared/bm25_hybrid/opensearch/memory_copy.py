@@ -6,10 +6,9 @@ from ..concurrency.locks import ProcessLock
 from ..errors import ClusterUnavailableError
 from ..index.embedded import Index
 from ..passage import Passage
-from ..segments.memory import MemoryStorage
-from . import buckets
+from ..segments.storage import MemoryStorage
+from . import reader
 from .cluster import Cluster
-from .reader import totals
 from .storage import State
 
 
@@ -32,18 +31,21 @@ class MemoryCopy:
     def catch_up(self, most_passages: int) -> None:
         """Take in what has been written since the last call. The first refuses a large index."""
         cluster, name = self._cluster, self.state.index
-        if not self._stamps and totals(cluster, name, self.state.settings)[0] > most_passages:
+        if (
+            not self._stamps
+            and reader.totals(cluster, name, self.state.settings)[0] > most_passages
+        ):
             raise TooLargeError(
                 f"{name} was indexed by another release or dependency, and with over "
                 f"{most_passages:,} passages it is too large to search from memory. Open the live "
                 "index from an up-to-date worker, without read_only=True. For a saved version, "
                 "switch to it, or copy it with OpenSearchIndex.from_index."
             )
-        if not buckets.changed(cluster, name, None, self._stamps):
+        if not reader.changed_buckets(cluster, name, None, self._stamps):
             return
         with self._locks.own():
             # Ask again, as the thread that held the lock may have done the work.
-            if changed := buckets.changed(cluster, name, None, self._stamps):
+            if changed := reader.changed_buckets(cluster, name, None, self._stamps):
                 self._read(changed)
 
     def _read(self, changed: set[int]) -> None:
@@ -51,7 +53,7 @@ class MemoryCopy:
         ids: dict[int, list[str]] = {bucket: [] for bucket in changed}
 
         def passages() -> Iterator[Passage]:
-            found = buckets.read(self._cluster, self.state.index, None, changed, stamps)
+            found = reader.read_buckets(self._cluster, self.state.index, None, changed, stamps)
             for bucket, _, passage in found:
                 ids[bucket].append(passage.id)
                 yield passage

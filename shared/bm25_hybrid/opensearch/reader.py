@@ -3,7 +3,7 @@
 Lucene's own statistics would not do: they count deleted passages, and round lengths.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from time import monotonic
 
 from ..cache import Cache
@@ -15,7 +15,7 @@ from ..passage import Passage
 from ..query.model import Term
 from ..segments.settings import Settings
 from .cluster import Cluster, Json
-from .documents import RECORD, key_of, passage_in
+from .documents import BUCKETS, RECORD, key_of, passage_in
 from .filter_tokens import EVERYTHING, certain, push
 from .queries import all_of, holding
 
@@ -163,3 +163,46 @@ class ClusterReader:
         query = all_of(holding(term, self.settings), self.admitted)
         held = [passage for _, passage in passages(self.cluster, self.index, query)]
         return reader_of(held, self.settings).find([term])[0].size
+
+
+# Which passages have changed, for whatever keeps its own picture of an index.
+#
+# Each passage is in one of 1,024 buckets, and has a random stamp that every write of it replaces. A
+# bucket's stamp is the count of its passages plus the sum of theirs.
+
+_FIELD = "shelf"
+
+
+def changed_buckets(
+    cluster: Cluster, index: str, filter: Filter | None, stamps: dict[int, int]
+) -> set[int]:
+    """The buckets whose passages are no longer those that gave `stamps`."""
+    by_bucket = {
+        "terms": {"field": _FIELD, "size": BUCKETS},
+        "aggs": {"stamp": {"sum": {"field": "stamp"}}},
+    }
+    body = {"size": 0, "query": push(filter).query, "aggs": {"stamps": by_bucket}}
+    buckets = cluster.search(index, body)["aggregations"]["stamps"]["buckets"]
+    now = {bucket["key"]: bucket["doc_count"] + int(bucket["stamp"]["value"]) for bucket in buckets}
+    return {bucket for bucket, _ in now.items() ^ stamps.items()}
+
+
+def read_buckets(
+    cluster: Cluster,
+    index: str,
+    filter: Filter | None,
+    buckets: Collection[int],
+    stamps: dict[int, int],
+) -> Iterator[tuple[int, int, Passage]]:
+    """The bucket, order and passage of all that `filter` admits in these buckets.
+
+    It sets their `stamps` from what it reads, which may be newer than what `changed` saw.
+    """
+    for bucket in buckets:
+        stamps.pop(bucket, None)
+    query = all_of({"terms": {_FIELD: list(buckets)}}, push(filter).query)
+    for source in cluster.scan(index, query, [*RECORD, "order", _FIELD, "stamp"]):
+        bucket, passage = source[_FIELD], passage_in(source)
+        stamps[bucket] = stamps.get(bucket, 0) + 1 + source["stamp"]
+        if filter is None or filter.admits(passage.metadata):
+            yield bucket, source["order"], passage

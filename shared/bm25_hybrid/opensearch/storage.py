@@ -20,13 +20,11 @@ from time import monotonic, sleep
 from ..errors import ClusterError, IndexFileError
 from ..passage import Passage
 from ..segments import codec
-from ..segments.settings import Settings
+from ..segments.settings import Functions, Settings, analysis_stamp, from_json, to_json
 from ..segments.storage import PREVIOUS, displaced_name
-from ..segments.stored_settings import Functions, analysis_stamp, from_json, to_json
-from .cluster import NOT_FOUND, Cluster, Json, RefusedError
+from .cluster import NOT_FOUND, Cluster, Indexes, Json, RefusedError
 from .documents import FORMAT, definition, key_of, pack
 from .filter_tokens import EVERYTHING
-from .indexes import Indexes
 from .reader import passages, totals
 from .writing import writing
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from ..display import progress
 from ..errors import ClusterError, PartialWriteError
 from ..passage import Passage
-from ..progress import progress
 from ..segments.segment import batches
 from .cluster import NOT_FOUND, TOO_LARGE, Cluster, Json, RefusedError, attempts
 from .documents import documents, key_of

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..filters.conditions import All, Condition, Filter, comparable
-from .postings import Mask
+
+Mask = NDArray[np.bool_]
 
 _MOST_CACHED = 32
 

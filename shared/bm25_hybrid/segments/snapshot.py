@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ..filters import Filter
 from ..passage import Passage
-from .postings import Mask
+from .columns import Mask
 from .segment import MOST_SEGMENT_ROWS, MOST_SEGMENT_UNITS, AnySegment, Segment
 from .settings import Settings
 

@@ -8,8 +8,7 @@ from hashlib import blake2b
 
 from ..errors import SyncError
 from ..passage import Passage, describes, digest, has_store_id, is_store_id, kept_apart
-from .confirming import confirm
-from .mirror import Mirror, other_mirror
+from .mirror import Mirror, confirm, other_mirror
 from .protocol import PassageStore
 from .sync import apply_listing, check_overlap, listing, sync
 

@@ -1,18 +1,22 @@
-"""An index, and the store that it follows."""
+"""An index, the store that it follows, and the main safety rule between them.
+
+A passage is shown only as its store holds it now, and within the filter. The index may lag behind
+the store, so whatever only the index found goes through `confirm` first.
+"""
 
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..concurrency.forks import PerProcess
+from ..concurrency.locks import PerProcess
 from ..filters import Filter
 from ..filters.dialect import to_spec
 from ..index.base import KeywordIndex
 from ..passage import Passage, describes, has_store_id
-from .protocol import PassageStore
+from .protocol import PassageStore, in_pages
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,3 +143,25 @@ def _collection(name: str | None) -> str:
 
 def _subset(spec: dict[str, Any] | None) -> str:
     return f"the subset {spec}" if spec else "every passage"
+
+
+def confirm(store: PassageStore, ids: list[str], filter: Filter | None) -> dict[str, Passage]:
+    """The passages with these ids that the store holds and the filter admits, by id."""
+    return admitted(in_pages(store, ids), filter)
+
+
+async def aconfirm(
+    store: PassageStore, ids: list[str], filter: Filter | None
+) -> dict[str, Passage]:
+    """`confirm` for one page of ids, through the store's own async look-up."""
+    assert store.alookup is not None
+    return admitted(await store.alookup(ids), filter)
+
+
+def admitted(passages: Iterable[Passage], filter: Filter | None) -> dict[str, Passage]:
+    """The passages that the filter admits, by id."""
+    return {
+        passage.id: passage
+        for passage in passages
+        if filter is None or filter.admits(passage.metadata)
+    }

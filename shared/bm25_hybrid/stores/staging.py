@@ -10,8 +10,8 @@ from contextlib import suppress
 from uuid import NAMESPACE_OID, uuid4, uuid5
 
 from ..passage import Passage, describes
-from .confirming import confirm
-from .outage import is_outage
+from .fetch import is_outage
+from .mirror import confirm
 from .protocol import PassageStore
 
 NEAREST = 20

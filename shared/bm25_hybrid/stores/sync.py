@@ -5,13 +5,12 @@ from contextlib import suppress
 from time import monotonic
 
 from ..concurrency.locks import giving_way
+from ..display import progress
 from ..errors import SyncError
 from ..index.base import KeywordIndex
 from ..passage import Passage, digest, is_store_id
-from ..progress import progress
-from .confirming import admitted, confirm
-from .mirror import Changes, Mirror
-from .outage import is_outage
+from .fetch import is_outage
+from .mirror import Changes, Mirror, admitted, confirm
 from .protocol import PAGE, PassageStore, in_pages
 
 Digests = dict[str, bytes | None]

@@ -6,13 +6,12 @@ from contextlib import contextmanager, suppress
 from itertools import chain, count
 from uuid import NAMESPACE_OID, uuid5
 
+from ..display import progress
 from ..errors import WriteError
 from ..filters import All, AnyOf, Condition, Filter, both, parse_scope
 from ..filters.conditions import comparable
 from ..passage import Passage, digest, has_store_id, is_store_id
-from ..progress import progress
-from .confirming import admitted, confirm
-from .mirror import Changes, Mirror
+from .mirror import Changes, Mirror, admitted, confirm
 
 _BATCH = 500
 

@@ -16,7 +16,7 @@ from ..filters import Filter
 from ..index.base import KeywordIndex
 from ..index.embedded import Index
 from ..passage import Passage, locator
-from ..segments.postings import Mask
+from ..segments.columns import Mask
 from ..segments.snapshot import Part, Snapshot
 from .labels import NO_SOURCE, Labeller
 

@@ -9,10 +9,9 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from ..filters import Filter
-from ..opensearch import OpenSearchIndex, buckets
-from ..opensearch.reader import by_id, passages
+from ..opensearch import OpenSearchIndex, reader
 from ..passage import Passage
-from ..stores.confirming import admitted
+from ..stores.mirror import admitted
 from .labels import NO_SOURCE, Labeller
 
 _MOST_SCOPES = 64
@@ -58,13 +57,13 @@ class ClusterCatalog:
         """A slice of one source's passages, in the order of writing."""
         listed = sorted(entry for bucket in self._current() for entry in bucket.get(name, ()))
         ids = [id for _, id in listed[start:stop]]
-        found = admitted(by_id(self._cluster, self._alias, ids).values(), self._filter)
+        found = admitted(reader.by_id(self._cluster, self._alias, ids).values(), self._filter)
         return [found[id] for id in ids if id in found]
 
     def located(self, locator: int) -> list[Passage]:
         """The passages whose citation ids have this locator."""
         query = {"term": {"locator": locator}}
-        found = passages(self._cluster, self._alias, query, self._filter)
+        found = reader.passages(self._cluster, self._alias, query, self._filter)
         return [passage for _, passage in found]
 
     def _current(self) -> list[Sources]:
@@ -79,12 +78,12 @@ class ClusterCatalog:
 
     def _updated(self, known: Listing) -> Listing:
         scope = self._cluster, self._alias, self._filter
-        if not (changed := buckets.changed(*scope, known.stamps)):
+        if not (changed := reader.changed_buckets(*scope, known.stamps)):
             return known
         stamps = dict(known.stamps)
         sources: dict[int, Sources] = known.sources | {
             bucket: defaultdict(list) for bucket in changed
         }
-        for bucket, order, passage in buckets.read(*scope, changed, stamps):
+        for bucket, order, passage in reader.read_buckets(*scope, changed, stamps):
             sources[bucket][self._labeller.source(passage)].append((order, passage.id))
         return Listing(stamps, sources)

@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 
 from ..hybrid.driver import Steps
 from ..passage import Passage
-from .call import ToolCall
+from .call import Entry, ToolCall, ToolInputError, entry
 from .labels import NO_SOURCE, Extras, Labeller, bare, line, locator_in
-from .output import Entry, ToolInputError, entry
 
 _BATCH = 32
 _EITHER_SIDE = 2

@@ -8,9 +8,8 @@ from ..hybrid.driver import Steps
 from ..hybrid.search import Search
 from ..passage import Passage
 from ..results import Hit, SearchResult
-from .call import BEHIND, ToolCall
+from .call import BEHIND, Entry, ToolCall, entry
 from .labels import line
-from .output import Entry, entry
 
 _MOST_MISSING = 8
 _OFFERED_SOURCES = 10

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from .. import checks
 from ..hybrid.driver import Steps
+from .call import ToolInputError
 from .labels import line
-from .output import ToolInputError
 from .reading import neighbors, read, read_page
 from .searching import list_sources, search
 

@@ -13,10 +13,9 @@ from ..hybrid.driver import Steps
 from ..hybrid.pipeline import Pipeline
 from ..passage import Passage
 from ..results import SOURCE_KEYS
-from .call import BEHIND, Memory, ToolCall, View
+from .call import BEHIND, LEAST_CHARACTERS, Budget, Memory, ToolCall, ToolInputError, View, dumps
 from .citations import Citations, check
 from .labels import Extras, Labeller, no_extras
-from .output import LEAST_CHARACTERS, Budget, ToolInputError, dumps
 from .specs import BROWSING, INSTRUCTIONS, SEARCH, Spec
 
 T = TypeVar("T")

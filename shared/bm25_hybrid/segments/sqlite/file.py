@@ -17,9 +17,8 @@ from typing import Any
 from ...concurrency.locks import ProcessLock
 from ...errors import IndexFileError
 from ...passage import Passage
-from ..settings import Settings
+from ..settings import Functions, Settings, analysis_versions, from_json, to_json
 from ..storage import PREVIOUS, Storage, displaced_name
-from ..stored_settings import Functions, analysis_versions, from_json, to_json
 from . import tables
 from .connections import ConnectionPool, damaged, explaining_errors, foreign
 from .snapshot import (

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from ...concurrency.forks import on_fork
+from ...concurrency.locks import on_fork
 from ...errors import IndexFileError
 from ..storage import nested_write
 

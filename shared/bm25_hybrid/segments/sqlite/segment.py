@@ -22,11 +22,9 @@ from ...analysis.terms import Keys, bounds_of
 from ...cache import cached_property
 from ...passage import Passage
 from .. import codec
-from ..columns import Columns
-from ..postings import AnyPostings, Found, Mask, Postings
-from ..segment import Segment
-from ..settings import Settings
-from ..stored_settings import analysis_stamp
+from ..columns import Columns, Mask
+from ..segment import AnyPostings, Found, Postings, Segment
+from ..settings import Settings, analysis_stamp
 from .tables import Tables, checked, random_id, with_checksum
 
 _BLOCK_BYTES = 1500

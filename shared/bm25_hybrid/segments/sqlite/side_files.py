@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from ...concurrency.forks import on_fork
+from ...concurrency.locks import on_fork
 
 _SUFFIXES = ("-wal", "-shm", "-owner")
 _FOLDER_WAIT_SECONDS = 5

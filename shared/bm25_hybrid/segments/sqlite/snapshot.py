@@ -13,13 +13,11 @@ from ...concurrency.locks import giving_way
 from ...filters import Filter
 from ...passage import Passage
 from .. import codec
-from ..columns import MissingRowError
-from ..postings import Mask
+from ..columns import Mask, MissingRowError
 from ..segment import Segment
-from ..settings import Settings
+from ..settings import Settings, analysis_stamp
 from ..snapshot import Part, Snapshot
 from ..storage import Editor
-from ..stored_settings import analysis_stamp
 from .connections import damaged
 from .segment import FileSegment, file_items, hash_ids
 from .tables import Tables, checked, random_id, with_checksum
