@@ -147,7 +147,7 @@ def _comparable(scoring: Scoring) -> tuple[object, ...]:
 
 
 # Raise this with any change to the terms that a text gives. Files then re-index when opened.
-ANALYSIS_VERSION = 1
+ANALYSIS_VERSION = 2
 
 _ROLES = ("tokenizer", "segmenter")
 
