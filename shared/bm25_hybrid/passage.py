@@ -4,8 +4,10 @@ import copy
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from zlib import crc32
 
 from . import checks
+from .metadata_keys import is_masked
 
 # This prefix marks an id that was made up here, and so must never be sent to a store.
 _FINGERPRINT = "fingerprint:"
@@ -19,7 +21,7 @@ class Passage:
     Args:
         id: a non-empty string. Writing a passage replaces any other with the same id.
         text: what is searched, up to 20 million characters.
-        metadata: values to filter on. By default `title`, `heading` and `tags` are searched too.
+        metadata: values to filter on. Headings, titles, tags and file names are searched too.
         origin: the framework's object behind the passage. Adapters set it and return copies of it.
 
     Example:
@@ -52,6 +54,25 @@ class Passage:
         return Passage(id or self.id, self.text, copy_value(self.metadata), origin=self.origin)
 
 
+def hidden_keys(passage: Passage) -> Collection[str]:
+    """The metadata keys that the passage's framework hides from the LLM or the embedding model.
+
+    Only LlamaIndex hides any. They are read here, since a stored index is analysed again without
+    its adapter, from the dict that was kept of each node.
+    """
+    origin = passage.origin
+    if isinstance(origin, dict):
+        node = origin.get("__data__", {})
+    elif isinstance(origin, tuple) and hasattr(origin, "node"):
+        node = vars(origin.node)
+    else:
+        return ()
+    return (
+        *node.get("excluded_llm_metadata_keys", ()),
+        *node.get("excluded_embed_metadata_keys", ()),
+    )
+
+
 def copy_value(value: Any) -> Any:
     """A deep copy that shares only what cannot be copied, such as a client or a lock."""
     if type(value) in _IMMUTABLE:
@@ -72,7 +93,10 @@ def fingerprint(text: str, metadata: Mapping[str, Any]) -> str:
 
 
 def digest(passage: Passage, ignoring: Collection[str] = ()) -> bytes:
-    """The SHA-256 of the text and metadata, unchanged by a trip through a store's JSON."""
+    """The SHA-256 of the text and metadata, unchanged by a trip through a store's JSON.
+
+    Where hidden keys change what is searched, a checksum of them follows, so that a sync sees it.
+    """
     # This import loads OpenSSL, 4 MB that a process which only searches can do without.
     from hashlib import sha256
 
@@ -81,9 +105,15 @@ def digest(passage: Passage, ignoring: Collection[str] = ()) -> bytes:
         for key, value in passage.metadata.items()
         if value is not None and key not in ignoring
     }
-    return sha256(
-        f"{_canonical(present)!r}{passage.text}".encode("utf-8", "surrogatepass")
-    ).digest()
+    content = f"{_canonical(present)!r}{passage.text}".encode("utf-8", "surrogatepass")
+    return sha256(content).digest() + hiding_mark(passage)
+
+
+def hiding_mark(passage: Passage) -> bytes:
+    """A checksum of the passage's hidden keys, or nothing if the same texts are searched anyway."""
+    if not (hidden := hidden_keys(passage)) or not is_masked(passage.metadata, hidden):
+        return b""
+    return crc32(ascii(sorted(passage.metadata.keys() & hidden)).encode()).to_bytes(4)
 
 
 def locator(passage_id: str) -> int:

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from .display import Block, Displayable, Table, shortened
+from .metadata_keys import SOURCE_KEYS
 from .passage import Passage, first_text
-
-SOURCE_KEYS = ("source", "file_path", "file_name", "filename", "url", "URL")
-"""The metadata keys under which loaders record where a passage came from."""
 
 
 class _Result(Displayable):

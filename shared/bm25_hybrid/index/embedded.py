@@ -18,7 +18,7 @@ from ..keyword.reader import Reader, Readers
 from ..keyword.searcher import EmbeddedSearcher, Searcher
 from ..passage import Passage
 from ..segments.segment import MOST_SEGMENT_ROWS, MOST_SEGMENT_UNITS, Segment, batches, checksum
-from ..segments.settings import Settings
+from ..segments.settings import Settings, split_view
 from ..segments.snapshot import Snapshot
 from ..segments.sqlite.file import open_file
 from ..segments.storage import MemoryStorage, Storage
@@ -39,7 +39,8 @@ class Index(KeywordIndex):
         idf: "lucene" by default, or "okapi" for the scores of rank-bm25's BM25Okapi.
         epsilon: with "okapi", a negative idf becomes this share of the mean idf. 0.25 by default.
         fields: the metadata keys that are searched, with their weights against the text. By
-            default title, heading and tags, each 2.
+            default title, heading, tags and "$heading", each 2, and "$outline" and "$file_name",
+            each 1. Those with a $ gather the keys that splitters and loaders write.
         metadata_boosts: pairs of a filter and a factor for the passages it admits.
         reindex: analyse a file's passages again with these settings, where they conflict with it.
         read_only: never write to the file.
@@ -76,7 +77,7 @@ class Index(KeywordIndex):
             self._storage = MemoryStorage.empty(Settings().updated(options).for_new_terms())
         else:
             self._storage = open_file(path, options, reindex, read_only)
-        self._overrides: dict[str, Any] = {}
+        self._overrides = split_view(options)[1] if self._storage.read_only else {}
         self._readers: Readers | None = None
         self._tasks: WeakSet[Stoppable] = WeakSet()
 

@@ -305,4 +305,4 @@ class Readers:
 
 def field_weights(settings: Settings) -> dict[str | None, float]:
     """The weight of each field that counts. None stands for the text."""
-    return {None: 1.0, **{name: weight for name, weight in settings.scoring.fields if weight}}
+    return dict([(None, 1.0), *settings.field_weights.items()])

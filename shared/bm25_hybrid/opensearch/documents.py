@@ -8,7 +8,7 @@ from hashlib import sha256
 
 import numpy as np
 
-from ..analysis.terms import Keys
+from ..analysis.terms import Keys, Occurrences
 from ..passage import Passage, digest, locator
 from ..segments import codec
 from ..segments.segment import checksum, field_occurrences
@@ -93,8 +93,9 @@ def passage_in(source: Json) -> Passage:
 
 def documents(passages: list[Passage], settings: Settings, orders: Iterable[int]) -> Iterator[Json]:
     """The document of each passage, with its place in the order of writing."""
-    fields = [_analysed(passages, name, settings) for name in (None, *settings.indexed)]
-    weights = dict(settings.scoring.fields)
+    found = field_occurrences(passages, settings)
+    fields = [_by_passage(found.get(name), len(passages)) for name in (None, *settings.indexed)]
+    weights = settings.field_weights
     repeats = [min(max(round(weights.get(name, 1)), 1), _MOST_REPEATS) for name in settings.indexed]
     for row, (passage, order) in enumerate(zip(passages, orders, strict=False)):
         metadata, origin = encoded(passage)
@@ -125,12 +126,10 @@ def documents(passages: list[Passage], settings: Settings, orders: Iterable[int]
         }
 
 
-def _analysed(
-    passages: list[Passage], name: str | None, settings: Settings
-) -> tuple[list[str], list[int]]:
-    """Each passage's tokens and length in one field."""
-    if not (found := field_occurrences(passages, name, settings)):
-        return [""] * len(passages), [0] * len(passages)
-    ends = np.bincount(found.texts, minlength=len(passages)).cumsum()
+def _by_passage(found: Occurrences | None, count: int) -> tuple[list[str], list[int]]:
+    """The tokens and length that each of `count` passages has in one field."""
+    if not found:
+        return [""] * count, [0] * count
+    ends = np.bincount(found.texts, minlength=count).cumsum()
     groups = np.split(found.keys[found.texts.argsort(kind="stable")], ends[:-1])
     return list(map(tokens, groups)), found.lengths.tolist()

@@ -21,9 +21,9 @@ from ..index.base import KeywordIndex, copies, given, restarting
 from ..index.embedded import Index
 from ..index.versions import VersionedStorage
 from ..keyword.searcher import Searcher
-from ..passage import Passage
+from ..passage import Passage, digest
 from ..segments.segment import checksum
-from ..segments.settings import Settings
+from ..segments.settings import Settings, split_view
 from ..segments.sqlite.tables import encoded
 from .cluster import Cluster, Json
 from .documents import id_in
@@ -86,6 +86,8 @@ class OpenSearchIndex(KeywordIndex):
         self._connect(client, name, shards, replicas, timeout, write_timeout, read_only)
         options = given(analyzer, k1, b, idf, epsilon, fields, metadata_boosts)
         self._storage.open(self._supported(Settings().updated(options)).for_new_terms(), reindex)
+        if read_only:
+            options, self._overrides = split_view(options)
         while not self._bring_up_to_date(options, reindex):
             pass
         self._prepare()
@@ -275,6 +277,8 @@ class OpenSearchIndex(KeywordIndex):
         return _in_order(self._passages(EVERYTHING.query, parse_scope(filter)))
 
     def _digests(self) -> dict[str, bytes]:
+        if not self._storage.known.has_own_terms:  # Nor may its digests be ours.
+            return {passage.id: digest(passage) for passage in self}
         listed = self._cluster.scan(self._storage.alias, EVERYTHING.query, ["id", "digest"])
         return {id_in(source): b64decode(source["digest"]) for source in listed}
 

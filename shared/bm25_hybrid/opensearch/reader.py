@@ -110,7 +110,8 @@ class ClusterReader:
         self.totals = totals
         self.doc_count, _, text, *others = totals
         lengths = dict(zip(settings.indexed, others, strict=True))
-        weighted = text + sum(weight * lengths[name] for name, weight in settings.scoring.fields)
+        weights = settings.field_weights
+        weighted = text + sum(weight * lengths[name] for name, weight in weights.items())
         self.average_length = weighted / max(self.doc_count, 1)
         self._terms: Cache[int, TermStatistics] = Cache(_TERM_CACHE_BYTES)
         self._filtered: Cache[Filter, ClusterReader] = Cache(_FILTER_CACHE_BYTES)

@@ -1,8 +1,10 @@
 """A segment: an immutable batch of passages, with each field's inverted index as flat arrays."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate, compress
+from itertools import accumulate, chain, compress
 from typing import Any, Protocol
 from zlib import crc32
 
@@ -11,7 +13,8 @@ from numpy.typing import NDArray
 
 from ..analysis.terms import KEY_BITS, Keys, Occurrences, bounds_of, sizes_between
 from ..cache import cached_property
-from ..passage import Passage
+from ..metadata_keys import FILE_NAME, FieldText, read_fields, unsearched_ending
+from ..passage import Passage, hidden_keys
 from .columns import Columns, Mask
 from .settings import Settings
 
@@ -131,31 +134,75 @@ def field_texts(passage: Passage, name: str | None) -> list[str]:
     """The searchable text of a metadata field, or of the passage itself for None."""
     if name is None:
         return [passage.text]
-    if (value := passage.metadata.get(name)) is None:
-        return []
-    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
-    values = value if isinstance(value, list | tuple | set | frozenset) else [value]
-    # NaN is how a table's empty cell arrives.
-    return [
-        item if isinstance(item, str) else str(item)
-        for item in values
-        if isinstance(item, str | int | float) and not isinstance(item, bool) and item == item
-    ]
+    return [found.text for _, found in _read(passage, [name])]
 
 
-def field_occurrences(
-    passages: list[Passage], name: str | None, settings: Settings
-) -> Occurrences | None:
-    """The terms of a metadata field, numbered by passage, or None if no passage has the field."""
-    texts = [
-        (row, text) for row, passage in enumerate(passages) for text in field_texts(passage, name)
-    ]
+def _read(passage: Passage, names: Iterable[str]) -> Iterable[tuple[str, FieldText]]:
+    return read_fields(passage.metadata, hidden_keys(passage), names) if passage.metadata else ()
+
+
+def field_places(
+    passage: Passage, name: str | None, settings: Settings
+) -> Iterator[tuple[int, str | None, tuple[int, int]]]:
+    """Each term of a field: its key, the metadata value that holds it, and its span there."""
+    locate = settings.analyzer.locate
+    if name is None:
+        yield from ((key, None, (start, end)) for key, start, end in locate(passage.text))
+        return
+    for _, (text, label, offset, stop) in _read(passage, [name]):
+        unindexed = _keys_of(unsearched_ending(text), settings) if name == FILE_NAME else ()
+        is_verbatim = len(text) == stop - offset
+        for key, start, end in locate(text):
+            if key not in unindexed:
+                yield key, label, (offset + start, offset + end) if is_verbatim else (offset, stop)
+
+
+def _keys_of(text: str, settings: Settings) -> set[int]:
+    return {key for key, _, _ in settings.analyzer.locate(text)}
+
+
+def has_same_fields(old: Passage, new: Passage, settings: Settings) -> bool:
+    """Whether two forms of a passage have the same texts in every field that counts."""
+    with suppress(TypeError, ValueError):  # An array cannot say whether it is equal.
+        if old.metadata == new.metadata and hidden_keys(old) == hidden_keys(new):
+            return True
+    return all(field_texts(old, name) == field_texts(new, name) for name in settings.field_weights)
+
+
+def field_occurrences(passages: list[Passage], settings: Settings) -> dict[str | None, Occurrences]:
+    """The terms of the text and of each indexed field that has any text, numbered by passage."""
+    texts: dict[str, list[str]] = defaultdict(list)
+    rows: dict[str, list[int]] = defaultdict(list)
+    for row, passage in enumerate(passages):
+        for name, value in _read(passage, settings.indexed):
+            texts[name].append(value.text)
+            rows[name].append(row)
+    in_text = settings.analyzer.occurrences([passage.text for passage in passages])
+    fields: dict[str | None, Occurrences] = {None: in_text}
     if not texts:
-        return None
-    rows = np.array([row for row, _ in texts])
-    found = settings.analyzer.occurrences([text for _, text in texts])
-    lengths = np.bincount(rows, found.lengths, len(passages)).astype(np.intp)
-    return Occurrences(found.keys, rows[found.texts], lengths)
+        return fields
+    # The fields are analysed together, since for short texts a call costs more than its work.
+    found, start = settings.analyzer.occurrences(list(chain(*texts.values()))), 0
+    for field, in_field in texts.items():
+        stop = start + len(in_field)
+        kept = (found.texts >= start) & (found.texts < stop)
+        keys, owners = found.keys[kept], found.texts[kept] - start
+        if field == FILE_NAME:
+            kept = _is_in_name(keys, owners, in_field, settings)
+            keys, owners = keys[kept], owners[kept]
+        lengths = np.bincount(rows[field], found.lengths[start:stop], len(passages))
+        fields[field] = Occurrences(keys, np.take(rows[field], owners), lengths.astype(np.intp))
+        start = stop
+    return fields
+
+
+def _is_in_name(keys: Keys, owners: NDArray[np.intp], names: list[str], settings: Settings) -> Mask:
+    """Which of the terms of these file names are more than the file's extension."""
+    endings = {name: unsearched_ending(name) for name in set(names)}
+    unindexed = {ending: _keys_of(ending, settings) for ending in set(endings.values())}
+    by_owner = [unindexed[endings[name]] for name in names]
+    pairs = zip(keys.tolist(), owners.tolist(), strict=True)
+    return np.fromiter((key not in by_owner[owner] for key, owner in pairs), bool)
 
 
 def checksum(text: str) -> int:
@@ -225,16 +272,12 @@ class Segment:
 
     @classmethod
     def _build(cls, passages: list[Passage], settings: Settings) -> "Segment":
-        texts = [passage.text for passage in passages]
-        found = settings.analyzer.occurrences(texts)
-        postings: dict[str | None, Postings] = {None: Postings.build(found.keys, found.texts)}
-        lengths: dict[str | None, NDArray[np.uint32]] = {None: found.lengths.astype(np.uint32)}
-        for name in settings.indexed:
-            lengths[name] = np.zeros(len(passages), dtype=np.uint32)
-            if in_field := field_occurrences(passages, name, settings):
-                postings[name] = Postings.build(in_field.keys, in_field.texts)
-                lengths[name][:] = in_field.lengths
-        checksums = np.fromiter(map(checksum, texts), np.uint32, len(texts))
+        fields = field_occurrences(passages, settings)
+        postings = {name: Postings.build(found.keys, found.texts) for name, found in fields.items()}
+        lengths = {name: np.zeros(len(passages), np.uint32) for name in (None, *settings.indexed)}
+        for name, found in fields.items():
+            lengths[name][:] = found.lengths
+        checksums = np.fromiter((checksum(passage.text) for passage in passages), np.uint32)
         return cls(passages, postings, lengths, checksums)
 
     @classmethod

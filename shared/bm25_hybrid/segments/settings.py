@@ -4,7 +4,7 @@ JSON cannot hold a user's function, so it holds a fingerprint of the function's 
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -18,9 +18,20 @@ from ..analyzer import Analyzer
 from ..errors import IndexFileError
 from ..filters import Filter, FilterSpec, parse_filter
 from ..filters.dialect import to_spec
+from ..metadata_keys import (
+    FILE_NAME,
+    GATHERED_FIELDS,
+    HEADING,
+    HIDDEN_FIELDS,
+    OUTLINE,
+    PLAIN_FIELDS,
+)
 from ..query.vocabulary import Rule
 
-DEFAULT_FIELDS = (("title", 2.0), ("heading", 2.0), ("tags", 2.0))
+# These were all the default fields of release 0.1.0.
+_PLAIN_WEIGHTS = dict.fromkeys(PLAIN_FIELDS, 2.0)
+# What a whole document or chapter shares weighs less, or its every chunk would beat the one meant.
+DEFAULT_FIELDS = (*_PLAIN_WEIGHTS.items(), (HEADING, 2.0), (OUTLINE, 1.0), (FILE_NAME, 1.0))
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,7 +127,25 @@ class Settings:
 
     def for_new_terms(self) -> "Settings":
         """These settings as they stand once every passage has been analysed with them."""
-        return replace(self, indexed=tuple(name for name, _ in self.scoring.fields), analysis=None)
+        indexed = _with_hidden([name for name, _ in self.scoring.fields])
+        return replace(self, indexed=indexed, analysis=None)
+
+    def upgraded(self) -> "Settings":
+        """The settings of release 0.1.0 as they stand now. Its default fields become today's."""
+        if dict(self.scoring.fields) == _PLAIN_WEIGHTS and self.indexed == PLAIN_FIELDS:
+            scoring = replace(self.scoring, fields=DEFAULT_FIELDS)
+            return replace(self, scoring=scoring, indexed=tuple(dict(DEFAULT_FIELDS)))
+        return replace(self, indexed=_with_hidden(self.indexed))
+
+    @property
+    def field_weights(self) -> dict[str, float]:
+        """The weight of each indexed field that counts."""
+        weights = {name: weight for name, weight in self.scoring.fields if weight}
+        return weights | {
+            hidden: weights[name]
+            for name, hidden in HIDDEN_FIELDS.items()
+            if name in weights and hidden in self.indexed
+        }
 
     def conflict(self, stored: "Settings") -> str | None:
         """What these settings need that passages indexed under `stored` lack."""
@@ -138,6 +167,25 @@ class Settings:
         """Whether both analyse and score alike."""
         is_scored_alike = _comparable(self.scoring) == _comparable(other.scoring)
         return is_scored_alike and self.analyzer.same_as(other.analyzer)
+
+
+def _with_hidden(names: Sequence[str]) -> tuple[str, ...]:
+    """The fields to index. Keys that the user names are searched even where they are hidden.
+
+    Fields that include a gathered one were made from the defaults, as by `tune`, and stay as safe.
+    """
+    is_chosen = set(names).isdisjoint(GATHERED_FIELDS)
+    hidden = (HIDDEN_FIELDS[name] for name in names if is_chosen and name in HIDDEN_FIELDS)
+    return tuple(dict.fromkeys((*names, *hidden)))
+
+
+def split_view(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The options that a read-only index must have stored, and those that it takes as a view.
+
+    Release 0.1.0 did not record whether its default fields were chosen, so they are not refused.
+    """
+    view = {"fields": dict(_PLAIN_WEIGHTS)} if options.get("fields") == _PLAIN_WEIGHTS else {}
+    return {name: value for name, value in options.items() if name not in view}, view
 
 
 def _comparable(scoring: Scoring) -> tuple[object, ...]:
@@ -188,6 +236,7 @@ def to_json(settings: Settings) -> dict[str, Any]:
             ],
         },
         "indexed": list(settings.indexed),
+        "defaults": 2,  # Without this, the fields may be those that were once the default.
         "mirror": settings.mirror,
         "version": settings.version,
     }
@@ -237,7 +286,7 @@ def from_json(
     made = Analyzer(**analyzer)
     is_whole = all(analyzer[role] or not data["analyzer"][role] for role in _ROLES)
     is_current = is_whole and data["analysis"] == analysis_stamp(made)
-    return Settings(
+    settings = Settings(
         made,
         Scoring(**scoring),
         tuple(data["indexed"]),
@@ -245,3 +294,4 @@ def from_json(
         data["version"],
         None if is_current else data["analysis"],
     )
+    return settings if "defaults" in data else settings.upgraded()

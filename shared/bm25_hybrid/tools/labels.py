@@ -12,12 +12,11 @@ from functools import lru_cache
 from hashlib import sha256
 from typing import Any, NamedTuple
 
+from ..metadata_keys import LEVEL_KEYS, PATH_KEYS, SOURCE_KEYS, TITLE_KEYS, headings
 from ..passage import Passage, first_text, locator
-from ..results import SOURCE_KEYS
 
 NO_SOURCE = "(no source)"
 _PAGE_KEYS = ("page_label", "page_number", "page")
-_LEVELS = [(f"Header {level}", f"Header_{level}", f"h{level}") for level in range(1, 7)]
 _LOCATOR_DIGITS = 10
 
 # Look-alikes that Unicode's own decomposition leaves apart, and letters that print as nothing.
@@ -151,13 +150,13 @@ def line(text: str, most: int) -> str:
 
 
 def _heading(metadata: dict[str, Any]) -> str | None:
-    levels = [first_text(metadata, keys) for keys in _LEVELS]
+    levels = [first_text(metadata, [key]) for key in LEVEL_KEYS if key in metadata]
     if not any(levels):
-        levels = list((first_text(metadata, ["header_path"]) or "").split("/"))
+        levels = [level.text for key in PATH_KEYS for level in headings(metadata, key)]
     return (
         first_text(metadata, ["heading"])
         or " > ".join(filter(None, levels))
-        or first_text(metadata, ["section", "title"])
+        or first_text(metadata, TITLE_KEYS)
     )
 
 

@@ -11,8 +11,8 @@ from ..hybrid import calls, driver
 from ..hybrid.calls import Question
 from ..hybrid.driver import Steps
 from ..hybrid.pipeline import Pipeline
+from ..metadata_keys import SOURCE_KEYS
 from ..passage import Passage
-from ..results import SOURCE_KEYS
 from .call import BEHIND, LEAST_CHARACTERS, Budget, Memory, ToolCall, ToolInputError, View, dumps
 from .citations import Citations, check
 from .labels import Extras, Labeller, no_extras

@@ -17,7 +17,7 @@ from typing import Any
 from ...concurrency.locks import ProcessLock
 from ...errors import IndexFileError
 from ...passage import Passage
-from ..settings import Functions, Settings, analysis_versions, from_json, to_json
+from ..settings import Functions, Settings, analysis_versions, from_json, split_view, to_json
 from ..storage import PREVIOUS, Storage, displaced_name
 from . import tables
 from .connections import ConnectionPool, damaged, explaining_errors, foreign
@@ -381,6 +381,8 @@ def open_file(
 
 def _apply_options(storage: FileStorage, options: Mapping[str, Any], reindex: bool) -> None:
     """Store the settings that the options ask for, and make again any terms that need it."""
+    if storage.read_only:
+        options, _ = split_view(options)
     with storage.reading(as_stored=True, lenient=reindex) as snapshot:
         wanted, is_outdated = (
             _wanted_settings(snapshot.settings, options, reindex),

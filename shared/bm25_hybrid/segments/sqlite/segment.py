@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from ...analysis.terms import Keys, bounds_of
 from ...cache import cached_property
-from ...passage import Passage
+from ...passage import Passage, digest, hiding_mark
 from .. import codec
 from ..columns import Columns, Mask
 from ..segment import AnyPostings, Found, Postings, Segment
@@ -164,6 +164,8 @@ class FileSegment:
         self.items = array("<i8", header["rows"])
         """The passages' numbers, which rise through a segment and from one to the next."""
         self.checksums = array("<u4", header["rows"])
+        self.digests: dict[str, bytes] = {}
+        """By id, the digests that release 0.1.0 stored without the mark of their hidden keys."""
         self.lengths = {}
         self._in_file = {}
         for name, first_block, count, freq_bytes in header["fields"]:
@@ -205,6 +207,7 @@ class FileSegment:
         segment.stored, segment.unread = stored, np.array([num not in held for num in nums])
         segment.postings, segment.lengths = built.postings, built.lengths
         segment.analysis = analysis_stamp(settings.analyzer)
+        segment.digests = {passage.id: digest(passage) for passage in filter(hiding_mark, passages)}
         segment._id_hashes = hash_ids(passage.id for passage in passages)
         return segment
 

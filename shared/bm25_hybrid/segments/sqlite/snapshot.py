@@ -11,7 +11,7 @@ import numpy as np
 
 from ...concurrency.locks import giving_way
 from ...filters import Filter
-from ...passage import Passage
+from ...passage import Passage, hiding_mark
 from .. import codec
 from ..columns import Mask, MissingRowError
 from ..segment import Segment
@@ -67,6 +67,8 @@ class FileSnapshot(Snapshot):
         found = {codec.to_text(id): sha for _, id, _, sha in records}
         if len(found) != self.size:
             raise damaged(self.tables.path, "a passage is missing")
+        for segment in map(_segment, self.parts):
+            found |= {id: new for id, new in segment.digests.items() if found.get(id) == new[:32]}
         return found
 
     def mask(self, filter: Filter) -> Mask:
@@ -261,6 +263,7 @@ class FileEditor(Editor):
         segments = [lost.compacted()] if lost.size else []
         if held := sorted(found):
             passages = [found[num] for num in held]
+            self._tables.renew_digests({num: found[num] for num in held if hiding_mark(found[num])})
             segments.append(Segment.build(passages, self.snapshot.settings, advance))
             segments[-1].items = file_items(held, passages)
         return segments

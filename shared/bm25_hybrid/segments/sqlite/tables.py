@@ -163,6 +163,14 @@ class Tables:
         self.insert("passages", records, 5)
         self.insert("texts", texts, 4)
 
+    def renew_digests(self, passages: dict[int, Passage]) -> None:
+        """Store the digests of these passages again, by number. Retired ones are left alone."""
+        rows = self.execute_in("SELECT * FROM passages WHERE num IN", list(passages))
+        for num, id, metadata, _ in self._checked_records(rows):
+            sha = digest(passages[num])
+            sql = "UPDATE passages SET digest = ?, checksum = ? WHERE num = ?"
+            self.execute(sql, sha, _checksum(num, id, metadata, sha), num)
+
     def remove_passages(self, nums: Sequence[int]) -> None:
         for table in ("passages", "texts"):
             self.execute_in(f"DELETE FROM {table} WHERE num IN", nums)
