@@ -14,7 +14,7 @@ from llama_index.core.node_parser import MarkdownNodeParser
 
 import langchain_bm25_hybrid
 import llamaindex_bm25_hybrid
-from bm25_hybrid import Index, Passage
+from bm25_hybrid import Analyzer, Index, Passage
 from llamaindex_bm25_hybrid import BM25Retriever
 
 from ..backends import LangChainEmbeddings, LlamaEmbedding, ids
@@ -198,3 +198,9 @@ def test_a_released_cluster_gains_the_fields(cluster):
     index = cluster()
     BM25Retriever(NODES, index=index)
     assert found(cluster()) == BY_DEFAULT
+
+
+def test_scores_that_are_meant_to_equal_rank_bm25s_ignore_file_names():
+    options = {"idf": "okapi", "analyzer": Analyzer(tokenizer=str.split)}
+    assert not indexed({"source": "zebra"}, **options).search("zebra")
+    assert indexed({"source": "zebra"}, analyzer=options["analyzer"]).search("zebra")

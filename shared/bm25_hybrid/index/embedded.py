@@ -74,7 +74,7 @@ class Index(KeywordIndex):
         if path is None:
             if read_only:
                 raise ValueError("read_only=True needs the path of a file.")
-            self._storage = MemoryStorage.empty(Settings().updated(options).for_new_terms())
+            self._storage = MemoryStorage.empty(Settings.new(options))
         else:
             self._storage = open_file(path, options, reindex, read_only)
         self._overrides = split_view(options)[1] if self._storage.read_only else {}

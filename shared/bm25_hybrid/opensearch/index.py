@@ -85,7 +85,7 @@ class OpenSearchIndex(KeywordIndex):
     ) -> None:
         self._connect(client, name, shards, replicas, timeout, write_timeout, read_only)
         options = given(analyzer, k1, b, idf, epsilon, fields, metadata_boosts)
-        self._storage.open(self._supported(Settings().updated(options)).for_new_terms(), reindex)
+        self._storage.open(self._supported(Settings.new(options)), reindex)
         if read_only:
             options, self._overrides = split_view(options)
         while not self._bring_up_to_date(options, reindex):

@@ -104,6 +104,19 @@ class Settings:
     analysis: str | None = None
     """The stamp of the code that made the terms, unless the running code would make the same."""
 
+    @classmethod
+    def new(cls, options: Mapping[str, Any]) -> "Settings":
+        """The settings of an index that is created with these options."""
+        settings = cls().updated(options)
+        if settings._is_rank_bm25 and options.get("fields") is None:
+            settings = settings.updated({"fields": _PLAIN_WEIGHTS})
+        return settings.for_new_terms()
+
+    @property
+    def _is_rank_bm25(self) -> bool:
+        """Whether the scores are meant to equal rank-bm25's, which no file name may then change."""
+        return self.scoring.idf == "okapi" and bool(self.analyzer.settings["tokenizer"])
+
     def updated(self, options: Mapping[str, Any], keep_vocabulary: bool = False) -> "Settings":
         """These settings with the options applied, except those that are None.
 
@@ -132,7 +145,8 @@ class Settings:
 
     def upgraded(self) -> "Settings":
         """The settings of release 0.1.0 as they stand now. Its default fields become today's."""
-        if dict(self.scoring.fields) == _PLAIN_WEIGHTS and self.indexed == PLAIN_FIELDS:
+        is_default = dict(self.scoring.fields) == _PLAIN_WEIGHTS and self.indexed == PLAIN_FIELDS
+        if is_default and not self._is_rank_bm25:
             scoring = replace(self.scoring, fields=DEFAULT_FIELDS)
             return replace(self, scoring=scoring, indexed=tuple(dict(DEFAULT_FIELDS)))
         return replace(self, indexed=_with_hidden(self.indexed))

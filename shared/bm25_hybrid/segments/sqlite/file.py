@@ -370,7 +370,7 @@ def open_file(
     """Open or create an index file, and apply the options to the settings that it remembers."""
     if not isinstance(path, str | os.PathLike) or not os.fspath(path) or path == ":memory:":
         raise ValueError(f"{path!r} is not a file's path. For an index in memory, give no path.")
-    storage = FileStorage.open(path, Settings().updated(options).for_new_terms(), read_only)
+    storage = FileStorage.open(path, Settings.new(options), read_only)
     try:
         _apply_options(storage, options, reindex)
     except BaseException:
