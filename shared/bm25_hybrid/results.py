@@ -9,6 +9,8 @@ from .display import Block, Displayable, Table, shortened
 from .metadata_keys import SOURCE_KEYS
 from .passage import Passage, first_text
 
+REFUSED = "The best match is weaker than min_strength or min_similarity."
+
 
 class _Result(Displayable):
     """Something that prints as a table, and that pydantic and FastAPI turn into JSON."""
@@ -31,6 +33,8 @@ class Hit(_Result):
         bm25_rank: from 1; None outside BM25's top `fetch_k`.
         rerank_score: from the `reranker`, which then decides the order; None without one.
         fused_rank: from 1, before the `reranker`; None without one.
+        copies: the ids of the other candidates that have the same text, spacing aside.
+        shared: the passage that the core itself holds. Use `passage`, which is safe to edit.
     """
 
     _SIDES = (
@@ -42,8 +46,9 @@ class Hit(_Result):
         "bm25_share",
         "rerank_score",
         "fused_rank",
+        "copies",
     )
-    __slots__ = ("_copy", "_shared", "id", "score", *_SIDES)
+    __slots__ = ("_copy", "id", "score", "shared", *_SIDES)
 
     def __init__(
         self,
@@ -57,8 +62,9 @@ class Hit(_Result):
         bm25_share: float = 0.0,
         rerank_score: float | None = None,
         fused_rank: int | None = None,
+        copies: Iterable[str] = (),
     ) -> None:
-        self._shared = passage
+        self.shared = passage
         self._copy: Passage | None = None
         self.id = passage.id
         self.score = score
@@ -70,6 +76,7 @@ class Hit(_Result):
         self.bm25_share = bm25_share
         self.rerank_score = rerank_score
         self.fused_rank = fused_rank
+        self.copies = list(copies)
 
     @property
     def final_score(self) -> float:
@@ -80,7 +87,7 @@ class Hit(_Result):
     def passage(self) -> Passage:
         """The id, text and metadata. It is a copy, so editing it changes nothing stored."""
         if self._copy is None:
-            self._copy = self._shared.copy()
+            self._copy = self.shared.copy()
         return self._copy
 
     def to_dict(self) -> dict[str, Any]:
@@ -94,7 +101,7 @@ class Hit(_Result):
         return iter(self.to_dict().items())
 
     def sides(self) -> dict[str, Any]:
-        """Each side's rank, score and share, and the reranker's verdict, by attribute name."""
+        """Each side's rank, score and share, the reranker's verdict and the copies, by name."""
         return {name: getattr(self, name) for name in self._SIDES}
 
     def of(self, passage: Passage) -> "Hit":
@@ -134,7 +141,7 @@ class Status:
     shortfall: int = 0
     """How many vector candidates the filter cost, where the store could be read no deeper."""
     refused: bool = False
-    """The best match was weaker than `min_strength`."""
+    """Nothing reached `min_strength` or `min_similarity`."""
     version: str | None = None
     """The index's version."""
     behind: bool = False
@@ -189,7 +196,7 @@ class SearchResult(_Result, list[Hit]):
         status = self.status
         notes = {
             f"Not found: {', '.join(self.missing)}.": self.missing,
-            "The best match is weaker than min_strength.": status.refused,
+            REFUSED: status.refused,
             "The vector side did not answer, so BM25 searched alone.": status.is_fallback,
             "The keyword index did not answer.": status.bm25 == "unavailable",
             "The store has not confirmed these hits.": not status.confirmed,
@@ -206,6 +213,10 @@ def _table(hits: list[Hit]) -> Table:
         source, text = _described(hit)
         ranks = (str(rank or "-") for rank in (hit.vector_rank, hit.bm25_rank))
         rows.append([source or hit.id, text, f"{hit.final_score:.3f}", *ranks])
+    if any(hit.copies for hit in hits):
+        header.append("Copies")
+        for row, hit in zip(rows, hits, strict=True):
+            row.append(str(len(hit.copies) or "-"))
     return Table(header, rows, word_columns=2)
 
 

@@ -7,7 +7,6 @@ settings in force, which are column 0.
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +15,6 @@ FOLDS = 5
 _RESAMPLES = 2000
 # One side alone is cheaper to run, so it wins when it comes this close to the best.
 _NEGLIGIBLE = 0.005
-# Strength measures shared words, so a higher threshold would turn away every paraphrase.
-MOST_WRONGLY_REFUSED = 0.1
 
 Floats = NDArray[np.float64]
 
@@ -112,44 +109,3 @@ def held_out_interval(held_out: Floats, confidence: float) -> tuple[float, float
     ends = mean + np.sqrt(2) * (np.array(interval(held_out, confidence)) - mean)
     low, high = ends.clip(-1, 1).round(12).tolist()
     return low, high
-
-
-@dataclass(frozen=True, slots=True)
-class Threshold:
-    """A suggested `min_strength`, and the shares of questions that it would refuse."""
-
-    min_strength: float
-    unanswerable_refused: float
-    """The share, where each fold is judged by a threshold chosen without it."""
-    answerable_refused: float
-
-
-def suggest(answerable: Floats, unanswerable: Floats) -> Threshold | None:
-    """The `min_strength` that best tells the two groups apart, or None if none helps.
-
-    The arguments are the strengths of each group's questions, in an order unrelated to them.
-    """
-    refused = np.zeros(2)
-    for fold in range(FOLDS):
-        groups = (unanswerable, answerable)
-        lacking, having = (np.delete(group, np.s_[fold::FOLDS]) for group in groups)
-        cut = _best(having, lacking)
-        refused += [(group[fold::FOLDS] < cut).sum() / len(group) for group in groups]
-    cut = _best(answerable, unanswerable)
-    if not cut or refused[0] <= refused[1]:
-        return None
-    return Threshold(cut, *refused.round(12).tolist())
-
-
-def _best(answerable: Floats, unanswerable: Floats) -> float:
-    """The cut with the best Youden's J: the share rightly refused less that wrongly refused."""
-    if not (len(answerable) and len(unanswerable)):
-        return 0.0
-    values = np.unique(np.concatenate([answerable, unanswerable]))
-    # Midway between neighbours, and the lowest of equals, as a wrong refusal costs an answer.
-    cuts = np.append(0.0, np.round((values[:-1] + values[1:]) / 2, 4))
-    rightly, wrongly = (
-        np.searchsorted(np.sort(group), cuts) / len(group) for group in (unanswerable, answerable)
-    )
-    merit = np.where(wrongly <= MOST_WRONGLY_REFUSED, np.round(rightly - wrongly, 12), -1)
-    return float(cuts[merit.argmax()])

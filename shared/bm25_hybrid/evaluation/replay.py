@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..display import progress
 from ..hybrid import calls, driver
 from ..hybrid.calls import Question, Recording
-from ..hybrid.options import ByIdentifier
+from ..hybrid.options import ByIdentifier, Options
 from ..hybrid.pipeline import Pipeline
 from ..hybrid.search import Search
 from ..passage import Passage
@@ -27,6 +27,8 @@ Keys = Sequence[str | None]
 DEFAULT_KEYS: Keys = (None, "source", "ref_doc_id")
 
 _SEARCH = ("vector_weight", "fusion", "rrf_k", "fetch_k", "candidates", "min_strength")
+UNTHRESHOLDED: dict[str, Any] = {"reranker": None, "min_strength": 0.0, "min_similarity": None}
+"""The options that leave a ranking as it was fused and chosen."""
 
 
 def settings_of(pipeline: Pipeline) -> dict[str, Any]:
@@ -34,6 +36,9 @@ def settings_of(pipeline: Pipeline) -> dict[str, Any]:
     options, scoring = pipeline.options, pipeline.index._settings.scoring
     settings = {name: getattr(options, name) for name in _SEARCH}
     settings |= {"k1": scoring.k1, "b": scoring.b, "fields": dict(scoring.fields)}
+    for name in ("min_similarity", "max_per_source", "diversity"):
+        if getattr(options, name) != getattr(Options(), name):
+            settings[name] = getattr(options, name)
     if options.reranker is not None:
         settings |= {"reranker": options.reranker, "rerank_k": options.rerank_k}
     return settings
@@ -76,6 +81,28 @@ def labels_met(
         for passage in passages
     ]
     return np.array(met, dtype=np.intp)
+
+
+def credited(
+    places: Iterable[Iterable[int]], grades: Sequence[float]
+) -> tuple[NDArray[np.intp], NDArray[np.intp], list[float]]:
+    """The label that each hit meets, and the same ranking and its grades as `measure` takes them.
+
+    `places` has the labels met by each hit and its copies. Labels that share a place count as one,
+    with the best of their grades, since a search is right to show that text once.
+    """
+    met: list[int] = []
+    earned: set[int] = set()
+    merged: set[int] = set()
+    for labels in places:
+        known = [label for label in dict.fromkeys(labels) if label >= 0]
+        new = sorted((n for n in known if n not in earned), key=lambda label: -grades[label])
+        met.append((new or known or [-1])[0])
+        earned.update(new)
+        merged.update(new[1:])
+    kept = [label for label in range(len(grades)) if label not in merged]
+    renumbered = [kept.index(label) if label in kept else -1 for label in met]
+    return np.array(met, np.intp), np.array(renumbered, np.intp), [grades[n] for n in kept]
 
 
 def known_labels(
@@ -128,7 +155,7 @@ class Case(NamedTuple):
         search = Search(pipeline, self.question)
         driver.run(search.run())
         if confirm_all:
-            driver.run(search.confirm(2 * pipeline.options.width))
+            driver.run(search.confirm(every=True))
         return search
 
 
@@ -231,8 +258,8 @@ def record(
 
 
 def _vector_answer(pipeline: Pipeline, question: Question) -> driver.Steps[Fetched]:
-    fetched: Fetched = yield calls.vector_search(pipeline, question)
-    return fetched
+    fetched: Fetched = yield calls.vector_search(pipeline, question, pipeline.options.width)
+    return (yield from calls.deepen(pipeline, question, fetched))
 
 
 def label_note(unknown: Sequence[str], unseen: Sequence[str]) -> str:

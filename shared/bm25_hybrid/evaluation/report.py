@@ -18,9 +18,11 @@ from ..passage import Passage
 from .metrics import METRICS, measure, title
 from .questions import read_questions
 from .replay import (
+    UNTHRESHOLDED,
     Ask,
     Case,
     RecordedRun,
+    credited,
     described,
     label_note,
     labels_met,
@@ -140,7 +142,7 @@ class Evaluation(Displayable):
     skipped: list[str]
     """Questions that have only unknown labels."""
     refused: int
-    """How many answerable questions `min_strength` refused."""
+    """How many answerable questions `min_strength` and `min_similarity` refused."""
     unanswerable: dict[str, bool]
     """For each unanswerable question, whether the hybrid returned nothing."""
 
@@ -284,12 +286,13 @@ def scored(pipeline: Pipeline, run: RecordedRun, ask: Ask) -> Evaluation:
             assert case.question.recording
             nearest = case.question.recording.cut_to(pipeline.options.width).hits
             passages = [hit.passage for hit in nearest]
-            outcomes = {"vectors": _outcome(case, run, passages, passages, k)}
+            outcomes = {"vectors": _outcome(case, run, [[p] for p in passages], passages, k)}
             for name, system in systems.items():
                 candidates = case.searched(system)
                 result = candidates.result()
-                among = [hit.passage for hit in candidates.hits]
-                outcomes[name] = _outcome(case, run, [hit.passage for hit in result], among, k)
+                among = {hit.id: candidates.passage_of(hit) for hit in candidates.hits}
+                places = [[among[id] for id in (hit.id, *hit.copies)] for hit in result]
+                outcomes[name] = _outcome(case, run, places, list(among.values()), k)
                 if name == "hybrid":
                     refusals.append(result.status.refused)
             text = case.labelled.text
@@ -320,7 +323,7 @@ def scored(pipeline: Pipeline, run: RecordedRun, ask: Ask) -> Evaluation:
 
 def _systems(pipeline: Pipeline) -> dict[str, Pipeline]:
     """The pipelines that get a row in the report, besides the vectors alone."""
-    plain = pipeline.with_options(reranker=None, min_strength=0.0)
+    plain = pipeline.with_options(**UNTHRESHOLDED)
     systems = {}
     if pipeline.has_index:
         # Half of fetch_k, as BM25 alone keeps twice its k as candidates.
@@ -333,17 +336,21 @@ def _systems(pipeline: Pipeline) -> dict[str, Pipeline]:
 
 
 def _outcome(
-    case: Case, run: RecordedRun, hits: list[Passage], among: list[Passage], k: int
+    case: Case, run: RecordedRun, places: list[list[Passage]], among: list[Passage], k: int
 ) -> Outcome:
-    """The metrics of one ranking. `among` holds all the candidates that it was cut from."""
-    met = labels_met(hits[:k], case.grades, run.source_keys)
-    figures = {
-        name: float(value) for name, value in measure(met, list(case.grades.values()), k).items()
-    }
+    """The metrics of one ranking, of which each place holds a hit and then its copies.
+
+    `among` holds all the candidates that the ranking was cut from.
+    """
+    met, ranking, grades = credited(
+        (labels_met(place, case.grades, run.source_keys).tolist() for place in places[:k]),
+        list(case.grades.values()),
+    )
+    figures = {name: float(value) for name, value in measure(ranking, grades, k).items()}
     figures["found"] = float((labels_met(among, case.grades, run.source_keys) >= 0).any())
     labels = list(case.grades)
     return Outcome(
-        [hit.id for hit in hits[:k]],
+        [place[0].id for place in places[:k]],
         [labels[position] if position >= 0 else None for position in met],
         figures,
     )

@@ -9,14 +9,25 @@ import numpy as np
 
 from .. import checks
 from ..display import progress
-from ..hybrid.fusion import fuse_all
-from ..hybrid.options import ByIdentifier, Fusion
+from ..hybrid.fusion import Fused, fuse_all
+from ..hybrid.options import ByIdentifier, Fusion, Options
 from ..hybrid.pipeline import Pipeline
+from ..hybrid.selection import Selector
 from . import metrics
-from .metrics import METRICS, Floats, Threshold, measure, suggest
+from .metrics import METRICS, Floats, measure
 from .questions import read_questions
-from .replay import Ask, Case, RecordedRun, labels_met, record, settings_of, strict
+from .replay import (
+    UNTHRESHOLDED,
+    Ask,
+    RecordedRun,
+    credited,
+    labels_met,
+    record,
+    settings_of,
+    strict,
+)
 from .report import scored
+from .thresholds import suggest
 from .tuning import Tuning
 
 GRID: dict[str, tuple[Any, ...]] = {
@@ -95,9 +106,9 @@ def without_idle_fields(grid: Grid, run: RecordedRun) -> Grid:
 def sweep(pipeline: Pipeline, run: RecordedRun, grid: Grid, metric: str) -> Floats:
     """The metric by question and setting, in the order of `grid.settings()`."""
     assert pipeline.source is not None
-    cases, k, is_distance = run.answerable, pipeline.options.k, pipeline.source.is_distance
+    cases, is_distance = run.answerable, pipeline.source.is_distance
     # Between 0 and 1, so that both sides put candidates forward.
-    plain = pipeline.with_options(reranker=None, min_strength=0.0, vector_weight=0.5)
+    plain = pipeline.with_options(**UNTHRESHOLDED, vector_weight=0.5)
     is_union = plain.has_index and plain.options.candidates == "union"
     fusions = [plain.options.updated(**fusion) for fusion in grid.fusions]
     weighted = [plain.options.updated(vector_weight=weight) for weight in grid.weights]
@@ -118,12 +129,41 @@ def sweep(pipeline: Pipeline, run: RecordedRun, grid: Grid, metric: str) -> Floa
                 # With no weight, BM25 would have put forward no candidates of its own.
                 is_own = fused.orders >= len(found.fetched.hits)
                 fused.orders[is_own & (weights[row, :, 1:] == 0)] = -1
-                met = np.append(labels_met(fused.passages, case.grades, run.source_keys), -1)
-                table[row, column] = measure(
-                    met[fused.orders[..., :k]], list(case.grades.values()), k
-                )[metric]
+                stored = {hit.id: found.passage_of(hit) for hit in found.hits}
+                passages = [stored[passage.id] for passage in fused.passages]
+                met = labels_met(passages, case.grades, run.source_keys).tolist()
+                grades, selector = list(case.grades.values()), view.selector(passages)
+                table[row, column] = _measured(fused, selector, view.options, met, grades, metric)
                 advance(1)
     return table.reshape(len(cases), -1)
+
+
+def _measured(
+    fused: Fused,
+    selector: Selector,
+    options: Options,
+    met: list[int],
+    grades: list[float],
+    metric: str,
+) -> Floats:
+    """The metric of the hits that a search would choose, by fusion and pair of weights.
+
+    `met` has the label that each candidate meets.
+    """
+    k = options.k
+    if selector.is_idle and not options.diversity:
+        return measure(np.array([*met, -1])[fused.orders[..., :k]], grades, k)[metric]
+    scores = np.minimum(fused.vector_shares + fused.bm25_shares, 1.0)
+    figures = np.zeros(fused.orders.shape[:2])
+    known: dict[tuple[tuple[int, ...], ...], float] = {}
+    for cell in np.ndindex(figures.shape):
+        order = fused.orders[cell][fused.orders[cell] >= 0].tolist()
+        places = selector.select(order, k, scores[cell].tolist(), options.diversity)
+        labels = tuple(tuple(met[n] for n in (place.position, *place.copies)) for place in places)
+        if labels not in known:
+            known[labels] = float(measure(*credited(labels, grades)[1:], k)[metric])
+        figures[cell] = known[labels]
+    return figures
 
 
 def _values(pipeline: Pipeline, grid: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
@@ -188,6 +228,7 @@ def tune(
     settings = _changes(chosen, tried[0])
     tuned = pipeline.with_options(**settings)
     before = scored(pipeline, run, ask)
+    threshold, pair = suggest(tuned, run, confidence)
     return Tuning(
         settings=settings,
         metric=metric,
@@ -195,7 +236,8 @@ def tune(
         interval=(low, high),
         confidence=confidence,
         switch_off=_idle_side(chosen["vector_weight"], pipeline),
-        threshold=_threshold(tuned, run),
+        threshold=threshold,
+        pair=pair,
         before=before,
         after=scored(tuned, run, ask) if settings else before,
         sweep=[
@@ -255,16 +297,3 @@ def _idle_side(vector_weight: object, pipeline: Pipeline) -> Literal["vectors", 
     # In re-ranking, the vectors still find the candidates.
     is_union = pipeline.has_index and pipeline.options.candidates == "union"
     return "vectors" if vector_weight == 0 and is_union else None
-
-
-def _threshold(pipeline: Pipeline, run: RecordedRun) -> Threshold | None:
-    """A suggested `min_strength`, if some questions are unanswerable and one helps."""
-    plain = pipeline.with_options(reranker=None)
-
-    def strengths(cases: list[Case]) -> Floats:
-        ordered = sorted(cases, key=lambda case: case.labelled.text)
-        return np.array([case.searched(plain).result().strength for case in ordered])
-
-    if not run.unanswerable:
-        return None
-    return suggest(strengths(run.answerable), strengths(run.unanswerable))

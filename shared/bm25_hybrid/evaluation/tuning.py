@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 from ..display import Block, Displayable, Table, optional
 from . import report
-from .metrics import METRICS, Threshold, title
+from .metrics import METRICS, title
 from .replay import described
 from .report import Evaluation, Figures
+from .thresholds import Threshold, ThresholdPair
 
 Row = Mapping[str, Any]
 _SEARCH = ("fetch_k", "k1", "b", "fields")
@@ -28,16 +29,24 @@ class Tuning(Displayable):
     confidence: float
     switch_off: Literal["vectors", "bm25"] | None
     threshold: Threshold | None
-    """A suggested `min_strength`. It is not among `settings`, as the application decides."""
+    """A `min_strength` to use alone. It is not among `settings`, as the application decides."""
     before: Evaluation
     after: Evaluation
     """The evaluation with `settings`. It uses the questions that chose them, so it flatters."""
     sweep: list[dict[str, Any]]
     """Each setting tried, with its mean `metric`. Those in force come first."""
+    pair: ThresholdPair | None = None
+    """A `min_strength` and a `min_similarity` to use together, with what they would refuse."""
+
+    @property
+    def thresholds(self) -> dict[str, Any]:
+        """The `pair`, for `retriever.with_options(**thresholds)`. Empty if none beats chance."""
+        names = ("min_strength", "min_similarity") if self.pair else ()
+        return {name: getattr(self.pair, name) for name in names}
 
     @property
     def min_strength(self) -> float | None:
-        """The suggested `min_strength`, or None if none helps."""
+        """The `min_strength` to use alone, or None if none helps."""
         return self.threshold.min_strength if self.threshold else None
 
     @property
@@ -75,6 +84,7 @@ class Tuning(Displayable):
             "confidence": self.confidence,
             "switch_off": self.switch_off,
             "threshold": self.threshold and asdict(self.threshold),
+            "pair": self.pair and asdict(self.pair),
             "before": self.before.to_dict(),
             "after": self.after.to_dict(),
             "sweep": list(map(described, self.sweep)),
@@ -100,21 +110,30 @@ class Tuning(Displayable):
                 [[name, *(f"{of[m]:.3f}" for m in METRICS)] for name, of in shown.items()],
             ),
         ]
+        if pair := self.pair:
+            blocks.append(
+                f"Together, min_strength={pair.min_strength:g} and "
+                f"min_similarity={pair.min_similarity:g} (.thresholds) would refuse about "
+                f"{pair.unanswerable_refused:.0%} of unanswerable questions, and cost "
+                f"{pair.answerable_refused:.0%} of answerable ones their answer."
+            )
         if threshold := self.threshold:
             blocks.append(
-                f"min_strength={threshold.min_strength:g} would refuse about "
+                f"min_strength={threshold.min_strength:g} alone would refuse about "
                 f"{threshold.unanswerable_refused:.0%} of unanswerable questions and "
                 f"{threshold.answerable_refused:.0%} of answerable ones."
             )
         elif self.before.unanswerable:
             blocks.append(
-                "No min_strength refuses these unanswerable questions without also "
+                "No min_strength alone refuses these unanswerable questions without also "
                 "refusing many answerable ones."
             )
         if "reranker" in self.before.settings:
             blocks.append("The sweep ran without the reranker; the table includes it.")
         if self.before.settings["min_strength"]:
             blocks.append("The sweep ran without min_strength; the table includes it.")
+        if "min_similarity" in self.before.settings:
+            blocks.append("The sweep ran without min_similarity; the table includes it.")
         return [*blocks, *self.after.label_notes()]
 
 

@@ -13,7 +13,7 @@ from ..keyword.searcher import Searcher
 from ..keyword.weight import Variant, Weight
 from ..passage import Passage
 from ..query.model import Term, Word
-from ..results import Hit, SearchResult
+from ..results import REFUSED, Hit, SearchResult
 from ..segments.segment import field_texts
 from .render import Span, merged
 from .report import Expected, Explanation, HitExplanation, Reason, WordScore
@@ -127,6 +127,8 @@ class Searched(NamedTuple):
     candidates: Sequence[Hit]
     """Every candidate, in the final order."""
     filter: Filter | None
+    passed_over: tuple[Reason, str] | None = None
+    """Why the expected passage has no place, where that is not for its score."""
 
 
 def explain(
@@ -167,7 +169,7 @@ def _explain_expected(
     id: str, passage: Passage | None, searched: Searched, has_index: bool
 ) -> Expected:
     """The first reason that accounts for where the expected passage ended up."""
-    result, searcher, candidates, filter = searched
+    result, searcher, candidates, filter, passed_over = searched
     if passage is None and not has_index:
         return Expected(
             id, "not a candidate", "The vector side did not return it, and there is no index."
@@ -196,12 +198,14 @@ def _explain_expected(
         reason, message = "returned", f"It is hit {rank}. {sides}."
     elif changed:
         reason, message = "not indexed", "The store holds a newer version than the index does."
+    elif passed_over:
+        reason, message = passed_over[0], f"{passed_over[1]} {sides}."
     elif score is None:
         reason, message = "no word in common", f"It shares no content word with the query. {sides}."
         parsed = searcher.corpus.settings.analyzer.parse(passage.text[:_MOST_SHOWN])
         words = [word.form for word in parsed.words]
     elif result.status.refused:
-        reason, message = "refused", f"The best match is weaker than min_strength. {sides}."
+        reason, message = "refused", f"{REFUSED} {sides}."
     elif rank is None and result.status.candidates == "vector":
         reason = "not a candidate"
         message = f"Only vector hits count ({result.status.reason}). {sides}."

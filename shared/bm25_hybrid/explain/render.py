@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from ..display import escaped, printable
+from ..results import REFUSED
 
 if TYPE_CHECKING:
     from .report import Explanation, HitExplanation, WordScore
@@ -93,10 +94,12 @@ def _summary(report: "Explanation") -> list[str]:
         lines.append("Not confirmed against the vector store.")
     if status.shortfall:
         lines.append(f"The filter left the vector side {status.shortfall} candidates short.")
+    for rank, hit in enumerate(report.hits, start=1):
+        if hit.copies:
+            more = f" and {len(hit.copies) - 5} more" if hit.copies[5:] else ""
+            lines.append(f"Copies of hit {rank}: {', '.join(hit.copies[:5])}{more}")
     if not report.hits:
-        lines.append(
-            "Refused: the best match is weaker than min_strength." if status.refused else "No hits."
-        )
+        lines.append(f"Refused: {REFUSED.lower()}" if status.refused else "No hits.")
     return lines
 
 

@@ -1,6 +1,6 @@
 """An explanation as plain data."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from ..results import Status
@@ -15,6 +15,9 @@ Reason = Literal[
     "not a candidate",
     "outranked",
     "refused",
+    "copy",
+    "source full",
+    "too alike",
 ]
 
 
@@ -60,6 +63,8 @@ class HitExplanation:
     rerank_score: float | None = None
     fused_rank: int | None = None
     """Its place before the reranker, if that saw it."""
+    copies: list[str] = field(default_factory=list)
+    """The ids of the other candidates with the same text."""
 
     @property
     def spans(self) -> list[Span]:

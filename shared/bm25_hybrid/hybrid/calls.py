@@ -52,13 +52,13 @@ class Question(NamedTuple):
     """Earlier answers, which stand in for the store."""
 
 
-def vector_search(pipeline: "Pipeline", question: Question) -> Call:
-    """The call that fetches the vector side's best hits within the filter."""
+def vector_search(pipeline: "Pipeline", question: Question, count: int) -> Call:
+    """The call that fetches the vector side's best `count` hits within the filter."""
     source, options, threads = pipeline.source, pipeline.options, pipeline.searches
     assert source is not None
     query = VectorQuery(
         encodable(question.text),
-        options.width,
+        count,
         question.context,
         threads,
         pipeline.scope,
@@ -70,6 +70,25 @@ def vector_search(pipeline: "Pipeline", question: Question) -> Call:
         threads,
         None if isinstance(source, GivenHits) else options.vector_timeout,
     )
+
+
+def deepen(pipeline: "Pipeline", question: Question, fetched: Fetched) -> Steps[Fetched]:
+    """The vector side's answer, extended if copies or one source leave it too few places."""
+    assert pipeline.source is not None
+    depth = pipeline.depth(pipeline.options.width)
+    while depth.wants_more([hit.passage for hit in fetched.hits], pipeline.source.depth):
+        if question.recording:
+            fetched = question.recording.cut_to(depth.asked)
+            continue
+        try:
+            deeper = yield vector_search(pipeline, question, depth.asked)
+        except Exception as error:
+            if pipeline.options.on_vector_error == "raise" or not is_outage(error):
+                raise
+            _logger.warning("Could not fetch more vector hits, after %s.", type(error).__name__)
+            break
+        fetched = deeper._replace(shortfall=fetched.shortfall)
+    return fetched._replace(hits=fetched.hits[: depth.kept])
 
 
 def confirm(

@@ -3,12 +3,14 @@
 from typing import TYPE_CHECKING
 
 from ..explain import build
-from ..explain.report import Explanation
+from ..explain.report import Explanation, Reason
 from ..passage import Passage
+from ..results import SearchResult
 from . import calls
 from .calls import Question
 from .driver import Steps
 from .search import Search
+from .selection import text_keys
 
 if TYPE_CHECKING:
     from .pipeline import Pipeline
@@ -26,9 +28,39 @@ def _explain(pipeline: "Pipeline", question: Question, expected: str | None) -> 
     passage = (yield from _expected(search, expected)) if expected else None
     if passage and pipeline.scope and not pipeline.scope.admits(passage.metadata):
         passage = None
-    searched = build.Searched(result, search.searcher, search.hits, pipeline.filter)
+    candidates = list({hit.id: hit for hit in (*search.chosen, *search.hits)}.values())
+    passed_over = _passed_over(search, result, passage) if passage else None
+    searched = build.Searched(result, search.searcher, candidates, pipeline.filter, passed_over)
     has_index = pipeline.has_index and result.status.bm25 != "unavailable"
     return build.explain(question.text, searched, expected, passage, has_index)
+
+
+def _passed_over(
+    search: Search, result: SearchResult, passage: Passage
+) -> tuple[Reason, str] | None:
+    """The reason why a passage has no place, if that is not its score, with a sentence on it."""
+    options, source_of = search.pipeline.options, search.pipeline.source_of
+    *keys, key = text_keys([*(hit.shared for hit in result), passage])
+    if key in keys:
+        first = keys.index(key)
+        return "copy", f"Hit {first + 1}, {result[first].id}, has the same text."
+    if all(hit.id != passage.id for hit in search.hits):
+        return None
+    eligible = [hit.id for hit in search.eligible]
+    if passage.id not in eligible:
+        if options.min_similarity is None:
+            return None
+        nor = " nor min_strength" if options.min_strength else ""
+        return "refused", f"It does not reach min_similarity{nor}."
+    if any(hit.id == passage.id and hit.fused_rank for hit in search.hits):
+        return None
+    source = source_of(passage)
+    if source and [source_of(hit.shared) for hit in result].count(source) == options.max_per_source:
+        return "source full", "Its source already has max_per_source hits."
+    before = eligible[: eligible.index(passage.id)]
+    if options.diversity and any(hit.id not in before for hit in result):
+        return "too alike", "With diversity, it gave way to a passage less like the better hits."
+    return None
 
 
 def _expected(search: Search, id: str) -> Steps[Passage | None]:

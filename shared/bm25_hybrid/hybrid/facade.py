@@ -83,6 +83,9 @@ class OptionAttributes:
         fusion: Fusion
         rrf_k: float
         min_strength: float
+        min_similarity: float | None
+        max_per_source: int | None
+        diversity: float
         allow_unconfirmed: bool
         vector_timeout: float | None
         on_vector_error: OnError

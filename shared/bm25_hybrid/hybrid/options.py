@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
+from numbers import Real
 from typing import Any, Literal, TypedDict, cast, get_args
 
 from .. import checks
@@ -72,6 +73,10 @@ class Complement:
 class _SharedOptions(TypedDict, total=False):
     min_strength: float
     """Return nothing if the best match is weaker than this. Default: 0.0."""
+    max_per_source: int | None
+    """The most hits that one source may have, or None for no limit. Default: None."""
+    diversity: float
+    """How much likeness to a better hit counts against a passage, from 0 to 1. Default: 0.0."""
     require_filter: str | Collection[str] | None
     """Metadata keys that every search's filter must confine. They can only be added to."""
     observer: Observer | None
@@ -116,6 +121,8 @@ class RerankOptions(_SharedOptions, total=False):
     """How the two sides' scores become one. Default: "strength"."""
     rrf_k: float
     """The constant that "rrf" adds to each rank. Default: 60."""
+    min_similarity: float | None
+    """Keep only hits whose `vector_score` is this good, or which reach a `min_strength`."""
 
 
 class HybridOptions(KeywordOptions, RerankOptions, total=False):
@@ -160,6 +167,9 @@ class Options:
     fusion: Fusion = "strength"
     rrf_k: float = 60
     min_strength: float = 0.0
+    min_similarity: float | None = None
+    max_per_source: int | None = None
+    diversity: float = 0.0
     allow_unconfirmed: bool = False
     vector_timeout: float | None = 8.0
     on_vector_error: OnError = "fallback"
@@ -180,6 +190,14 @@ class Options:
         checks.choice("fusion", self.fusion, get_args(Fusion))
         checks.number("rrf_k", self.rrf_k)
         checks.number("min_strength", self.min_strength)
+        if self.min_similarity is not None and not _is_finite(self.min_similarity):
+            raise ValueError(
+                "min_similarity must be a number on the scale of a hit's vector_score, or None, "
+                f"not {self.min_similarity!r}."
+            )
+        if self.max_per_source is not None:
+            checks.count("max_per_source", self.max_per_source)
+        checks.number("diversity", self.diversity, most=1)
         checks.choice("allow_unconfirmed", self.allow_unconfirmed, (True, False))
         checks.choice("refresh", self.refresh, (True, False))
         checks.choice("on_vector_error", self.on_vector_error, get_args(OnError))
@@ -257,6 +275,10 @@ def renamed(options: Mapping[str, Any], **aliases: str) -> dict[str, Any]:
             value = result.pop(theirs)
             result[ours] = checks.count(theirs, value) if ours == "k" else value
     return result
+
+
+def _is_finite(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def _keys(given: Any) -> list[str]:

@@ -25,7 +25,9 @@ from . import driver
 from .calls import Question
 from .explanation import explain
 from .options import ALL_OPTIONS, KEYWORD_OPTIONS, RERANK_OPTIONS, SEARCH_OPTIONS, Options, take
+from .relevance import Direction
 from .search import Search
+from .selection import Depth, Selector, SourceOf, source_of
 
 
 @dataclass(frozen=True, slots=True, repr=False, eq=False)
@@ -51,6 +53,9 @@ class Pipeline:
     """What keeps the index in step, or None without a store that can look passages up."""
     version: str | None = None
     """The saved version that `index` is, if the options chose one."""
+    source_of: SourceOf = source_of
+    """What `max_per_source` takes a passage's source to be."""
+    direction: Direction = field(default_factory=Direction)
 
     @classmethod
     def build(
@@ -120,6 +125,14 @@ class Pipeline:
         if self.source is None:
             return KEYWORD_OPTIONS
         return RERANK_OPTIONS if isinstance(self.source, GivenHits) else ALL_OPTIONS
+
+    def selector(self, passages: Sequence[Passage]) -> Selector:
+        """What chooses the hits among these passages."""
+        return Selector(passages, self.options.max_per_source, self.source_of)
+
+    def depth(self, width: int) -> Depth:
+        """What decides whether a side's best `width` are enough to choose the hits from."""
+        return Depth(width, self.options.finalists, self.options.max_per_source, self.source_of)
 
     def option(self, name: str) -> Any:
         """The value in force of an option, in a form that `with_options` takes."""

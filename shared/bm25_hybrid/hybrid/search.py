@@ -1,17 +1,18 @@
 """One hybrid search, from the query to the top k.
 
-                 ┌─ vector side: top 50 ─┐
-    query ───────┤                       ├─ join ─ fuse ─ catch up ─ confirm ─ rerank ─ top 5
-                 └─ BM25: top 50 ────────┘
+           ┌─ vector side: top 50 ─┐
+    query ─┤                       ├─ join ─ fuse ─ catch up ─ choose ─ confirm ─ rerank ─ top 5
+           └─ BM25: top 50 ────────┘
 
 It is written once for sync and async code: a stage yields each call that waits on a store, and the
 driver makes that call in its own way.
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING, Literal
 
 from ..concurrency.threads import Threads
@@ -22,12 +23,13 @@ from ..passage import Passage
 from ..results import Hit, SearchResult, Status
 from ..stores.fetch import Fetched, is_outage
 from ..stores.protocol import VectorHit
-from . import calls
+from . import calls, relevance
 from .calls import Question
 from .driver import Call, Start, Steps
 from .fusion import KeywordSide, fuse, keyword_side
 from .options import has_identifier
 from .rerank import as_reranker
+from .selection import Depth
 
 if TYPE_CHECKING:
     from .pipeline import Pipeline
@@ -43,16 +45,33 @@ class Search:
         searcher: the query's BM25 scores.
         keyword: what BM25 brought to the fusion.
         hits: every candidate, best first.
+        eligible: those of `hits` that the thresholds keep.
+        chosen: those that take a place, in their final order.
+        copies: the other eligible hits with a chosen hit's text, by that hit's id.
+        sign: 1, or -1 if a lower vector score is better.
     """
 
     searcher: Searcher
     keyword: KeywordSide
     hits: list[Hit]
+    eligible: list[Hit]
+    chosen: list[Hit]
+    copies: dict[str, list[Hit]]
+    sign = 1
 
     def __init__(
-        self, pipeline: "Pipeline", question: Question, expected: str | None = None
+        self,
+        pipeline: "Pipeline",
+        question: Question,
+        expected: str | None = None,
+        is_paged: bool = False,
     ) -> None:
-        """`expected` is the id of a passage that an explanation will ask about."""
+        """Prepare a search, which `run` or `observed` carries out.
+
+        Args:
+            expected: the id of a passage that an explanation will ask about.
+            is_paged: go on past the top k, to `fetch_k` hits and then all their copies.
+        """
         options = pipeline.options.for_query(question.text)
         self.pipeline = (
             pipeline if options is pipeline.options else replace(pipeline, options=options)
@@ -68,7 +87,7 @@ class Search:
         """The ids that the store no longer holds, or that the filter no longer admits."""
         self._vector_failure: Literal["timeout", "error"] | None = None
         self._is_index_down = self._is_behind = self._is_matched = False
-        self._strength, self._most = 0.0, options.k
+        self._strength, self._is_paged = 0.0, is_paged
 
     def observed(self) -> Steps[SearchResult]:
         """Run the search and tell the observer how it went, whether it ends or raises."""
@@ -95,7 +114,7 @@ class Search:
         self._join_and_fuse()
         if refresher:
             yield from self._catch_up(was_idle, was_behind, passes)
-        yield from self.confirm(self._options.finalists)
+        yield from self.confirm()
         yield from self._rerank()
         return self.result()
 
@@ -109,7 +128,7 @@ class Search:
         # Embedding services reject a blank query.
         elif pipeline.source is not None and (question.has_vector or question.text.strip()):
             with self._watch.stage("vector"):
-                vectors = yield Start(calls.vector_search(pipeline, question))
+                vectors = yield Start(calls.vector_search(pipeline, question, self._options.width))
                 if pipeline.has_index and not cluster:
                     with self._watch.stage("bm25"), self._searching() as self._in_index:
                         pass
@@ -117,6 +136,9 @@ class Search:
                     self.fetched = yield vectors
                 except Exception as error:
                     self._do_without_vectors(error)
+        if self.fetched:
+            with self._watch.stage("vector"):
+                self.fetched = yield from calls.deepen(pipeline, question, self.fetched)
         yield from self._await_cluster(cluster)
 
     def _searching(self) -> AbstractContextManager[Searcher]:
@@ -198,18 +220,40 @@ class Search:
             self.searcher.indexed(self._expected)  # It is remembered, for when the file is closed.
 
     def _fuse(self) -> None:
-        source = self.pipeline.source
+        source, depth = self.pipeline.source, self.pipeline.depth(self._depth)
         if source is None:
-            self.hits = keyword_hits(self.searcher, self._depth)
+            self.hits = keyword_hits(self.searcher, depth.asked)
+            if self._deepen(depth, [hit.shared for hit in self.hits]):
+                self.hits = keyword_hits(self.searcher, depth.kept)
             best = self.hits[0] if self.hits else None
             self._strength = self.searcher.strength(best.id, best.score) if best else 0.0
             self._is_matched = bool(self.hits)
-            return
-        is_union = not self._why_vector_only
-        depth = self._depth if is_union else 0
-        self.keyword = keyword = keyword_side(self.searcher, self._vector_hits, depth)
-        self._strength, self._is_matched = keyword.strength, bool(keyword.scores)
-        self.hits = fuse(self._vector_hits, source.is_distance, keyword, self._options, is_union)
+        else:
+            is_union, vector = not self._why_vector_only, self._vector_hits
+            keyword = keyword_side(self.searcher, vector, depth.asked if is_union else 0)
+            if self._deepen(depth, keyword.passages):
+                keyword = keyword_side(self.searcher, vector, depth.kept)
+            self.keyword = keyword
+            self._strength, self._is_matched = keyword.strength, bool(keyword.scores)
+            self.hits = fuse(vector, source.is_distance, keyword, self._options, is_union)
+            self.sign = self.pipeline.direction.sign(source.is_distance, vector)
+        self.eligible = self._within_thresholds()
+
+    def _deepen(self, depth: Depth, passages: Sequence[Passage]) -> bool:
+        """Read on past BM25's best while they fill too few places. Return whether that helped."""
+        while depth.wants_more(passages):
+            passages, _ = self.searcher.top_k(depth.asked)
+        return depth.kept > self._depth
+
+    def _within_thresholds(self) -> list[Hit]:
+        """The hits that are relevant enough. `min_strength` alone keeps all of them or none."""
+        similarity, strength = self._options.min_similarity, self._options.min_strength
+        if similarity is None:
+            return [] if self._strength < strength else self.hits
+        relevance.require_scores(self._vector_hits)
+        if self._vector_failure:
+            strength = strength or relevance.OUTAGE_STRENGTH
+        return relevance.vouched(self.hits, self.searcher, self.sign, similarity, strength)
 
     # Catch up: a word that the index lacks may have reached the store since the last pass.
 
@@ -234,14 +278,19 @@ class Search:
             yield from self._await_cluster(self._start_cluster())
             self._join_and_fuse()
 
-    # Confirm: the store is the truth.
+    # Choose and confirm: the store is the truth.
 
-    def confirm(self, count: int) -> Steps[None]:
-        """Look up each of the best `count` that only BM25 found, and refill as they drop out."""
-        recording, reach = self._question.recording, count
-        while self._unconfirmed(count):
+    def confirm(self, every: bool = False) -> Steps[None]:
+        """Choose the hits, look up those that only BM25 found, and refill as they drop out.
+
+        With `every`, all the candidates are looked up.
+        """
+        options, recording = self._options, self._question.recording
+        count = reach = options.width if self._is_paged else options.finalists
+        self._choose(count)
+        while ids := self._unconfirmed(self.hits if every else self._with_copies()):
             reach *= 2  # Runners-up go along, so that losing a hit seldom costs a second call.
-            ids = self._unconfirmed(reach)
+            ids = list(dict.fromkeys([*self._unconfirmed(self.eligible[:reach]), *ids]))
             with self._watch.stage("confirm"):
                 known = recording.looked_up if recording else None
                 verdicts = yield from calls.confirm(self.pipeline, ids, self.pipeline.filter, known)
@@ -250,24 +299,45 @@ class Search:
             self._hidden |= verdicts.keys() - held.keys()
             if len(held) < len(verdicts) or self.searcher.stale(held.values()):
                 self._join_and_fuse()
+            self._choose(count)
             if len(verdicts) < len(ids):  # The store is down, and the user accepts that.
                 break
 
-    def _unconfirmed(self, count: int) -> list[str]:
-        """The ids among the best `count` that the store could vouch for and has not."""
-        mirror = self.pipeline.mirror
-        hits = (hit for hit in self.hits[:count] if hit.id not in self._stored)
-        return [hit.id for hit in hits if mirror.can_confirm(hit.passage)]
+    def _choose(self, count: int) -> None:
+        hits = self.eligible
+        places = self.pipeline.selector(list(map(self.passage_of, hits))).select(
+            range(len(hits)), count, [hit.score for hit in hits], self._options.diversity
+        )
+        self.chosen = [hits[place.position] for place in places]
+        self.copies = {
+            hits[place.position].id: [hits[position] for position in place.copies]
+            for place in places
+            if place.copies
+        }
+
+    def _with_copies(self) -> list[Hit]:
+        """The chosen hits, and then the rest of their copies."""
+        return list({hit.id: hit for hit in chain(self.chosen, *self.copies.values())}.values())
+
+    def _unconfirmed(self, hits: Iterable[Hit]) -> list[str]:
+        """The ids of those hits that the store could vouch for and has not."""
+        can_confirm = self.pipeline.mirror.can_confirm
+        return [hit.id for hit in hits if hit.id not in self._stored and can_confirm(hit.shared)]
+
+    def passage_of(self, hit: Hit) -> Passage:
+        """The hit's passage, as the store holds it if that is known. It must not be changed."""
+        return self._stored.get(hit.id) or hit.shared
 
     # Rerank
 
     def _rerank(self) -> Steps[None]:
-        """Order the finalists by the reranker's scores, if there is a reranker."""
+        """Order the finalists by the reranker's scores. It reads each text once."""
         options, text = self._options, calls.encodable(self._question.text)
-        finalists = self.hits[: options.finalists]
-        if options.reranker is None or not text.strip() or self._is_refused or not finalists:
+        if options.reranker is None or not text.strip() or not self.chosen:
             return
-        passages = [(self._stored.get(hit.id) or hit.passage).copy() for hit in finalists]
+        first_of = {copy.id: id for id, copies in self.copies.items() for copy in copies}
+        finalists = [hit for hit in self.chosen if hit.id not in first_of]
+        passages = [self.passage_of(hit).copy() for hit in finalists]
         reranker, threads = as_reranker(options.reranker), Threads()
         with self._watch.stage("rerank"):
             scores = yield Call(
@@ -276,18 +346,18 @@ class Search:
                 threads,
                 None,
             )
-        for rank, (hit, score) in enumerate(zip(finalists, scores, strict=True), start=1):
-            hit.fused_rank, hit.rerank_score = rank, score
-        finalists.sort(key=lambda hit: (hit.rerank_score is None, -hit.final_score))
-        self.hits[: len(finalists)] = finalists
-        self._most = min(options.k, sum(score is not None for score in scores))
+        by_id = {hit.id: score for hit, score in zip(finalists, scores, strict=True)}
+        for rank, hit in enumerate(self.chosen, start=1):
+            hit.fused_rank, hit.rerank_score = rank, by_id[first_of.get(hit.id, hit.id)]
+        kept = (hit for hit in self.chosen if hit.rerank_score is not None)
+        self.chosen = sorted(kept, key=lambda hit: (hit.id in first_of, -hit.final_score))
 
     # The top k
 
     def result(self) -> SearchResult:
         """The best k hits, as the store holds them, with the status of the search."""
         pipeline, stored, reason = self.pipeline, self._stored, self._why_vector_only
-        top = [] if self._is_refused else self.hits[: self._most]
+        top = self._with_copies() if self._is_paged else self.chosen[: self._options.k]
         has_vectors = pipeline.source is not None and not self._vector_failure
         matched: Literal["matched", "no match"] = "matched" if self._is_matched else "no match"
         status = Status(
@@ -302,6 +372,9 @@ class Search:
             behind=self._is_behind or self._has_met_newer,
         )
         hits = [hit.of(stored[hit.id]) if hit.id in stored else hit for hit in top]
+        for hit in hits:
+            ids = (copy.id for copy in self.copies.get(hit.id, ()))
+            hit.copies = [id for id in ids if id in stored or pipeline.mirror.store is None]
         missing = () if status.behind else self.searcher.missing()
         return SearchResult(hits, status, self._strength, missing)
 
@@ -312,11 +385,15 @@ class Search:
     @property
     def _depth(self) -> int:
         """How many of BM25's best are candidates. Alone, it brings runners-up to confirm."""
-        return 2 * self._options.finalists if self.pipeline.source is None else self._options.width
+        options = self._options
+        is_narrow = self.pipeline.source is None and not options.diversity
+        return 2 * options.finalists if is_narrow else options.width
 
     @property
     def _is_refused(self) -> bool:
-        return self._strength < self._options.min_strength
+        options = self._options
+        has_threshold = options.min_similarity is not None or options.min_strength > 0
+        return has_threshold and not self.eligible
 
     @property
     def _why_vector_only(self) -> str | None:

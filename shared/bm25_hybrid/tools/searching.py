@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..hybrid.driver import Steps
+from ..hybrid.pipeline import Pipeline
 from ..hybrid.search import Search
 from ..passage import Passage
 from ..results import Hit, SearchResult
 from .call import BEHIND, Entry, ToolCall, entry
-from .labels import line
+from .labels import NO_SOURCE, line
 
 _MOST_MISSING = 8
 _OFFERED_SOURCES = 10
@@ -26,6 +27,7 @@ class Ranking(NamedTuple):
     Fused scores shift when the fetch widens, so a deeper search cannot simply be sliced. The first
     tier is the retriever's own best `fetch_k`; each further one searches four times as wide, and
     adds only what is new. Tiers do not depend on the offset, so calls that share no run agree.
+    Copies follow the last tier.
     """
 
     hits: tuple[Hit, ...]
@@ -33,10 +35,8 @@ class Ranking(NamedTuple):
     """How wide the last tier searched, or 0 while it holds only the reranker's finalists."""
     latest: SearchResult
     """The search for the last tier."""
-
-    @property
-    def is_exhausted(self) -> bool:
-        return len(self.latest) < self.width
+    is_exhausted: bool
+    """Whether a wider search would find no more."""
 
     @property
     def can_grow(self) -> bool:
@@ -46,31 +46,54 @@ class Ranking(NamedTuple):
 def first_tier(call: ToolCall, query: str) -> Steps[Ranking]:
     """The ranking that the retriever's own search gives."""
     options = call.view.pipeline.options
-    if options.reranker is not None:
-        # It reads no more than in any other search. The rest follow in the fused order.
-        result = yield from _search(call, query, k=options.finalists)
-        return Ranking(tuple(result), 0, result)
-    result = yield from wide_search(call, query, options.width)
-    return Ranking(tuple(result), options.width, result)
+    if options.reranker is None:
+        return (yield from _tier(call, query, (), options.width))
+    # It reads no more than in any other search. The rest follow in the fused order.
+    pipeline = _pipeline(call, k=options.finalists)
+    result = yield from Search(pipeline, call.question(query)).observed()
+    return Ranking(_joined(pipeline, result, with_copies=False), 0, result, False)
 
 
 def next_tier(call: ToolCall, query: str, ranking: Ranking) -> Steps[Ranking]:
     """The ranking extended by what a wider search adds."""
     width = min(_GROWTH * ranking.width, DEEPEST) or call.view.pipeline.options.width
-    result = yield from wide_search(call, query, width)
-    known = {hit.id for hit in ranking.hits}
-    return Ranking((*ranking.hits, *(hit for hit in result if hit.id not in known)), width, result)
+    # Diversity is costly over many hits, and does its work on the first pages.
+    return _tier(call, query, ranking.hits, width, diversity=0.0)
+
+
+def _tier(
+    call: ToolCall, query: str, earlier: Sequence[Hit], width: int, **options: object
+) -> Steps[Ranking]:
+    pipeline = _pipeline(call, fetch_k=width, reranker=None, **options)
+    search = Search(pipeline, call.question(query), is_paged=True)
+    result = yield from search.observed()
+    ranking = Ranking((), width, result, len(search.eligible) < width)
+    known = {hit.id for hit in earlier}
+    hits = [*earlier, *(hit for hit in result if hit.id not in known)]
+    return ranking._replace(hits=_joined(pipeline, hits, with_copies=not ranking.can_grow))
+
+
+def _joined(pipeline: Pipeline, hits: Sequence[Hit], with_copies: bool) -> tuple[Hit, ...]:
+    """The hits of several tiers, under the rules for the hits of one search."""
+    places = pipeline.selector([hit.shared for hit in hits]).select(range(len(hits)), len(hits))
+    return tuple(hits[place.position] for place in places if with_copies or not place.is_repeat)
 
 
 def wide_search(call: ToolCall, query: str, width: int) -> Steps[SearchResult]:
-    """The fused top `width`, without the reranker."""
-    return _search(call, query, k=width, fetch_k=width, reranker=None)
+    """The fused top `width` and their copies, in the order of their scores alone."""
+    pipeline = _pipeline(call, fetch_k=width, reranker=None, max_per_source=None, diversity=0.0)
+    return Search(pipeline, call.question(query), is_paged=True).observed()
 
 
-def _search(call: ToolCall, query: str, **options: object) -> Steps[SearchResult]:
+def _pipeline(call: ToolCall, **options: object) -> Pipeline:
+    """The call's pipeline with these options, and with the tools' own idea of a source."""
+
+    def source_of(passage: Passage) -> str | None:
+        source = call.view.labeller.source(passage)
+        return None if source == NO_SOURCE else source
+
     pipeline = call.view.pipeline
-    widened = replace(pipeline, options=pipeline.options.updated(**options))
-    return (yield from Search(widened, call.question(query)).observed())
+    return replace(pipeline, options=pipeline.options.updated(**options), source_of=source_of)
 
 
 def search(call: ToolCall, query: str, offset: int = 0) -> Steps[dict[str, Any]]:
