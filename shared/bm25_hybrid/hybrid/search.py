@@ -288,9 +288,12 @@ class Search:
         options, recording = self._options, self._question.recording
         count = reach = options.width if self._is_paged else options.finalists
         self._choose(count)
-        while ids := self._unconfirmed(self.hits if every else self._with_copies()):
+        # A refusal still reports `strength` and `missing`, which rest on the best candidates.
+        while ids := self._unconfirmed(
+            self.hits if every else self._with_copies() or self.hits[:count]
+        ):
             reach *= 2  # Runners-up go along, so that losing a hit seldom costs a second call.
-            ids = list(dict.fromkeys([*self._unconfirmed(self.eligible[:reach]), *ids]))
+            ids = list(dict.fromkeys([*self._unconfirmed(self.hits[:reach]), *ids]))
             with self._watch.stage("confirm"):
                 known = recording.looked_up if recording else None
                 verdicts = yield from calls.confirm(self.pipeline, ids, self.pipeline.filter, known)
