@@ -62,6 +62,13 @@ def test_the_pair_keeps_paraphrases_and_codes_and_refuses_the_rest(name):
     assert retriever.tune(labelled | few, grid=NOTHING).thresholds == {}
 
 
+def test_field_weights_are_tried_where_a_splitter_wrote_the_headings():
+    chunks = [passage(n, f"fault E{n:03}", **{"Header 2": "Pumps"}) for n in range(10)]
+    retriever = backend("langchain/memory", chunks).hybrid()
+    labelled = {chunk.text: [chunk.id] for chunk in chunks}
+    assert len(retriever.tune(labelled, grid=NOTHING | {"field_weight": [4]}).sweep) == 2
+
+
 def test_a_report_saved_by_the_first_release_loads_and_compares():
     path = Path(__file__).parent / "data" / "tuning-0.1.0.json"
     assert "10 questions" in str(Evaluation.load(path))

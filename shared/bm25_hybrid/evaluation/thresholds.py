@@ -19,6 +19,9 @@ from .replay import UNTHRESHOLDED, Case, RecordedRun, labels_met
 
 # A wrong refusal costs an answer, whereas a model can still decline a poor passage.
 MOST_WRONGLY_REFUSED = 0.1
+# A long passage with every word of the query scores about this. A pair must keep such exact
+# matches, even if the vectors happen to answer all the labelled questions.
+_HIGHEST_STRENGTH = 0.75
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +113,7 @@ def _best_alone(answerable: Floats, unanswerable: Floats) -> list[float]:
 def _best_pair(answerable: Floats, unanswerable: Floats) -> list[float]:
     """The cuts of both columns with the most merit, or cuts that refuse nothing."""
     strengths, similarities = (_cuts(answerable[:, n], unanswerable[:, n]) for n in (0, 1))
+    strengths = np.minimum(strengths, _HIGHEST_STRENGTH)
     rightly, wrongly = (
         (group[:, :1] < strengths).T.astype(float) @ (group[:, 1:] < similarities) / len(group)
         for group in (unanswerable, answerable)

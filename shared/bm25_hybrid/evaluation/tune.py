@@ -13,6 +13,7 @@ from ..hybrid.fusion import Fused, fuse_all
 from ..hybrid.options import ByIdentifier, Fusion, Options
 from ..hybrid.pipeline import Pipeline
 from ..hybrid.selection import Selector
+from ..metadata_keys import read_fields
 from . import metrics
 from .metrics import METRICS, Floats, measure
 from .questions import read_questions
@@ -97,7 +98,7 @@ def without_idle_fields(grid: Grid, run: RecordedRun) -> Grid:
     fields = grid.searches[0]["fields"]
     recordings = (case.question.recording for case in run.answerable)
     hits = (hit for recording in recordings if recording for hit in recording.fetched.hits)
-    if any(hit.passage.metadata.get(name) for hit in hits for name in fields):
+    if any(any(read_fields(hit.passage.metadata, (), fields)) for hit in hits):
         return grid
     searches = [search for search in grid.searches if search["fields"] == fields]
     return Grid(searches, grid.fusions, grid.weights)
