@@ -8,5 +8,6 @@ if find_spec("langchain_core") is None:
 from .bm25 import BM25Retriever
 from .hybrid import HybridRetriever
 from .reranker import BM25Reranker
+from .stores import check_reader
 
-__all__ = ["BM25Reranker", "BM25Retriever", "HybridRetriever"]
+__all__ = ["BM25Reranker", "BM25Retriever", "HybridRetriever", "check_reader"]

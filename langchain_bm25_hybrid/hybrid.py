@@ -10,11 +10,12 @@ from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
 
-from bm25_hybrid import KeywordIndex
+from bm25_hybrid import KeywordIndex, StoreReader
 from bm25_hybrid.filters import FilterSpec
 from bm25_hybrid.hybrid.facade import spelled_out
 from bm25_hybrid.hybrid.options import FusionWeight, SearchOptions, with_common
 from bm25_hybrid.hybrid.pipeline import Pipeline
+from bm25_hybrid.stores.reader import ReaderFactory
 from bm25_hybrid.stores.writes import with_ids
 from bm25_hybrid.tools import Tools
 from bm25_hybrid.tools.toolkit import Toolkit
@@ -85,6 +86,7 @@ class HybridRetriever(PipelineRetriever):
         index: KeywordIndex | str | PathLike[str] | None = None,
         reconcile: bool = True,
         search_kwargs: dict[str, Any] | None = None,
+        reader: StoreReader | ReaderFactory | None = None,
         **options: Unpack[HybridArguments],
     ) -> Self:
         """Index a store's texts, embedding nothing, and return a retriever over both sides.
@@ -99,14 +101,15 @@ class HybridRetriever(PipelineRetriever):
             index: the keyword index or its file's path; by default a new one in memory.
             reconcile: whether to bring an existing index in step at the start.
             search_kwargs: the store's own arguments, such as a namespace. BM25 cannot apply them,
-                so it then only re-ranks.
+                so it then only re-ranks. A `score_threshold` limits the vector side alone.
+            reader: how to read a store that is not supported: a `StoreReader`, or its class.
 
         Example:
             retriever = HybridRetriever.from_vectorstore(store, index="kb.db")
         """
         given = with_common(options, k, fetch_k, vector_weight, bm25_weight, filter)
         labels = take_labels(given)
-        source = passage_store(vectorstore, search_kwargs or {})
+        source = passage_store(vectorstore, search_kwargs or {}, reader)
         passages = None if documents is None else map(to_passage, documents)
         pipeline = Pipeline.build(source, source, passages, index, reconcile, **given)
         return cls(pipeline=pipeline, **labels)

@@ -11,17 +11,19 @@ from langchain_core.runnables.config import merge_configs
 from langchain_core.runnables.configurable import DynamicRunnable
 from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
 
-from bm25_hybrid.filters import Condition, Filter
+from bm25_hybrid import StoreReader
 from bm25_hybrid.stores.probing import overrides
 from bm25_hybrid.stores.protocol import WRAPPED, VectorHit, VectorQuery, VectorResult, VectorSource
 
 from .convert import to_passage
 from .stores import LangChainStore, passage_store
+from .stores.embedding import remembering
 from .stores.faiss import FaissStore
 from .stores.in_memory import InMemoryStore
 from .tracing import atraced, traced
 
 Retriever = Runnable[str, list[Document]]
+_BY_RELEVANCE = "similarity_search_with_relevance_scores"
 _ASYNC_SEARCHES = (
     "asimilarity_search",
     "asimilarity_search_with_score",
@@ -45,20 +47,28 @@ class RetrieverSource(VectorSource):
         self._store: LangChainStore | None = None
         if type(retriever) is VectorStoreRetriever:
             self._store = passage_store(retriever.vectorstore, {})
-        if self._store and retriever.search_type == "similarity":  # type: ignore[attr-defined]
-            self.depth, self.is_distance = self._store.depth, self._store.is_distance
+        if direct := self._direct():
+            self.depth = direct.depth
         elif not _widened(retriever, 1, {}):
             self.depth = None
 
-    def pushes(self, condition: Condition) -> Filter | None:
+    @property
+    def is_distance(self) -> bool | None:  # type: ignore[override]
+        return self._store.is_distance if self._store and self._direct() else None
+
+    @property
+    def reader(self) -> StoreReader:
+        return self._store.reader if self._store else super().reader
+
+    def may_push(self, key: str) -> bool:
         direct = self._direct()
-        return direct.pushes(condition) if direct else None
+        return direct is not None and direct.may_push(key)
 
     def search(self, query: VectorQuery) -> VectorResult:
         name = self._retriever.get_name()
         if direct := self._direct():
             return traced(
-                lambda: direct.search_untraced(_keeping_user_filter(direct, query)),
+                lambda: direct.search_untraced(query),
                 query,
                 name,
                 self._retriever,
@@ -71,7 +81,7 @@ class RetrieverSource(VectorSource):
         name = self._retriever.get_name()
         if direct := self._direct():
             return await atraced(
-                lambda: direct.asearch_untraced(_keeping_user_filter(direct, query)),
+                lambda: direct.asearch_untraced(query),
                 query,
                 name,
                 self._retriever,
@@ -85,26 +95,36 @@ class RetrieverSource(VectorSource):
     def _direct(self) -> LangChainStore | None:
         """The store behind a plain vector retriever, which gives the scores that it would drop."""
         retriever = self._retriever
-        if self._store is None or retriever.search_type != "similarity":
+        if self._store is None:
+            return None
+        if retriever.vectorstore is not self._store.store:
+            self._store = passage_store(retriever.vectorstore, {})
+        by_relevance = retriever.search_type == "similarity_score_threshold"
+        if not (
+            _has_plain_relevance(self._store)
+            if by_relevance
+            else retriever.search_type == "similarity"
+        ):
             return None
         kwargs = {name: value for name, value in retriever.search_kwargs.items() if name != "k"}
-        if not kwargs and retriever.vectorstore is self._store.store:
-            return self._store
-        return passage_store(retriever.vectorstore, kwargs)
+        return self._store.searching_with(kwargs, by_relevance)
+
+    def _for(self, query: VectorQuery) -> Retriever:
+        """The retriever, widened if it can be."""
+        widened = _widened(self._retriever, query.k, query.context, self.reader.max_k)
+        return remembering(widened, query.memo) if widened else self._retriever
 
     def _invoke(self, query: VectorQuery, **config: Any) -> VectorResult:
-        retriever = _widened(self._retriever, query.k, query.context) or self._retriever
-        return self._result(retriever.invoke(query.text, query.context | config))
+        return self._result(self._for(query).invoke(query.text, query.context | config))
 
     async def _ainvoke(self, query: VectorQuery, **config: Any) -> VectorResult:
-        retriever = _widened(self._retriever, query.k, query.context) or self._retriever
-        if _is_sync_only(retriever):
+        if _is_sync_only(_widened(self._retriever, query.k, query.context) or self._retriever):
             return await query.threads.run(lambda: self._invoke(query, **config), query.inline)
-        return self._result(await retriever.ainvoke(query.text, query.context | config))
+        return self._result(await self._for(query).ainvoke(query.text, query.context | config))
 
     def _result(self, documents: list[Document]) -> VectorResult:
         # Some stores keep a document's id in its metadata.
-        convert = self._store.passage if self._store else to_passage
+        convert = self._store.hit if self._store else to_passage
         # A short list proves nothing: chunks may have been merged into their parents.
         return VectorResult(
             [VectorHit(convert(document), None) for document in documents], has_more=None
@@ -135,12 +155,17 @@ def _is_sync_only(retriever: Any) -> bool:
     )
 
 
-def _keeping_user_filter(direct: LangChainStore, query: VectorQuery) -> VectorQuery:
-    """The query, without its pushed filter if the retriever has since gained one of its own."""
-    return query._replace(pushed=None) if direct.search_kwargs else query
+def _has_plain_relevance(store: LangChainStore) -> bool:
+    """Whether the store's search by relevance is only its scored search on another scale."""
+    if not store.has_scores or overrides(store.store, VectorStore, _BY_RELEVANCE):
+        return False
+    is_stock = store.has_raw_threshold and not store.changed_search
+    return is_stock or not overrides(store.store, VectorStore, f"_{_BY_RELEVANCE}")
 
 
-def _widened(retriever: Any, k: int, config: RunnableConfig | None) -> Retriever | None:
+def _widened(
+    retriever: Any, k: int, config: RunnableConfig | None, max_k: int | None = None
+) -> Retriever | None:
     """A copy that returns `k` documents, if it is a vector retriever of a kind that we know."""
     if isinstance(retriever, RunnableBindingBase):
         bound = _widened(retriever.bound, k, merge_configs(retriever.config, config))
@@ -162,5 +187,5 @@ def _widened(retriever: Any, k: int, config: RunnableConfig | None) -> Retriever
     kwargs = known.widened(search_kwargs, k)
     if getattr(retriever, "search_type", None) == "mmr":
         # MMR picks its k from a pool of 20 by default.
-        kwargs["fetch_k"] = max(kwargs.get("fetch_k", 0), 2 * k)
+        kwargs["fetch_k"] = max(kwargs.get("fetch_k", 0), min(2 * k, max_k or 2 * k))
     return retriever.model_copy(update={"search_kwargs": kwargs, "vectorstore": known.locked()})

@@ -8,7 +8,9 @@ if find_spec("llama_index") is None:
     )
 
 from .bm25 import BM25Retriever
+from .convert import to_passage
 from .hybrid import HybridRetriever
 from .reranker import BM25Reranker
+from .sources import check_reader
 
-__all__ = ["BM25Reranker", "BM25Retriever", "HybridRetriever"]
+__all__ = ["BM25Reranker", "BM25Retriever", "HybridRetriever", "check_reader", "to_passage"]

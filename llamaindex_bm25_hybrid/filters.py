@@ -66,22 +66,15 @@ def _contains(key: str, value: Any) -> dict[str, Any]:
     return {"$or": [member, {key: {"$substring": value}}]} if isinstance(value, str) else member
 
 
-def portable(condition: Condition, extras: tuple[str, ...] = ()) -> Filter | None:
-    """`pushdown.portable`, except for the keys that LlamaIndex writes over in a store."""
-    if condition.key in SOURCE_KEYS or condition.key.startswith("_node_"):
-        return None
-    return pushdown.portable(condition, extras)
-
-
-def by_source(condition: Condition) -> Filter | None:
-    """`portable`, but also for ref_doc_id, under which every store files a source's nodes."""
-    return pushdown.portable(condition) if condition.key == "ref_doc_id" else portable(condition)
-
-
 def to_metadata_filters(filter: Filter) -> MetadataFilters:
-    """A filter built of what `portable` returned, as LlamaIndex's own."""
+    """A filter built of what `pushdown.portable` returned, as LlamaIndex's own."""
 
     def leaf(condition: Condition) -> Any:
+        if pushdown.portable(condition) != condition:
+            raise ValueError(
+                f"MetadataFilters cannot say {condition}. Return portable(condition) from the "
+                "reader's pushes(), or define its search_arguments()."
+            )
         if condition.operator == "$in":
             values: Any = pushdown.values(condition)
             return MetadataFilter(key=condition.key, value=values, operator=FilterOperator.IN)

@@ -11,11 +11,12 @@ from llama_index.core.retrievers import VectorIndexRetriever
 from llama_index.core.schema import BaseNode
 from llama_index.core.tools import FunctionTool
 
-from bm25_hybrid import KeywordIndex
+from bm25_hybrid import KeywordIndex, StoreReader
 from bm25_hybrid.hybrid.facade import spelled_out
 from bm25_hybrid.hybrid.options import FusionWeight, with_common
 from bm25_hybrid.hybrid.pipeline import Pipeline
 from bm25_hybrid.stores.protocol import WRAPPED, VectorSource, restricted_by
+from bm25_hybrid.stores.reader import ReaderFactory
 from bm25_hybrid.tools import Tools
 from bm25_hybrid.tools.toolkit import Toolkit
 
@@ -102,6 +103,7 @@ class HybridRetriever(PipelineRetriever):
         nodes: Iterable[BaseNode] | None = None,
         embed_model: BaseEmbedding | None = None,
         vector_store_kwargs: dict[str, Any] | None = None,
+        reader: StoreReader | ReaderFactory | None = None,
         **options: Unpack[HybridArguments],
     ) -> Self:
         """Index a store's texts, embedding nothing, and return a retriever over both sides.
@@ -118,7 +120,8 @@ class HybridRetriever(PipelineRetriever):
             reconcile: whether to bring an existing index in step at the start.
             embed_model: the model for queries, in place of the index's own.
             vector_store_kwargs: the store's own arguments, such as a namespace. BM25 cannot apply
-                them, so it then only re-ranks.
+                them, so it then only re-ranks. A `score_threshold` limits the vector side alone.
+            reader: how to read a store that is not supported: a `StoreReader`, or its class.
 
         Example:
             retriever = HybridRetriever.from_index(vector_index, index="kb.db")
@@ -141,7 +144,7 @@ class HybridRetriever(PipelineRetriever):
         retriever = VectorIndexRetriever(
             vector_index, embed_model=embed_model, vector_store_kwargs=store_kwargs
         )
-        source = IndexSource(retriever, restricted_by(store_kwargs), is_ours=True)
+        source = IndexSource(retriever, restricted_by(store_kwargs), is_ours=True, reader=reader)
         nodes = nodes if documents is None else documents
         passages = None if nodes is None else to_passages(nodes)
         pipeline = Pipeline.build(

@@ -3,13 +3,22 @@
 import copy
 from dataclasses import replace
 
+from llama_index.core import VectorStoreIndex
 from llama_index.core.base.base_retriever import BaseRetriever
 from llama_index.core.retrievers import VectorIndexRetriever
 from llama_index.core.schema import NodeWithScore, QueryBundle
 
-from bm25_hybrid.filters import Condition, Filter
+from bm25_hybrid import StoreReader
+from bm25_hybrid.stores import conformance
 from bm25_hybrid.stores.probing import awaits, overrides
-from bm25_hybrid.stores.protocol import WRAPPED, VectorQuery, VectorResult, VectorSource
+from bm25_hybrid.stores.protocol import (
+    WRAPPED,
+    VectorQuery,
+    VectorResult,
+    VectorSource,
+    restricted_by,
+)
+from bm25_hybrid.stores.reader import ReaderFactory
 
 from .convert import to_hits
 from .stores import passage_store
@@ -19,7 +28,10 @@ from .tracing import muted
 def _bundle(query: VectorQuery) -> QueryBundle:
     """The caller's query bundle, with the text that the vector side is to search for."""
     bundle: QueryBundle = query.context
-    return bundle if bundle.query_str == query.text else replace(bundle, query_str=query.text)
+    if bundle.query_str != query.text:
+        bundle = replace(bundle, query_str=query.text)
+    # Every round gets the same one, which holds the embedding.
+    return bundle if query.memo is None else query.memo.setdefault("bundle", bundle)
 
 
 class RetrieverSource(VectorSource):
@@ -49,21 +61,35 @@ class IndexSource(VectorSource):
     """A VectorIndexRetriever over `store`. Each search runs on a copy of it."""
 
     def __init__(
-        self, retriever: VectorIndexRetriever, restriction: str | None, is_ours: bool = False
+        self,
+        retriever: VectorIndexRetriever,
+        restriction: str | None,
+        is_ours: bool = False,
+        reader: StoreReader | ReaderFactory | None = None,
     ) -> None:
         """`is_ours` says that we made the retriever, and the user did not."""
         self._retriever = retriever
         self._is_ours = is_ours
-        self.store = passage_store(retriever._index)
+        self.store = passage_store(retriever._index, reader)
         self.restriction = restriction
         self.retriever_k = retriever.similarity_top_k
         self.depth = self.store.depth
-        self.is_distance = self.store.is_distance
 
-    def pushes(self, condition: Condition) -> Filter | None:
+    @property
+    def is_distance(self) -> bool | None:  # type: ignore[override]
+        # These modes give a keyword score or a fused one, whatever the vectors' measure is.
+        is_keyword = self._retriever._vector_store_query_mode in ("hybrid", "sparse")
+        is_distance = self.store.is_distance
+        return None if is_keyword and is_distance else is_distance
+
+    @property
+    def reader(self) -> StoreReader:
+        return self.store.reader
+
+    def may_push(self, key: str) -> bool:
         # A pushed filter would replace the user's own.
-        has_user_filter = self._retriever._filters is not None or self._retriever._kwargs
-        return None if has_user_filter else self.store.pushes(condition)
+        is_filtered = self._retriever._filters is not None or restricted_by(self._retriever._kwargs)
+        return not is_filtered and key != "ref_doc_id" and self.store.keeps(key)
 
     def search(self, query: VectorQuery) -> VectorResult:
         if self.store.is_empty():
@@ -117,3 +143,23 @@ class IndexSource(VectorSource):
 
     def _result(self, nodes: list[NodeWithScore], query: VectorQuery) -> VectorResult:
         return VectorResult(self.store.corrected(to_hits(nodes)), has_more=len(nodes) >= query.k)
+
+
+def check_reader(
+    vector_index: VectorStoreIndex,
+    reader: StoreReader | ReaderFactory | None = None,
+    *,
+    write: bool = False,
+    patience: float = 5.0,
+) -> list[str]:
+    """Check a reader against an index's store that holds nodes, and return the checks' names.
+
+    It raises an AssertionError that describes each check that fails.
+
+    Args:
+        reader: the reader to check; by default the one that this store would be read with.
+        write: whether also to add, edit and delete one new node. Nothing else is written.
+        patience: how many seconds the store may take to show a write.
+    """
+    source = IndexSource(VectorIndexRetriever(vector_index), None, is_ours=True, reader=reader)
+    return conformance.check(source, source.store, QueryBundle, write, patience)

@@ -30,7 +30,7 @@ LIMITS = {
     "remembered_chunks": "analysis.lexer._MOST_CHUNKS",
     "cluster_aggregated": "opensearch.reader._MOST_AGGREGATED",
     "cluster_copied_passages": "opensearch.index.MOST_PASSAGES",
-    "postgres_page": "stores.postgres._PAGE",
+    "postgres_page": "stores.backends.postgres._PAGE",
     "tool_depth": "tools.searching.DEEPEST",
     # A false-positive rate takes hundreds of tunings.
     "resamples": "evaluation.metrics._RESAMPLES",

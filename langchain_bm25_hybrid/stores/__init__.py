@@ -1,45 +1,68 @@
-"""LangChain's vector stores behind the store protocol. A new one is registered here."""
+"""LangChain's vector stores, each with its reader. A new one gets a line here."""
 
 from typing import Any
 
 from langchain_core.vectorstores import VectorStore
 
-from bm25_hybrid.stores.probing import is_a
+from bm25_hybrid import StoreReader
+from bm25_hybrid.stores import conformance
+from bm25_hybrid.stores.probing import is_a, known_class
+from bm25_hybrid.stores.reader import ReaderFactory, reader_for
 
 from .base import LangChainStore
-from .chroma import ChromaStore
-from .faiss import FaissStore
-from .in_memory import InMemoryStore
-from .qdrant import QdrantStore
 
-__all__ = ["LangChainStore", "passage_store"]
+__all__ = ["LangChainStore", "check_reader", "passage_store"]
 
-_KNOWN: dict[tuple[str, str], type[LangChainStore]] = {
-    ("langchain_core", "InMemoryVectorStore"): InMemoryStore,
-    ("langchain_chroma", "Chroma"): ChromaStore,
-    ("langchain_community", "FAISS"): FaissStore,
-    ("langchain_qdrant", "QdrantVectorStore"): QdrantStore,
+_KNOWN = {
+    ("langchain_chroma", "Chroma"): "chroma.ChromaStore",
+    ("langchain_community", "Chroma"): "chroma.ChromaStore",
+    ("langchain_community", "FAISS"): "faiss.FaissStore",
+    ("langchain_community", "PGVector"): "postgres_collection.OlderCollectionStore",
+    ("langchain_community", "Qdrant"): "qdrant.QdrantStore",
+    ("langchain_core", "InMemoryVectorStore"): "in_memory.InMemoryStore",
+    ("langchain_postgres", "PGVector"): "postgres_collection.CollectionStore",
+    ("langchain_postgres", "PGVectorStore"): "postgres_table.TableStore",
+    ("langchain_qdrant", "Qdrant"): "qdrant.QdrantStore",
+    ("langchain_qdrant", "QdrantVectorStore"): "qdrant.QdrantStore",
 }
 """Our class for each store, by the package and name of the store's class."""
 
 
-def passage_store(store: VectorStore, search_kwargs: dict[str, Any]) -> LangChainStore:
+def passage_store(
+    store: VectorStore,
+    search_kwargs: dict[str, Any],
+    reader: StoreReader | ReaderFactory | None = None,
+) -> LangChainStore:
     """The `PassageStore` for a vector store, which is searched with these arguments."""
     if not isinstance(store, VectorStore):
         raise TypeError(
             f"from_vectorstore takes a VectorStore, not {type(store).__name__}. "
             "For a retriever, use from_retriever."
         )
-    for (package, name), known in _KNOWN.items():
-        if is_a(store, package, name):
-            return known(store, search_kwargs)
-    # These two are imported late, as they need SQLAlchemy.
-    if is_a(store, "langchain_postgres", "PGVector"):
-        from .postgres_collection import PostgresCollectionStore
+    # One connection may hold a role or a search path that its engine's others lack.
+    is_bound = is_a(getattr(store, "_bind", None), "sqlalchemy", "Connection")
+    known = None if is_bound else known_class(store, _KNOWN, __name__)
+    source: LangChainStore = (known or LangChainStore)(store)
+    source.read_with(reader_for(store, reader))
+    source.search_with(search_kwargs)
+    return source
 
-        return PostgresCollectionStore(store, search_kwargs)
-    if is_a(store, "langchain_postgres", "PGVectorStore"):
-        from .postgres_table import PostgresTableStore
 
-        return PostgresTableStore(store, search_kwargs)
-    return LangChainStore(store, search_kwargs)
+def check_reader(
+    vectorstore: VectorStore,
+    reader: StoreReader | ReaderFactory | None = None,
+    *,
+    write: bool = False,
+    patience: float = 5.0,
+) -> list[str]:
+    """Check a reader against a store that holds passages, and return the checks' names.
+
+    It raises an AssertionError that describes each check that fails.
+
+    Args:
+        reader: the reader to check; by default the one that this store would be read with.
+        write: whether also to add, edit and delete one new passage. Nothing else is written.
+        patience: how many seconds the store may take to show a write.
+    """
+    store = passage_store(vectorstore, {}, reader)
+    return conformance.check(store, store, lambda text: {}, write, patience)

@@ -1,68 +1,108 @@
 """Any LangChain vector store, through the methods that they all have."""
 
+import copy
+import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 from langchain_core.documents import Document
-from langchain_core.embeddings import Embeddings
 from langchain_core.vectorstores import VectorStore
 
 from bm25_hybrid import Passage
-from bm25_hybrid.filters import Condition, Filter
-from bm25_hybrid.stores.probing import awaits, off_the_loop, overrides
-from bm25_hybrid.stores.protocol import VectorHit, VectorQuery, VectorResult, restricted_by
+from bm25_hybrid.concurrency.threads import Threads
+from bm25_hybrid.stores.probing import awaits, overrides
+from bm25_hybrid.stores.protocol import (
+    VectorHit,
+    VectorQuery,
+    VectorResult,
+    VectorSource,
+    restricted_by,
+)
 from bm25_hybrid.stores.staging import NEAREST, StagedStore
 
 from ..convert import to_document, to_passage
 from ..tracing import atraced, traced
+from .embedding import remembering
 
 Scored = Sequence[tuple[Document, float | None]]
 
 
-class LangChainStore(StagedStore):
-    """A `PassageStore` over a `VectorStore`, and the base class for each known store.
+class LangChainStore(StagedStore, VectorSource):
+    """A `VectorStore` as a source, a reader and a writer, and the base class for each known one."""
 
-    To have the store apply filters, override `supported` and `native_filter`.
-    """
+    has_raw_threshold = False
+    """Whether its search reads `score_threshold` on the scale of its scores, not as relevance."""
 
-    def __init__(self, store: VectorStore, search_kwargs: dict[str, Any]) -> None:
-        if "k" in search_kwargs:
-            raise ValueError(
-                "Pass fetch_k= for the size of the vector search, not k in search_kwargs."
-            )
+    def __init__(self, store: VectorStore) -> None:
         super().__init__()
         self.store: Any = store
         self.name = type(store).__name__
-        self.can_look_up = overrides(store, VectorStore, "get_by_ids")
-        self.search_kwargs = {
-            name: value for name, value in search_kwargs.items() if value is not None
-        }
-        self.restriction = restricted_by(self.search_kwargs)
         self.has_scores = _has_scores(store)
+        self.changed_search = _changed_search(store)
         self._is_known = type(self) is not LangChainStore
+        self.can_look_up = overrides(store, VectorStore, "get_by_ids") or overrides(
+            self, LangChainStore, "lookup"
+        )
+        self._own_restriction: str | None = None
         if self._is_known and not self.has_scores:
-            self.restriction = (
-                f"{self.name} has a similarity_search of its own, which may restrict it"
-            )
+            self.require_stock_search()
         if not self._is_known and self._is_async("aget_by_ids"):
             self.alookup = self._alookup
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Read the store's settings, without calling its server."""
+
+    def require_stock_search(self) -> None:
+        """Let BM25 only re-rank if a subclass has changed the search."""
+        if changed := self.changed_search or (not self.has_scores and "similarity_search"):
+            self._own_restriction = f"{self.name} has a {changed} of its own, which may restrict it"
+
+    def search_with(self, kwargs: dict[str, Any], by_relevance: bool = False) -> None:
+        """Take the user's arguments. `by_relevance` says that their threshold is a relevance."""
+        if "k" in kwargs:
+            raise ValueError(
+                "Pass fetch_k= for the size of the vector search, not k in search_kwargs."
+            )
+        self.search_kwargs = {name: value for name, value in kwargs.items() if value is not None}
+        self.restriction = self._own_restriction or restricted_by(self.search_kwargs)
+        # It is applied here where its meaning is known, so that keyword matches can be kept.
+        self._by_relevance = by_relevance or not self.has_raw_threshold
+        is_ours = self.has_scores and (by_relevance or self._is_known or not self._takes_threshold)
+        self._threshold: Any = self.search_kwargs.pop("score_threshold", None) if is_ours else None
+
+    def searching_with(self, kwargs: dict[str, Any], by_relevance: bool) -> Self:
+        """A copy with other arguments, which shares what the reader has learnt."""
+        other = copy.copy(self)
+        other._reader = self.reader
+        other.search_with(kwargs, by_relevance)
+        return other
+
+    @property
+    def _takes_threshold(self) -> bool:
+        search = inspect.signature(self.store.similarity_search_with_score)
+        return any(
+            name == "score_threshold" or parameter.kind is parameter.VAR_KEYWORD
+            for name, parameter in search.parameters.items()
+        )
+
+    def relevance(self, score: float) -> float:
+        """A score on the store's own scale of relevance, where higher is better."""
+        return float(self.store._select_relevance_score_fn()(score))
+
+    def _is_near(self, score: float) -> bool:
+        if self._by_relevance:
+            return bool(self.relevance(score) >= self._threshold)
+        return bool(score <= self._threshold if self.is_distance else score >= self._threshold)
 
     def locked(self) -> Any:
         """The store, or a view of it whose searches keep clear of our writes."""
         return self.store
 
-    def pushes(self, condition: Condition) -> Filter | None:
+    def may_push(self, key: str) -> bool:
         # A pushed filter would replace the user's own.
-        return None if self.search_kwargs or not self.has_scores else self.supported(condition)
-
-    def supported(self, condition: Condition) -> Filter | None:
-        """What `pushes` returns when the user has no search arguments of their own."""
-        return None
-
-    def native_filter(self, filter: Filter) -> Any:
-        """A filter built of what `supported` returned, as the store's `filter=` argument."""
-        raise NotImplementedError
+        return self.has_scores and not restricted_by(self.search_kwargs) and self.keeps(key)
 
     def widened(self, kwargs: dict[str, Any], k: int) -> dict[str, Any]:
         """The arguments that make a search return `k` hits."""
@@ -76,28 +116,29 @@ class LangChainStore(StagedStore):
 
     def search_untraced(self, query: VectorQuery) -> VectorResult:
         """`search` without a run of its own, for a caller that reports one."""
-        return self._result(self.scored(query.text, self._kwargs(query)), query)
+        return self._result(self.scored(query, self._kwargs(query)), query)
 
     async def asearch_untraced(self, query: VectorQuery) -> VectorResult:
         if (scored := await self.ascored(query, self._kwargs(query))) is None:
             return await query.threads.run(lambda: self.search_untraced(query), query.inline)
         return self._result(scored, query)
 
-    def scored(self, text: str, kwargs: dict[str, Any]) -> Scored:
-        """The store's hits for a text, with scores if it gives them."""
-        store = self.locked()
+    def scored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored:
+        """The store's hits, with scores if it gives them."""
+        store = remembering(self.locked(), query.memo)
         if self.has_scores:
             with suppress(NotImplementedError):
-                return list(store.similarity_search_with_score(text, **kwargs))
-        return [(document, None) for document in store.similarity_search(text, **kwargs)]
+                return list(store.similarity_search_with_score(query.text, **kwargs))
+        return [(document, None) for document in store.similarity_search(query.text, **kwargs)]
 
     async def ascored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored | None:
         """`scored` without blocking, or None if the sync search must run in a thread instead."""
+        store = remembering(self.locked(), query.memo)
         if self.has_scores and self._is_async("asimilarity_search_with_score"):
             with suppress(NotImplementedError):
-                return list(await self.locked().asimilarity_search_with_score(query.text, **kwargs))
+                return list(await store.asimilarity_search_with_score(query.text, **kwargs))
         if not (self._is_known or self.has_scores) and self._is_async("asimilarity_search"):
-            documents = await self.store.asimilarity_search(query.text, **kwargs)
+            documents = await store.asimilarity_search(query.text, **kwargs)
             return [(document, None) for document in documents]
         return None
 
@@ -106,15 +147,30 @@ class LangChainStore(StagedStore):
         return overrides(self.store, VectorStore, method) and awaits(getattr(self.store, method))
 
     def _kwargs(self, query: VectorQuery) -> dict[str, Any]:
-        pushed = {} if query.pushed is None else {"filter": self.native_filter(query.pushed)}
-        return self.widened(self.search_kwargs | pushed, query.k)
+        # A wrapped retriever may have gained a filter of its own since this one was planned.
+        pushed = None if restricted_by(self.search_kwargs) else query.pushed
+        arguments = self.reader.search_arguments(pushed) if pushed else {}
+        return self.widened(self.search_kwargs | arguments, query.k)
 
     def _result(self, scored: Scored, query: VectorQuery) -> VectorResult:
         hits = [
-            VectorHit(self.passage(document), None if score is None else float(score))
+            VectorHit(self.hit(document), None if score is None else float(score))
             for document, score in scored
         ]
-        return VectorResult(hits, len(hits) >= query.k)
+        is_near = None if self._threshold is None else self._is_near
+        return VectorResult(hits, len(hits) >= query.k, is_near)
+
+    def hit(self, document: Document) -> Passage:
+        """The passage for a document that a search returned."""
+        return self.identified(self.passage(document))
+
+    def converted(self, records: Iterable[Any]) -> Iterable[Passage]:
+        """The passages for records of (id, text, metadata), without those that have no text."""
+        return [
+            self.passage(Document(text, id=id, metadata=metadata or {}))
+            for id, text, metadata in records
+            if text is not None
+        ]
 
     def passage(self, document: Document) -> Passage:
         """The passage for a document that the store returned."""
@@ -151,8 +207,8 @@ class LangChainStore(StagedStore):
         )
 
     def nearest(self, passage: Passage) -> Iterable[Passage]:
-        scored = self.scored(passage.text, self.search_kwargs | {"k": NEAREST})
-        return [self.passage(document) for document, _ in scored]
+        query = VectorQuery(passage.text, NEAREST, {}, Threads())
+        return [hit.passage for hit in self.search_untraced(query).hits]
 
     def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
         by_id = {passage.id: passage for passage in passages}
@@ -179,11 +235,15 @@ class LangChainStore(StagedStore):
             raise LookupError(f"{self.name} did not delete")
 
 
-async def embed_query(embeddings: Embeddings, query: VectorQuery) -> list[float]:
-    """The query's vector, without blocking the loop or leaving a hung call in its executor."""
-    if not overrides(embeddings, Embeddings, "aembed_query"):
-        return await query.threads.run(lambda: embeddings.embed_query(query.text))
-    return await off_the_loop(embeddings.aembed_query, query.threads, query.text)
+def _changed_search(store: VectorStore) -> str | None:
+    """The name of a search method that the user's subclass replaced, if there is one."""
+    for cls in type(store).__mro__:
+        if cls.__module__.startswith("langchain_") and VectorStore in cls.__bases__:
+            break
+        for name in vars(cls):
+            if "similarity_search" in name or "query_collection" in name:
+                return name
+    return None
 
 
 def _has_scores(store: VectorStore) -> bool:

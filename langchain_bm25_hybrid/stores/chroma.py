@@ -1,73 +1,62 @@
-"""langchain-chroma's Chroma."""
+"""langchain-chroma's Chroma, and langchain-community's."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from chromadb.api.types import validate_metadata
 from langchain_core.documents import Document
 
 from bm25_hybrid import Passage
-from bm25_hybrid.filters import Condition, Filter, pushdown
-from bm25_hybrid.stores.backends import (
-    chroma_can_search_lists,
-    chroma_ids,
-    chroma_name,
-    chroma_replacement,
-    chroma_state,
-    chroma_where,
-)
-from bm25_hybrid.stores.protocol import StoreState, check_passages, in_pages
+from bm25_hybrid.filters import Filter
+from bm25_hybrid.stores.backends.chroma import ChromaReader, replacement, where
+from bm25_hybrid.stores.probing import is_a, is_custom
+from bm25_hybrid.stores.protocol import NO_TEXT, VectorQuery, check_passages
 
-from .base import LangChainStore
+from .base import LangChainStore, Scored
+from .embedding import embed, remembering
 
 
-class ChromaStore(LangChainStore):
-    """Chroma applies filters, and replaces a passage in one step."""
+class ChromaStore(ChromaReader, LangChainStore):
+    """It is searched through the client, as the older class's hits have no ids."""
 
-    depth = 10_000
-    is_distance = True
-    replaces_by_id = True
+    def prepare(self) -> None:
+        if is_a(self.store, "langchain_community", "Chroma"):
+            self.require_stock_search()
 
     @property
-    def collection(self) -> str:  # type: ignore[override]
-        return chroma_name(self.store._collection)
+    def client(self) -> Any:
+        return self.store._collection
 
-    def passages(self, pushed: Filter | None = None) -> Iterator[Passage]:
-        return in_pages(self, chroma_ids(self.store, pushed))
+    def get(self, **arguments: Any) -> Any:
+        return self.store.get(**arguments)
 
-    def state(self) -> StoreState | None:
-        return chroma_state(self.store._collection)
+    def search_arguments(self, pushed: Filter) -> dict[str, Any]:
+        return {"filter": where(pushed)}
 
-    def find(self, filter: Filter) -> Iterable[Passage]:
-        return self.passages(pushdown.weaken(filter, self.supported))
-
-    def lookup(self, ids: list[str]) -> Iterable[Passage]:
-        rows = self.store.get(ids=ids)  # `get_by_ids` fails on a passage that has no metadata.
+    def scored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored:
+        if self.changed_search or is_custom(self.store.similarity_search_with_score, "langchain_"):
+            return super().scored(query, kwargs)
+        options = {"where" if name == "filter" else name: value for name, value in kwargs.items()}
+        if model := self.store.embeddings:
+            client, options["query_embeddings"] = self.client, [embed(model.embed_query, query)]
+        else:
+            client, options["query_texts"] = remembering(self.client, query.memo), [query.text]
+        found = client.query(n_results=options.pop("k"), **options)
+        columns = (found[name][0] for name in ("ids", "documents", "metadatas", "distances"))
         return [
-            self.passage(Document(text, id=id, metadata=metadata or {}))
-            for id, text, metadata in zip(
-                rows["ids"], rows["documents"], rows["metadatas"], strict=True
-            )
-            if text is not None
+            (Document(NO_TEXT if text is None else text, id=id, metadata=metadata or {}), distance)
+            for id, text, metadata, distance in zip(*columns, strict=True)
         ]
 
-    def supported(self, condition: Condition) -> Filter | None:
-        extras = ("bool", "$contains") if chroma_can_search_lists() else ("bool",)
-        return pushdown.portable(condition, extras)
-
-    def native_filter(self, filter: Filter) -> Any:
-        return chroma_where(filter)
-
     def check_write(self, passages: list[Passage], replaces: bool) -> None:
-        from chromadb.api.types import validate_metadata
-
         check_passages(self.name, passages, lambda key, value: validate_metadata({key: value}))
 
     def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
         stored = {id: passage.metadata for id, passage in old.items()}
         self.add(
             [
-                replace(new, metadata=chroma_replacement(stored.get(new.id), new.metadata))
+                replace(new, metadata=replacement(stored.get(new.id), new.metadata))
                 for new in passages
             ]
         )

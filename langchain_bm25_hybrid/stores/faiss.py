@@ -1,6 +1,5 @@
 """langchain-community's FAISS."""
 
-import copy
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -9,15 +8,15 @@ import numpy as np
 from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
 
-from bm25_hybrid import Passage
+from bm25_hybrid import Passage, StoreState
 from bm25_hybrid.concurrency.locks import lock_of
-from bm25_hybrid.stores.backends import faiss_is_distance
 from bm25_hybrid.stores.mirror import confirm
 from bm25_hybrid.stores.probing import is_a
-from bm25_hybrid.stores.protocol import StoreState, VectorQuery, check_dimensions, in_pages
+from bm25_hybrid.stores.protocol import VectorQuery, check_dimensions, in_pages
 
 from ..convert import to_passage
-from .base import LangChainStore, Scored, embed_query
+from .base import LangChainStore, Scored
+from .embedding import aembed, embed, view_of
 
 _SEARCHES = (
     "similarity_search_with_score_by_vector",
@@ -29,12 +28,12 @@ class FaissStore(LangChainStore):
     """FAISS lives in this process and is not thread-safe, so every call holds a lock."""
 
     depth = sys.maxsize
+    has_raw_threshold = True
     _keys: Mapping[int, tuple[Document, str]] = {}
 
-    @property
-    def is_distance(self) -> bool:  # type: ignore[override]
-        # Not `distance_strategy`, which is lost when a store is loaded.
-        return faiss_is_distance(self.store.index)
+    def prepare(self) -> None:
+        # Not `distance_strategy`, which is lost when a store is loaded. 0 is the inner product.
+        self.is_distance = self.store.index.metric_type != 0
 
     @property
     def _is_stock(self) -> bool:
@@ -44,10 +43,9 @@ class FaissStore(LangChainStore):
 
     def locked(self) -> Any:
         # Every search ends in one of these, once its query is embedded.
-        view = copy.copy(self.store)
-        for name in _SEARCHES:
-            setattr(view, name, lock_of(self.store).searching()(getattr(self.store, name)))
-        return view
+        locking = lock_of(self.store).searching
+        searches = {name: locking()(getattr(self.store, name)) for name in _SEARCHES}
+        return view_of(self.store, **searches)
 
     def widened(self, kwargs: dict[str, Any], k: int) -> dict[str, Any]:
         size = max(self.store.index.ntotal, 1)
@@ -55,15 +53,15 @@ class FaissStore(LangChainStore):
         # allocates room for all k hits, however few vectors it has.
         return kwargs | ({"fetch_k": size} if kwargs.get("filter") else {}) | {"k": min(k, size)}
 
-    def scored(self, text: str, kwargs: dict[str, Any]) -> Scored:
+    def scored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored:
         if not self._is_stock:
-            return super().scored(text, kwargs)
-        return self._by_vector(self.store._embed_query(text), kwargs)
+            return super().scored(query, kwargs)
+        return self._by_vector(embed(self.store._embed_query, query), kwargs)
 
     async def ascored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored | None:
         if not (self._is_stock and isinstance(self.store.embedding_function, Embeddings)):
             return None
-        vector = await embed_query(self.store.embedding_function, query)
+        vector = await aembed(self.store.embedding_function, query)
         return await query.threads.run(lambda: self._by_vector(vector, kwargs))
 
     def _by_vector(self, vector: list[float], kwargs: dict[str, Any]) -> Scored:

@@ -6,12 +6,13 @@ from typing import Any
 
 from langchain_core.vectorstores import InMemoryVectorStore
 
-from bm25_hybrid import Passage
+from bm25_hybrid import Passage, StoreState
 from bm25_hybrid.filters import Condition, Filter
 from bm25_hybrid.stores.probing import overrides
-from bm25_hybrid.stores.protocol import StoreState, VectorQuery, in_pages
+from bm25_hybrid.stores.protocol import VectorQuery, in_pages
 
-from .base import LangChainStore, Scored, embed_query
+from .base import LangChainStore, Scored
+from .embedding import aembed
 
 
 class InMemoryStore(LangChainStore):
@@ -21,11 +22,17 @@ class InMemoryStore(LangChainStore):
     is_distance = False
     replaces_by_id = True
 
-    def supported(self, condition: Condition) -> Filter | None:
+    def pushes(self, condition: Condition) -> Filter | None:
         return condition
 
-    def native_filter(self, filter: Filter) -> Any:
-        return lambda document: filter.admits(document.metadata)
+    def search_arguments(self, pushed: Filter) -> dict[str, Any]:
+        return {"filter": lambda document: pushed.admits(document.metadata)}
+
+    def relevance(self, score: float) -> float:
+        try:
+            return super().relevance(score)
+        except NotImplementedError:  # It has no scale but the cosine.
+            return score
 
     async def ascored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored | None:
         store = self.store
@@ -36,7 +43,7 @@ class InMemoryStore(LangChainStore):
         ):
             return None
         # The store's own async search compares every vector on the event loop.
-        vector = await embed_query(store.embedding, query)
+        vector = await aembed(store.embedding, query)
         search = store.similarity_search_with_score_by_vector
         return await query.threads.run(lambda: list(search(vector, **kwargs)))
 

@@ -1,54 +1,50 @@
-"""What langchain-postgres's two stores share. Both are read through SQL on their own engine."""
+"""What LangChain's PostgreSQL stores share: each is searched through SQL on its own engine."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from functools import partial
 from math import isnan
-from typing import Any, TypeVar
+from typing import Any
 
 from langchain_core.documents import Document
-from sqlalchemy import ColumnElement, Connection, Row, Select
-from sqlalchemy.ext.asyncio import AsyncEngine
+from sqlalchemy import ColumnElement, Connection, Row
 
 from bm25_hybrid import Passage
-from bm25_hybrid.filters import Condition, Filter, pushdown
-from bm25_hybrid.stores.postgres import EXTRAS, Clause, Database, nearest, pages, state_of, where
-from bm25_hybrid.stores.protocol import StoreState, VectorQuery
+from bm25_hybrid.filters import Filter
+from bm25_hybrid.stores.backends.postgres import Database, PostgresReader, nearest
+from bm25_hybrid.stores.protocol import VectorQuery
 
-from .base import LangChainStore, Scored, embed_query
+from .base import LangChainStore, Scored
+from .embedding import aembed, embed
 
-T = TypeVar("T")
 
+class PostgresStore(PostgresReader, LangChainStore):
+    """A store that is searched in SQL, unless that would find other rows than its own search."""
 
-class PostgresStore(LangChainStore):
-    """A store that is searched and read in SQL. A subclass describes its table."""
+    is_plain = True
+    """Whether the store's search is by distance alone."""
 
-    depth = 10_000
-    database: Database
-    is_stock: bool
-    """Whether our statement finds what the store's own search would."""
-
-    def connect(self, database: Database, is_plain: bool = True) -> None:
-        """Finish construction. `is_plain` says that the store's search is by distance alone."""
-        self.database = database
-        if changed := _changed_search(self.store):
-            self.restriction = f"{self.name} has a {changed} of its own, which may restrict it"
-        self.is_stock = is_plain and not changed and self.search_kwargs.keys() <= {"filter"}
-        if isinstance(database.engine, AsyncEngine):
+    def connect(self, database: Database, what: str) -> None:
+        """Finish `prepare`, for the table or collection that `what` names."""
+        self._database, self.collection = database, database.describe(what)
+        self.require_stock_search()
+        if database.is_async:
             self.alookup = self._alookup
 
-    def rows(self, connection: Connection) -> Select[Any]:
-        """The query for the collection's passages, with the id first and without their vectors."""
-        raise NotImplementedError
+    @property
+    def database(self) -> Database:
+        return self._database
+
+    async def adatabase(self) -> Database:
+        """The database, for async code."""
+        return self._database
+
+    @property
+    def is_stock(self) -> bool:
+        """Whether our statement finds what the store's own search would."""
+        return self.is_plain and not self.changed_search and self.search_kwargs.keys() <= {"filter"}
 
     def document(self, row: Row[Any]) -> Document:
         """The document in one of `rows`."""
-        raise NotImplementedError
-
-    def among(self, connection: Connection, ids: list[str]) -> Clause:
-        """The clause for rows with these ids."""
-        raise NotImplementedError
-
-    def clause(self, connection: Connection, condition: Condition) -> Clause:
-        """The clause for one pushed condition."""
         raise NotImplementedError
 
     def user_clause(self, filter: Any) -> Any:
@@ -63,46 +59,39 @@ class PostgresStore(LangChainStore):
         """The store's own index settings, each as `name = value`."""
         return []
 
-    def run(self, work: Callable[[Connection], T]) -> T:
-        return self.database.run(work)
+    def converted(self, records: Iterable[Any]) -> Iterable[Passage]:
+        return [self.passage(self.document(row)) for row in records]
 
-    async def arun(self, work: Callable[[Connection], T]) -> T:
-        return await self.database.arun(work)
+    async def _alookup(self, ids: list[str]) -> Iterable[Passage]:
+        read = partial(self.read, partial(self.among, ids=ids), None)
+        return self.converted(await (await self.adatabase()).arun(read))
 
-    def supported(self, condition: Condition) -> Filter | None:
-        return pushdown.portable(condition, EXTRAS) if self.is_stock else None
+    def may_push(self, key: str) -> bool:
+        return self.is_stock and super().may_push(key)
 
-    def native_filter(self, filter: Filter) -> Any:
-        return filter  # It becomes SQL once there is a connection to ask about the columns.
+    def search_arguments(self, pushed: Filter) -> dict[str, Any]:
+        return {"filter": pushed}  # It becomes SQL once a connection can ask about the columns.
 
-    def scored(self, text: str, kwargs: dict[str, Any]) -> Scored:
+    def scored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored:
         if not self.is_stock:
-            return super().scored(text, kwargs)
-        vector = self.store.embeddings.embed_query(text)
-        return self.run(lambda connection: self._nearest(connection, vector, **kwargs))
+            return super().scored(query, kwargs)
+        vector = embed(self.store.embeddings.embed_query, query)
+        return self.database.run(partial(self._nearest, vector, **kwargs))
 
     async def ascored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored | None:
-        is_async = isinstance(self.database.engine, AsyncEngine)
         if not self.is_stock:
-            return await super().ascored(query, kwargs) if is_async else None
-        vector = await embed_query(self.store.embeddings, query)
-
-        def work(connection: Connection) -> Scored:
-            return self._nearest(connection, vector, **kwargs)
-
-        return await (
-            self.arun(work) if is_async else query.threads.run(lambda: self.run(work), query.inline)
-        )
+            return await super().ascored(query, kwargs) if self._database.is_async else None
+        work = partial(self._nearest, await aembed(self.store.embeddings, query), **kwargs)
+        if self._database.is_async:
+            return await (await self.adatabase()).arun(work)
+        return await query.threads.run(lambda: self.database.run(work), query.inline)
 
     def _nearest(
-        self, connection: Connection, vector: list[float], k: int, filter: Any = None
+        self, vector: list[float], connection: Connection, k: int, filter: Any = None
     ) -> Scored:
-        if filter is None or isinstance(filter, Filter):
-            query = self._admitted(connection, filter)
-        else:
-            query = self.rows(connection)
-            query = query.where(self.user_clause(filter)) if filter else query
-        query = query.add_columns(self.distance(vector).label("distance"))
+        is_ours = not filter or isinstance(filter, Filter)
+        clause = self.where(connection, filter or None) if is_ours else self.user_clause(filter)
+        query = self.rows().where(clause).add_columns(self.distance(vector).label("distance"))
         sign = 1 if self.is_distance else -1
         return [
             # The cosine of a zero vector is NaN.
@@ -110,44 +99,3 @@ class PostgresStore(LangChainStore):
             for row in nearest(connection, query, k, self.settings())
             if row[-1] is not None
         ]
-
-    def passages(self) -> Iterable[Passage]:
-        for rows in pages(self.run, self.rows):
-            yield from (self.passage(self.document(row)) for row in rows)
-
-    def state(self) -> StoreState | None:
-        return self.run(lambda connection: state_of(connection, self.rows(connection)))
-
-    def find(self, filter: Filter) -> Iterable[Passage]:
-        pushed = pushdown.weaken(filter, lambda condition: pushdown.portable(condition, EXTRAS))
-        return self.run(
-            lambda connection: self._read(connection, self._admitted(connection, pushed))
-        )
-
-    def lookup(self, ids: list[str]) -> Iterable[Passage]:
-        return self.run(lambda connection: self._by_ids(connection, ids))
-
-    async def _alookup(self, ids: list[str]) -> Iterable[Passage]:
-        return await self.arun(lambda connection: self._by_ids(connection, ids))
-
-    def _by_ids(self, connection: Connection, ids: list[str]) -> list[Passage]:
-        return self._read(connection, self.rows(connection).where(self.among(connection, ids)))
-
-    def _admitted(self, connection: Connection, filter: Filter | None) -> Select[Any]:
-        return self.rows(connection).where(
-            where(filter, lambda condition: self.clause(connection, condition))
-        )
-
-    def _read(self, connection: Connection, query: Select[Any]) -> list[Passage]:
-        return [self.passage(self.document(row)) for row in connection.execute(query)]
-
-
-def _changed_search(store: object) -> str | None:
-    """The name of a search method that a subclass replaced, if there is one."""
-    for cls in type(store).__mro__:
-        if cls.__module__.startswith("langchain_postgres."):
-            break
-        for name in vars(cls):
-            if "similarity_search" in name or "query_collection" in name:
-                return name
-    return None

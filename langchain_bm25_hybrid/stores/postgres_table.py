@@ -9,7 +9,6 @@ from uuid import UUID
 
 import sqlalchemy as sql
 from langchain_core.documents import Document
-from langchain_core.vectorstores import VectorStore
 from pgvector.sqlalchemy import Vector  # type: ignore[import-untyped]
 from sqlalchemy import ColumnElement, Connection, Row, Select
 from sqlalchemy.dialects.postgresql import ARRAY
@@ -17,7 +16,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition
-from bm25_hybrid.stores.postgres import (
+from bm25_hybrid.stores.backends.postgres import (
     Clause,
     Database,
     check_storable,
@@ -36,18 +35,15 @@ _TYPES = sql.text("""
 _INTEGERS = ("smallint", "integer", "bigint")
 
 
-class PostgresTableStore(PostgresStore):
+class TableStore(PostgresStore):
     """One table, whose metadata is in columns of its own, a JSON column, or both."""
 
-    def __init__(self, store: VectorStore, search_kwargs: dict[str, Any]) -> None:
-        super().__init__(store, search_kwargs)
+    def prepare(self) -> None:
         self._inner = inner = self.store._PGVectorStore__vs
         self._embeds_inline = hasattr(inner.embedding_service, "embed_query_inline_template")
-        self.connect(
-            Database(inner.engine, self.store._engine._loop),
-            is_plain=not (self._embeds_inline or inner.hybrid_search_config),
-        )
-        self.collection = self.database.describe(f"table {inner.schema_name}.{inner.table_name}")
+        self.is_plain = not (self._embeds_inline or inner.hybrid_search_config)
+        database = Database(inner.engine, self.store._engine._loop)
+        self.connect(database, f"table {inner.schema_name}.{inner.table_name}")
         if not inner.hybrid_search_config:
             self.is_distance = inner.distance_strategy.operator != "<#>"
         self._json: str | None = inner.metadata_json_column
@@ -69,7 +65,7 @@ class PostgresTableStore(PostgresStore):
             self._types = dict(connection.execute(_TYPES, names).tuples().all())
         return self._types[column]
 
-    def rows(self, connection: Connection) -> Select[Any]:
+    def rows(self) -> Select[Any]:
         content = self._table.c[self._inner.content_column]
         return sql.select(*self._selected).where(content.is_not(None))
 
@@ -119,7 +115,7 @@ class PostgresTableStore(PostgresStore):
 
     def canonical(self, id: str) -> str:
         column = self._inner.id_column
-        type = self._types.get(column) or self.run(
+        type = self._types.get(column) or self.database.run(
             lambda connection: self._type(connection, column)
         )
         return _canonical(id, type)
@@ -150,7 +146,7 @@ class PostgresTableStore(PostgresStore):
         self.database.wait(add)
 
     def remove(self, ids: list[str]) -> None:
-        self.run(
+        self.database.run(
             lambda connection: connection.execute(
                 sql.delete(self._table).where(self.among(connection, ids))
             )

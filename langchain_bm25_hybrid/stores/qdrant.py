@@ -1,91 +1,83 @@
-"""langchain-qdrant's QdrantVectorStore."""
+"""langchain-qdrant's QdrantVectorStore, and the older class named Qdrant."""
 
-import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from langchain_core.documents import Document
 from pydantic_core import to_jsonable_python
 
 from bm25_hybrid import Passage
-from bm25_hybrid.filters import Condition, Filter, pushdown
-from bm25_hybrid.stores.backends import (
-    LockedQdrant,
-    qdrant_filter,
-    qdrant_id,
-    qdrant_lock,
-    qdrant_name,
-    qdrant_points,
-    qdrant_state,
-)
-from bm25_hybrid.stores.protocol import StoreState, check_passages
+from bm25_hybrid.filters import Filter
+from bm25_hybrid.stores.backends.qdrant import GuardedClient, QdrantReader, point_id
+from bm25_hybrid.stores.probing import is_custom
+from bm25_hybrid.stores.protocol import VectorQuery, check_passages
 
 from ..convert import to_passage
-from .base import LangChainStore
+from .base import LangChainStore, Scored
+from .embedding import view_of
 
 
-class QdrantStore(LangChainStore):
-    """Qdrant applies filters and replaces in one step, but takes only some ids."""
+class QdrantStore(QdrantReader, LangChainStore):
+    """A payload holds a text and a dict of metadata, and a hit's id is in its metadata."""
 
-    depth = 10_000
     added_keys = ("_id", "_collection_name")
+    has_raw_threshold = True
+
+    def prepare(self) -> None:
+        store = self.store
+        self.collection_name, self.vector_name = store.collection_name, store.vector_name
+        self.metadata_path = f"{store.metadata_payload_key}."
+        self._is_older = not hasattr(store, "retrieval_mode")
+        if not self._is_older:  # The older class may be wrong about its distance.
+            is_dense = store.retrieval_mode == "dense"
+            self.is_distance = is_dense and store.distance in ("Euclid", "Manhattan")
 
     @property
-    def collection(self) -> str:  # type: ignore[override]
-        return qdrant_name(self.store.collection_name)
-
-    @property
-    def is_distance(self) -> bool:  # type: ignore[override]
-        return self.store.retrieval_mode == "dense" and self.store.distance in (
-            "Euclid",
-            "Manhattan",
-        )
+    def client(self) -> GuardedClient:
+        key = self.store.content_payload_key
+        return GuardedClient(self.store.client, key, lambda payload: payload.get(key, "") is None)
 
     def locked(self) -> Any:
-        if qdrant_lock(self.store.client) is None:
-            return self.store
         # Only the client's calls hold the lock, so a slow embedding holds up nobody.
-        view = copy.copy(self.store)
-        view._client = LockedQdrant(self.store.client)
-        return view
+        return view_of(self.store, **{"client" if self._is_older else "_client": self.client})
 
     def passage(self, document: Document) -> Passage:
         return to_passage(document, str(document.metadata["_id"]))
 
-    def passages(self, native: Any = None) -> Iterator[Passage]:
+    def converted(self, records: Iterable[Any]) -> Iterable[Passage]:
         store = self.store
+        build = store._document_from_scored_point if self._is_older else store._document_from_point
         keys = store.collection_name, store.content_payload_key, store.metadata_payload_key
-        for points in qdrant_points(store.client, store.collection_name, native):
-            yield from (self.passage(store._document_from_point(point, *keys)) for point in points)
-
-    def state(self) -> StoreState | None:
-        return qdrant_state(self.store.client, self.store.collection_name)
-
-    def find(self, filter: Filter) -> Iterable[Passage]:
-        pushed = pushdown.weaken(filter, self.supported)
-        return self.passages(pushed and self.native_filter(pushed))
-
-    def canonical(self, id: str) -> str:
-        return str(qdrant_id(id))
+        return (self.passage(build(point, *keys)) for point in records)
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
-        return map(self.passage, self.locked().get_by_ids(list(map(qdrant_id, ids))))
+        if is_custom(self.store.get_by_ids, "langchain_"):
+            return map(self.passage, self.locked().get_by_ids(list(map(point_id, ids))))
+        return super().lookup(ids)
+
+    def canonical(self, id: str) -> str:
+        return str(point_id(id))
+
+    def search_arguments(self, pushed: Filter) -> dict[str, Any]:
+        return {"filter": self.native_filter(pushed)}
+
+    def relevance(self, score: float) -> float:
+        return score if self._is_older else super().relevance(score)
+
+    def scored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored:
+        if self.is_distance is None:
+            self.is_empty()  # This reads the collection's distance.
+        return super().scored(query, kwargs)
+
+    async def ascored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored | None:
+        return None if self._is_older else await super().ascored(query, kwargs)
 
     def check_write(self, passages: list[Passage], replaces: bool) -> None:
         check_passages(self.name, passages, lambda key, value: to_jsonable_python(value))
 
     def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
-        self.locked().add_documents(
-            self.documents(passages), ids=[qdrant_id(passage.id) for passage in passages]
-        )
+        ids = [point_id(passage.id) for passage in passages]
+        self.locked().add_documents(self.documents(passages), ids=ids)
 
     def remove(self, ids: list[str]) -> None:
-        self.locked().delete(list(map(qdrant_id, ids)))
-
-    def supported(self, condition: Condition) -> Filter | None:
-        if condition.key in self.added_keys:  # They are not in the payload.
-            return None
-        return pushdown.portable(condition, extras=("bool", "$contains"))
-
-    def native_filter(self, filter: Filter) -> Any:
-        return qdrant_filter(filter, f"{self.store.metadata_payload_key}.")
+        self.locked().delete(list(map(point_id, ids)))

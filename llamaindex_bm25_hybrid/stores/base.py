@@ -10,14 +10,17 @@ from llama_index.core.indices.utils import embed_nodes
 from llama_index.core.retrievers import VectorIndexRetriever
 from llama_index.core.schema import BaseNode, MetadataMode, QueryBundle, TextNode
 from llama_index.core.vector_stores.types import BasePydanticVectorStore
-from llama_index.core.vector_stores.utils import node_to_metadata_dict
+from llama_index.core.vector_stores.utils import (
+    legacy_metadata_dict_to_node,
+    metadata_dict_to_node,
+    node_to_metadata_dict,
+)
 
-from bm25_hybrid import Passage
+from bm25_hybrid import Passage, StoreState
 from bm25_hybrid.concurrency.locks import ReadWriteLock, lock_of
 from bm25_hybrid.filters import Filter
 from bm25_hybrid.stores.probing import awaits, overrides
 from bm25_hybrid.stores.protocol import (
-    StoreState,
     VectorHit,
     check_dimensions,
     check_passages,
@@ -50,10 +53,21 @@ class LlamaIndexStore(StagedStore):
         self.store: Any = index.vector_store
         self.name = type(self.store).__name__
         self.has_get_nodes = overrides(self.store, BasePydanticVectorStore, "get_nodes")
-        self.can_look_up = self.has_get_nodes or self._uses_docstore
+        has_lookup = self.has_get_nodes or overrides(self, LlamaIndexStore, "lookup")
+        self.can_look_up = has_lookup or self._uses_docstore
         has_aquery = overrides(self.store, BasePydanticVectorStore, "aquery")
         self.is_async = has_aquery and awaits(self.store.aquery)
         self._is_known = type(self) is not LlamaIndexStore
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Read the store's settings, without calling its server."""
+
+    def keeps(self, key: str) -> bool:
+        # Stores write a node's source and its content over any metadata of these names.
+        return super().keeps(key) and not (
+            key in ("doc_id", "document_id") or key.startswith("_node_")
+        )
 
     @property
     def _uses_docstore(self) -> bool:
@@ -96,19 +110,19 @@ class LlamaIndexStore(StagedStore):
         # A node that is being replaced is absent for a moment, and any may be outside a scope.
         with self.searching(), muted():
             if self.store.stores_text and self.has_get_nodes:
-                return self._own(self.get_nodes(ids))
+                return self.own(self.store.get_nodes(node_ids=ids))
             return list(map(to_passage, stored_nodes(self.index.docstore, self.own_ids(ids))))
 
-    def _own(self, nodes: Iterable[BaseNode]) -> list[Passage]:
+    def converted(self, records: Iterable[Any]) -> Iterable[Passage]:
+        """The passages for records of (id, text, metadata), as LlamaIndex's stores write them."""
+        return self.own(_node(id, text or "", metadata) for id, text, metadata in records)
+
+    def own(self, nodes: Iterable[BaseNode]) -> list[Passage]:
         """The passages of those nodes that belong to this index."""
         passages = {node.node_id: to_passage(node) for node in nodes}
         return [
             passages[id] for id in (self.own_ids(passages) if self._uses_docstore else passages)
         ]
-
-    def get_nodes(self, ids: list[str]) -> Iterable[BaseNode]:
-        """The vector store's nodes with these ids."""
-        return list(self.store.get_nodes(node_ids=ids))
 
     def lock(self) -> ReadWriteLock | None:
         """The lock that keeps searches and writes apart, if the store needs one."""
@@ -126,11 +140,16 @@ class LlamaIndexStore(StagedStore):
 
     def narrow(self, retriever: VectorIndexRetriever, pushed: Filter | None) -> None:
         """Make one search's copy of the retriever apply the pushed filter."""
-        if pushed is not None:
+        if pushed is None:
+            return
+        if arguments := self.reader.search_arguments(pushed):
+            retriever._kwargs = retriever._kwargs | arguments
+        else:
             retriever._filters = to_metadata_filters(pushed)
 
     def corrected(self, hits: list[VectorHit]) -> list[VectorHit]:
         """The hits without other indexes' nodes, and with scores that can be fused."""
+        hits = [hit._replace(passage=self.identified(hit.passage)) for hit in hits]
         if not (self.store.stores_text and self._uses_docstore):
             return hits
         held = set(self.own_ids(hit.passage.id for hit in hits))
@@ -255,6 +274,23 @@ class LlamaIndexStore(StagedStore):
         for in_docstore in (True, False):
             if group := [id for id in ids if (id in listed) == in_docstore]:
                 self.index.delete_nodes(group, delete_from_docstore=in_docstore)
+
+
+def _node(id: str, text: str, metadata: dict[str, Any]) -> BaseNode:
+    """The node in a record, which an old release or another program may have written."""
+    try:
+        return metadata_dict_to_node(metadata, text=text)
+    except Exception:
+        metadata, span, links = legacy_metadata_dict_to_node(metadata)
+        start, end = span.get("start"), span.get("end")
+        return TextNode(
+            id_=id,
+            text=text,
+            metadata=metadata,
+            relationships=links,
+            start_char_idx=start,
+            end_char_idx=end,
+        )
 
 
 class _RecordingStore:

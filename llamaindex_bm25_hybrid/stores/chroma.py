@@ -1,7 +1,7 @@
 """llama-index-vector-stores-chroma's ChromaVectorStore."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from llama_index.core.schema import BaseNode, MetadataMode
@@ -9,38 +9,33 @@ from llama_index.core.vector_stores.utils import node_to_metadata_dict
 
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
-from bm25_hybrid.stores.backends import chroma_ids, chroma_name, chroma_replacement, chroma_state
-from bm25_hybrid.stores.protocol import StoreState, VectorHit, in_pages
+from bm25_hybrid.stores.backends.chroma import ChromaReader, replacement
+from bm25_hybrid.stores.probing import is_custom
+from bm25_hybrid.stores.protocol import VectorHit, batches
 
-from ..filters import by_source, portable
 from .base import LlamaIndexStore
 
 
-class ChromaStore(LlamaIndexStore):
-    """Chroma applies filters. Its client is used to list nodes and to replace them."""
+class ChromaStore(ChromaReader, LlamaIndexStore):
+    """Nodes are replaced through the client, and the store's scores are turned into distances."""
 
-    depth = 10_000
-    is_distance = True
     obeys_node_ids = False
-    replaces_by_id = True
 
     @property
-    def collection(self) -> str:  # type: ignore[override]
-        return chroma_name(self.store.client)
+    def client(self) -> Any:
+        return self.store.client
 
-    def passages(self, pushed: Filter | None = None) -> Iterator[Passage]:
-        return in_pages(self, chroma_ids(self.store.client, pushed))
-
-    def state(self) -> StoreState | None:
-        return chroma_state(self.store.client)
-
-    def find(self, filter: Filter) -> Iterable[Passage]:
-        return self.passages(pushdown.weaken(filter, by_source))
+    def lookup(self, ids: list[str]) -> Iterable[Passage]:
+        if is_custom(self.store.get_nodes, "llama_index"):
+            return LlamaIndexStore.lookup(self, ids)
+        return super().lookup(ids)
 
     def vectors(self, ids: list[str]) -> dict[str, list[float]]:
-        rows = self.store.client.get(ids=ids, include=["embeddings"])
+        pages = (self.client.get(ids=page, include=["embeddings"]) for page in batches(self, ids))
         return {
-            id: vector.tolist() for id, vector in zip(rows["ids"], rows["embeddings"], strict=True)
+            id: vector.tolist()
+            for rows in pages
+            for id, vector in zip(rows["ids"], rows["embeddings"], strict=True)
         }
 
     def insert(self, nodes: list[BaseNode]) -> list[str]:
@@ -53,8 +48,7 @@ class ChromaStore(LlamaIndexStore):
                 embeddings=[node.embedding for node in replacing],
                 documents=[node.get_content(MetadataMode.NONE) for node in replacing],
                 metadatas=[
-                    chroma_replacement(old[node.node_id], self._metadata(node))
-                    for node in replacing
+                    replacement(old[node.node_id], self._metadata(node)) for node in replacing
                 ],
             )
         return super().insert(nodes)
@@ -65,7 +59,7 @@ class ChromaStore(LlamaIndexStore):
         return {key: "" if value is None else value for key, value in flat.items()}
 
     def pushes(self, condition: Condition) -> Filter | None:
-        return portable(condition)
+        return pushdown.portable(condition)  # MetadataFilters cannot say more.
 
     def corrected(self, hits: list[VectorHit]) -> list[VectorHit]:
         # The store reports exp(-distance), which would fuse differently than the distance does.

@@ -11,8 +11,8 @@ from llama_index.core.storage.docstore import BaseDocumentStore, SimpleDocumentS
 from llama_index.core.storage.docstore.keyval_docstore import KVDocumentStore
 from llama_index.core.storage.docstore.utils import json_to_doc
 
-from bm25_hybrid import Passage
-from bm25_hybrid.stores.protocol import PassageStore, StoreState
+from bm25_hybrid import Passage, StoreState
+from bm25_hybrid.stores.protocol import PassageStore
 
 from ..convert import to_passage
 from ..tracing import muted
@@ -35,7 +35,6 @@ class Docstore(PassageStore):
     """A read-only `PassageStore` that has no vectors, and so is never searched."""
 
     name = "the docstore"
-    can_look_up = True
 
     def __init__(self, docstore: BaseDocumentStore, index: BaseIndex[Any] | None = None) -> None:
         """With an index, only its own nodes count: the docstore may hold others too."""

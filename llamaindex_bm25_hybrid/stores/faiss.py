@@ -5,12 +5,10 @@ from collections.abc import Iterable
 from itertools import count
 
 import numpy as np
-from llama_index.core import VectorStoreIndex
 from llama_index.core.retrievers import VectorIndexRetriever
 from llama_index.core.schema import BaseNode
 
 from bm25_hybrid.filters import Filter
-from bm25_hybrid.stores.backends import faiss_is_distance
 
 from .base import LlamaIndexStore
 
@@ -21,9 +19,8 @@ class FaissStore(LlamaIndexStore):
     depth = sys.maxsize
     is_in_process = True
 
-    def __init__(self, index: VectorStoreIndex) -> None:
-        super().__init__(index)
-        self.is_distance = faiss_is_distance(self.store.client)
+    def prepare(self) -> None:
+        self.is_distance = self.store.client.metric_type != 0  # 0 is the inner product.
 
     def own_ids(self, ids: Iterable[str] | None = None) -> list[str]:
         # Only FaissMapVectorStore can delete, and it leaves the node in the docstore.

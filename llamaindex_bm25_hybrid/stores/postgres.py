@@ -5,49 +5,39 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from llama_index.core import VectorStoreIndex
 from llama_index.core.retrievers import VectorIndexRetriever
 from llama_index.core.schema import BaseNode
 from llama_index.core.vector_stores.types import VectorStoreQuery, VectorStoreQueryResult
 from llama_index.vector_stores.postgres.base import DBEmbeddingRow, PGVectorStore
-from sqlalchemy import Connection, Row, Text, cast, delete, select
+from sqlalchemy import Connection, Row, Select, Text, cast, delete, select
 from sqlalchemy.orm import sessionmaker
 
 from bm25_hybrid import Passage
-from bm25_hybrid.filters import Condition, Filter, pushdown
-from bm25_hybrid.stores.postgres import (
-    EXTRAS,
+from bm25_hybrid.filters import Condition, Filter
+from bm25_hybrid.stores.backends.postgres import (
     WIDEST_HNSW,
     Clause,
     Database,
+    PostgresReader,
     among,
     check_storable,
     in_json,
     nearest,
-    pages,
-    state_of,
-    storable_id,
-    where,
 )
 from bm25_hybrid.stores.probing import overrides
-from bm25_hybrid.stores.protocol import StoreState
 
-from ..filters import by_source, portable
 from .base import LlamaIndexStore
 
 _SEARCHES = ("query", "aquery", "_query_with_score", "_build_query", "_apply_filters_and_limit")
 
 
-class PostgresStore(LlamaIndexStore):
+class PostgresStore(PostgresReader, LlamaIndexStore):
     """One table of nodes, searched in SQL unless the user has changed the store's query."""
 
-    depth = 10_000
     is_distance = False  # One minus the cosine distance, the store's only measure.
     obeys_node_ids = False
-    replaces_by_id = True
 
-    def __init__(self, index: VectorStoreIndex) -> None:
-        super().__init__(index)
+    def prepare(self) -> None:
         # The async engine works on one loop only, so the sync one is used in a thread.
         self.is_async = False
         self._table = self.store._table_class
@@ -70,7 +60,7 @@ class PostgresStore(LlamaIndexStore):
         return self.database.describe(f"table {self.store.schema_name}.{self._table.__tablename__}")
 
     def pushes(self, condition: Condition) -> Filter | None:
-        return portable(condition, EXTRAS) if self.is_stock else None
+        return super().pushes(condition) if self.is_stock else None
 
     def narrow(self, retriever: VectorIndexRetriever, pushed: Filter | None) -> None:
         retriever._vector_store = _FilteredStore(self, pushed)  # type: ignore[assignment]
@@ -88,12 +78,12 @@ class PostgresStore(LlamaIndexStore):
         tuning = {"hnsw.ef_search": breadth, "ivfflat.probes": kwargs.get("ivfflat_probes")}
         settings = [f"{name} = {int(value)}" for name, value in tuning.items() if value]
         statement = store._build_query(query.query_embedding, k, query.filters, **kwargs)
-        statement = statement.where(self._where(pushed))
-        rows = self.database.run(lambda connection: nearest(connection, statement, k, settings))
+        rows = self.database.run(
+            lambda connection: nearest(
+                connection, statement.where(self.where(connection, pushed)), k, settings
+            )
+        )
         return self._result((row, 1 - row.distance) for row in rows if row.distance is not None)
-
-    def _where(self, filter: Filter | None) -> Clause:
-        return where(filter, lambda condition: in_json(self._table.metadata_, condition))
 
     def _result(self, scored: Iterable[tuple[Row[Any], float]]) -> VectorStoreQueryResult:
         rows = [
@@ -103,45 +93,26 @@ class PostgresStore(LlamaIndexStore):
         result: VectorStoreQueryResult = self.store._db_rows_to_query_result(rows)
         return result
 
-    def passages(self) -> Iterable[Passage]:
+    def rows(self) -> Select[Any]:
         table = self._table
-        query = select(table.id, table.node_id, table.text, table.metadata_)
-        for rows in pages(self.database.run, lambda _: query):
-            for row in rows:
-                yield from self._own(self._result([(row, 0)]).nodes or [])
+        return select(table.id, table.node_id, table.text, table.metadata_)
 
-    def state(self) -> StoreState | None:
-        return self.database.run(lambda connection: state_of(connection, select(self._table.id)))
+    def among(self, connection: Connection, ids: list[str]) -> Clause:
+        return among(self._table.node_id, ids)
 
-    def stored_nodes(self, clause: Clause) -> Iterable[BaseNode]:
-        """The nodes in the rows that match the clause, oldest first."""
-        table = self._table
-        # Adding an id again adds a row. In this order, the newest one counts.
-        query = select(table.node_id, table.text, table.metadata_).order_by(table.id)
-        query = query.where(clause)
-        rows = self.database.run(lambda connection: connection.execute(query).all())
-        return self._result((row, 0) for row in rows).nodes or []
+    def clause(self, connection: Connection, condition: Condition) -> Clause:
+        return in_json(self._table.metadata_, condition)
 
-    def find(self, filter: Filter) -> Iterable[Passage]:
-        return self._own(self.stored_nodes(self._where(pushdown.weaken(filter, by_source))))
-
-    def get_nodes(self, ids: list[str]) -> Iterable[BaseNode]:
-        # The store's own `get_nodes` brings every vector along.
-        return self.stored_nodes(self._among(ids))
+    def converted(self, records: Iterable[Any]) -> Iterable[Passage]:
+        return self.own(self._result((row, 0) for row in records).nodes or [])
 
     def vectors(self, ids: list[str]) -> dict[str, list[float]]:
         table = self._table
-        query = select(table.node_id, cast(table.embedding, Text)).order_by(table.id)
+        query = select(table.node_id, cast(table.embedding, Text)).where(among(table.node_id, ids))
         rows = self.database.run(
-            lambda connection: connection.execute(query.where(self._among(ids))).all()
+            lambda connection: connection.execute(query.order_by(table.id)).all()
         )
         return {id: json.loads(vector) for id, vector in rows if vector}
-
-    def _among(self, ids: list[str]) -> Clause:
-        return among(self._table.node_id, ids)
-
-    def canonical(self, id: str) -> str:
-        return storable_id(id)
 
     def check_write(self, passages: list[Passage], replaces: bool) -> None:
         super().check_write(passages, replaces)
@@ -152,7 +123,7 @@ class PostgresStore(LlamaIndexStore):
         ids = [node.node_id for node in nodes]
 
         def replace(connection: Connection) -> None:
-            connection.execute(delete(self._table).where(self._among(ids)))
+            connection.execute(delete(self._table).where(self.among(connection, ids)))
             store, index = self.store.model_copy(), copy.copy(self.index)
             store._session = sessionmaker(connection, join_transaction_mode="rollback_only")
             index._vector_store = store

@@ -5,9 +5,8 @@ from collections.abc import Iterable
 
 from llama_index.core.retrievers import VectorIndexRetriever
 
-from bm25_hybrid.filters import Condition, Filter
+from bm25_hybrid.filters import Condition, Filter, pushdown
 
-from ..filters import portable
 from .base import LlamaIndexStore
 
 
@@ -30,7 +29,7 @@ class SimpleStore(LlamaIndexStore):
         return {id: stored[id] for id in ids if id in stored}
 
     def pushes(self, condition: Condition) -> Filter | None:
-        return portable(condition, extras=("bool", "$contains"))
+        return pushdown.portable(condition, extras=("bool", "$contains"))
 
     def narrow(self, retriever: VectorIndexRetriever, pushed: Filter | None) -> None:
         # The filter becomes a list of ids, as this store fails on nesting and on mixed types.

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from .hybrid.options import ByIdentifier, has_identifier
     from .observing import SearchEvent
     from .stores.mirror import Changes
+    from .stores.reader import StoreReader, StoreState, register_reader
 
 # A process that only searches a file never needs these, and is some megabytes smaller without them.
 _ON_DEMAND = {
@@ -43,6 +44,9 @@ _ON_DEMAND = {
     "has_identifier": ".hybrid.options",
     "SearchEvent": ".observing",
     "Changes": ".stores.mirror",
+    "StoreReader": ".stores.reader",
+    "StoreState": ".stores.reader",
+    "register_reader": ".stores.reader",
 }
 
 __all__ = [
@@ -65,6 +69,8 @@ __all__ = [
     "SearchEvent",
     "SearchResult",
     "Status",
+    "StoreReader",
+    "StoreState",
     "SyncError",
     "Tuning",
     "UnknownIdWarning",
@@ -72,6 +78,7 @@ __all__ = [
     "compare",
     "has_identifier",
     "read_questions",
+    "register_reader",
 ]
 
 

@@ -31,6 +31,33 @@ def weaken(filter: Filter, leaf: Callable[[Condition], Filter | None]) -> Filter
     return kept[0] if len(kept) == 1 else type(filter)(kept)
 
 
+def at_most(filter: Filter, conditions: int) -> Filter | None:
+    """A filter of no more conditions than this, which admits at least what the given one does."""
+    leaves = _leaves(filter)
+    if len(leaves) <= conditions:
+        return filter
+    if isinstance(filter, All):
+        kept = []
+        for part in sorted(filter.parts, key=lambda part: len(_leaves(part))):
+            if fitted := at_most(part, conditions):
+                kept.append(fitted)
+                conditions -= len(_leaves(fitted))
+        return weaken(All(tuple(kept)), lambda condition: condition)
+    if isinstance(filter, AnyOf) and conditions >= 2:
+        key = leaves[0].key
+        bounds = [leaf.value for leaf in leaves if leaf.operator in ("$gte", "$lte")]
+        ranges = zip(bounds[::2], bounds[1::2], strict=False)
+        if filter.parts == tuple(_between(key, low, high) for low, high in ranges):
+            return _between(key, min(bounds), max(bounds))
+    return None
+
+
+def _leaves(filter: Filter) -> list[Condition]:
+    if isinstance(filter, Condition):
+        return [filter]
+    return [leaf for part in filter.parts for leaf in _leaves(part)]
+
+
 def portable(condition: Condition, extras: Collection[str] = ()) -> Filter | None:
     """A condition in the forms that stores agree on: $in of strings, and whole-number bounds.
 
@@ -45,11 +72,9 @@ def portable(condition: Condition, extras: Collection[str] = ()) -> Filter | Non
         if "bool" in extras and len(value) == 1 and isinstance(plain(*value), bool):
             return condition
         if all(map(_is_number, value)):
-            ranges = [
-                All((_at_least(key, number), _at_most(key, number))) for number in sorted(value)
-            ]
+            ranges = [_between(key, number, number) for number in sorted(value)]
             if len(ranges) > 20:
-                return All((_at_least(key, min(value)), _at_most(key, max(value))))
+                return _between(key, min(value), max(value))
             return ranges[0] if len(ranges) == 1 else AnyOf(tuple(ranges))
     if condition.operator in ("$gt", "$gte") and _is_number(value):
         return _at_least(key, value)
@@ -66,6 +91,10 @@ def _is_text(value: object) -> bool:
 
 def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and abs(value) < _LARGEST
+
+
+def _between(key: str, low: float, high: float) -> Filter:
+    return All((_at_least(key, low), _at_most(key, high)))
 
 
 def _at_least(key: str, value: float) -> Condition:

@@ -9,7 +9,7 @@ from hashlib import blake2b
 from ..errors import SyncError
 from ..passage import Passage, describes, digest, has_store_id, is_store_id, kept_apart
 from .mirror import Mirror, confirm, other_mirror
-from .protocol import PassageStore
+from .reader import StoreReader
 from .sync import apply_listing, check_overlap, listing, sync
 
 _logger = logging.getLogger("bm25_hybrid")
@@ -43,7 +43,7 @@ def attach(
 
 
 def _fill(
-    mirror: Mirror, store: PassageStore, given: list[Passage] | None, allow_unconfirmed: bool
+    mirror: Mirror, store: StoreReader, given: list[Passage] | None, allow_unconfirmed: bool
 ) -> bool:
     """Make the index hold the store's passages, or the given ones, and return whether it does."""
     index = mirror.index
@@ -79,7 +79,7 @@ def _fill(
 
 
 def _match_in_listing(
-    store: PassageStore, given: Sequence[Passage], listed: Sequence[Passage]
+    store: StoreReader, given: Sequence[Passage], listed: Sequence[Passage]
 ) -> list[Passage]:
     """The listed passages that the caller's `documents=` stand for.
 
@@ -114,7 +114,7 @@ def _match_in_listing(
 
 
 def _match_by_id(
-    store: PassageStore, given: list[Passage], allow_unconfirmed: bool
+    store: StoreReader, given: list[Passage], allow_unconfirmed: bool
 ) -> list[Passage]:
     """The stored versions of `documents=`, for a store that cannot be listed.
 
@@ -139,7 +139,7 @@ def _match_by_id(
     return [*stored.values(), *nameless]
 
 
-def _report_absent(absent: int, total: int, store: PassageStore) -> None:
+def _report_absent(absent: int, total: int, store: StoreReader) -> None:
     """Warn of given passages that the store lacks, and raise if it lacks them all."""
     if absent and absent == total:
         raise ValueError(

@@ -1,16 +1,22 @@
 """Fetch the vector side's best hits within a filter, and tell an outage from a mistake."""
 
 import json
+import logging
 import re
 import sqlite3
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from traceback import walk_tb
 from typing import NamedTuple
 
 from ..filters import Filter
-from ..filters.pushdown import weaken
-from .protocol import VectorHit, VectorQuery, VectorResult, VectorSource
+from ..index.embedded import Index
+from .probing import overrides
+from .protocol import NO_TEXT, VectorHit, VectorQuery, VectorResult, VectorSource, pushable
+from .reader import StoreReader
+
+_logger = logging.getLogger("bm25_hybrid")
 
 _GROWTH = 4
 """The least factor by which k grows from one round to the next."""
@@ -27,43 +33,91 @@ class Fetched(NamedTuple):
 
 def fetch(source: VectorSource, query: VectorQuery, filter: Filter | None) -> Fetched:
     """The source's best `query.k` hits that pass the filter."""
-    rounds = _rounds(source, query, filter)
-    step = next(rounds)
-    while isinstance(step, VectorQuery):
-        step = rounds.send(source.search(step))
-    return step
+    rounds = _Rounds(source, query, filter)
+    while rounds.fetched is None:
+        try:
+            result = source.search(rounds.query)
+        except Exception as error:
+            if is_outage(error) or not rounds.adapts(error):
+                raise
+        else:
+            rounds.take(result)
+    return rounds.fetched
 
 
 async def afetch(source: VectorSource, query: VectorQuery, filter: Filter | None) -> Fetched:
     """`fetch` through the source's async search."""
-    rounds = _rounds(source, query, filter)
-    step = next(rounds)
-    while isinstance(step, VectorQuery):
-        step = rounds.send(await source.asearch(step))
-    return step
+    rounds = _Rounds(source, query, filter)
+    while rounds.fetched is None:
+        try:
+            result = await source.asearch(rounds.query)
+        except Exception as error:
+            adapts = partial(rounds.adapts, error)
+            if is_outage(error) or not await query.threads.run(adapts, query.inline):
+                raise
+        else:
+            rounds.take(result)
+    return rounds.fetched
 
 
-def _rounds(
-    source: VectorSource, query: VectorQuery, filter: Filter | None
-) -> Generator[VectorQuery | Fetched, VectorResult, None]:
-    """Yield ever larger queries, and then the outcome once enough hits pass or no more can come.
+class _Rounds:
+    """Ever larger queries, until enough hits pass the filter or no more can come."""
 
-    It is a generator so that the sync and the async fetch share it.
-    """
-    wanted = query.k
-    pushed = None if filter is None else weaken(filter, source.pushes)
-    depth = max(source.depth or 0, wanted)
-    # Each round may embed the query again, so start wide when the core has filtering to do.
-    k = wanted if pushed == filter else min(_GROWTH * wanted, depth)
-    while True:
-        result = yield query._replace(k=k, pushed=pushed)
-        hits, rejected = _sift(result, filter)
+    def __init__(self, source: VectorSource, query: VectorQuery, filter: Filter | None) -> None:
+        self._source, self._reader, self._filter = source, source.reader, filter
+        self._wanted = query.k
+        may_repeat = filter is not None or overrides(self._reader, StoreReader, "note_refusal")
+        self.query = query._replace(memo={} if may_repeat else None)
+        self.fetched: Fetched | None = None
+        self._plan(query.k)
+
+    @property
+    def _depth(self) -> int:
+        depth = max(self._source.depth or 0, self._wanted)
+        return min(depth, self._reader.max_k or depth)
+
+    def _plan(self, k: int) -> None:
+        """Set the next query, within the store's limits as they are known now."""
+        pushed = pushable(self._reader, self._filter, self._source.may_push)
+        if pushed != self._filter:  # Some hits will be rejected, so start wide.
+            k = max(k, _GROWTH * self._wanted)
+        self.query = self.query._replace(k=min(k, self._depth), pushed=pushed)
+
+    def adapts(self, error: Exception) -> bool:
+        """Whether a refusal has shown a limit of the store's, so that another query may pass."""
+        refused = self.query
+        self._reader.note_refusal(error)
+        self._plan(refused.k)
+        return self.query != refused
+
+    def take(self, result: VectorResult) -> None:
+        """Settle on this result, or else plan a larger query."""
+        (hits, rejected), wanted, k = _sift(result, self._filter), self._wanted, self.query.k
         has_more = bool(rejected) if result.has_more is None else result.has_more
         shortfall = max(wanted - len(hits), 0) if has_more else 0
-        if not shortfall or k >= depth:
-            yield Fetched(hits[:wanted], rejected, shortfall)
+        if shortfall and k < self._depth:
+            self._plan(max(_GROWTH * k, 2 * k * wanted // (len(hits) + 1)))
             return
-        k = min(max(_GROWTH * k, 2 * k * wanted // (len(hits) + 1)), depth)
+        if shortfall and rejected and not hits:
+            _logger.warning(
+                "The filter rejected all of the %d nearest passages, and the store gives no more, "
+                "so passages that it admits may be missed. Give the store a reader that pushes "
+                "this filter down, or set the filter in the store's own search.",
+                len(rejected),
+            )
+        self.fetched = Fetched(self._vouched_for(hits[:wanted], result), rejected, shortfall)
+
+    def _vouched_for(self, hits: list[VectorHit], result: VectorResult) -> list[VectorHit]:
+        """The hits within the threshold, and keyword matches that BM25 has no index to find."""
+        if (is_near := result.is_near) is None:
+            return hits
+        far = {id(hit): hit for hit in hits if hit.score is not None and not is_near(hit.score)}
+        if far and self._source.restriction:
+            index = Index()
+            index.upsert(hit.passage.copy(str(key)) for key, hit in far.items())
+            for match in index.search(self.query.text, k=len(far)):
+                del far[int(match.id)]
+        return [hit for hit in hits if id(hit) not in far]
 
 
 def _sift(result: VectorResult, filter: Filter | None) -> tuple[list[VectorHit], list[VectorHit]]:
@@ -73,6 +127,8 @@ def _sift(result: VectorResult, filter: Filter | None) -> tuple[list[VectorHit],
     texts: dict[str, list[str]] = {}
     for hit in result.hits:
         passage = hit.passage
+        if passage.text == NO_TEXT:
+            continue
         if filter is not None and not filter.admits(passage.metadata):
             rejected.append(hit)
         # A side votes once for a passage. An ensemble of stores may reuse an id for another text.

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from ..concurrency.locks import PerProcess
@@ -16,7 +17,8 @@ from ..filters import Filter
 from ..filters.dialect import to_spec
 from ..index.base import KeywordIndex
 from ..passage import Passage, describes, has_store_id
-from .protocol import PassageStore, in_pages
+from .protocol import PassageStore, batches, in_pages
+from .reader import StoreReader
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +41,7 @@ class Mirror:
     """A keyword index, the store that it follows, and which of the store's passages it holds."""
 
     index: KeywordIndex
-    store: PassageStore | None = None
+    writer: PassageStore | None = None
     """The store, or None where the index is all there is."""
     subset: Filter | None = None
     """The filter that a passage must pass to be indexed."""
@@ -56,7 +58,12 @@ class Mirror:
     )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Mirror, (self.index, self.store, self.subset, self.is_chosen, self.joins_by_content)
+        return Mirror, (self.index, self.writer, self.subset, self.is_chosen, self.joins_by_content)
+
+    @property
+    def store(self) -> StoreReader | None:
+        """The store's reader."""
+        return self.writer and self.writer.reader
 
     @property
     def lock(self) -> threading.RLock:
@@ -145,17 +152,16 @@ def _subset(spec: dict[str, Any] | None) -> str:
     return f"the subset {spec}" if spec else "every passage"
 
 
-def confirm(store: PassageStore, ids: list[str], filter: Filter | None) -> dict[str, Passage]:
+def confirm(store: StoreReader, ids: list[str], filter: Filter | None) -> dict[str, Passage]:
     """The passages with these ids that the store holds and the filter admits, by id."""
     return admitted(in_pages(store, ids), filter)
 
 
-async def aconfirm(
-    store: PassageStore, ids: list[str], filter: Filter | None
-) -> dict[str, Passage]:
-    """`confirm` for one page of ids, through the store's own async look-up."""
+async def aconfirm(store: StoreReader, ids: list[str], filter: Filter | None) -> dict[str, Passage]:
+    """`confirm` through the store's own async look-up."""
     assert store.alookup is not None
-    return admitted(await store.alookup(ids), filter)
+    pages = [await store.alookup(page) for page in batches(store, ids)]
+    return admitted(chain.from_iterable(pages), filter)
 
 
 def admitted(passages: Iterable[Passage], filter: Filter | None) -> dict[str, Passage]:

@@ -4,8 +4,9 @@ import ast
 import asyncio
 import inspect
 import textwrap
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from functools import lru_cache
+from importlib import import_module
 from types import CodeType
 from typing import Any, TypeVar
 
@@ -25,6 +26,23 @@ def is_a(value: object, package: str, name: str) -> bool:
 def overrides(value: object, base: type, method: str) -> bool:
     """Whether the value's class has its own version of a method of `base`."""
     return getattr(type(value), method) is not getattr(base, method)
+
+
+def is_custom(method: object, package: str) -> bool:
+    """Whether a method is not the package's own, as a subclass may replace one to restrict it."""
+    return not (getattr(method, "__module__", None) or "").startswith(package)
+
+
+def known_class(value: object, known: Mapping[tuple[str, str], str], package: str) -> Any:
+    """The class that `known` names as "module.Class" for this value, or None.
+
+    It is imported only now, as it may need the store's own package.
+    """
+    for (owner, name), path in known.items():
+        if is_a(value, owner, name):
+            module, _, cls = path.rpartition(".")
+            return getattr(import_module(f"{package}.{module}"), cls)
+    return None
 
 
 def awaits(method: Callable[..., Any], if_unknown: bool = True) -> bool:

@@ -1,42 +1,24 @@
-"""The store protocol: what the core asks of whatever holds the vectors and the passages.
+"""What an adapter hands to the core: a source to search, and a store to read and write.
 
-A `VectorSource` can only be searched, like a wrapped retriever. A `PassageStore` extends it with
-reading and writing, so that a keyword index can mirror it.
-
-To add a store:
-
-1. In an adapter's `stores/` folder, subclass `LangChainStore` or `LlamaIndexStore`. Each is a whole
-   `PassageStore` over the methods that its framework's stores share, so no method is required.
-   A LangChain store that lacks `similarity_search_with_score` only re-ranks.
-2. Override what your store does better or differently. Each of these is optional:
-   - `passages` lists the store, so that users need not pass `documents=`.
-   - `state` lets a refresh skip a store that has not changed.
-   - `lookup`, with `can_look_up`, confirms BM25's hits, so that no deleted passage is returned.
-   - `pushes` and `find` let the store apply filters, in place of fetching more. In LangChain,
-     set `supported` and write `native_filter` rather than `pushes`.
-   - `depth`, `is_distance`, `collection` and `canonical` describe its limit, scores, name and ids.
-   - `replaces_by_id` says that adding an id again replaces its passage in one step. Without it, a
-     replacement is staged through a spare copy (see `staging`).
-   - `check_write`, `write` and `remove` take over where the framework's own calls will not do.
-3. Register the class in that folder's `__init__.py`, by the package and name of the store's class.
-4. Put calls to the store's own client in `backends`, where both adapters can use them.
-
-Outside those two base classes, a `VectorSource` requires `search`. A `PassageStore` requires
-`passages` or `lookup`, and is read-only until it has `check_write`, `write` and `remove`.
+Every read of a store goes through its `StoreReader`, whether that is ours or a user's.
 """
 
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from operator import is_
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from ..concurrency.threads import Threads
-from ..filters import Condition, Filter
+from ..filters import Filter
+from ..filters.pushdown import at_most, weaken
 from ..passage import Passage, digest
+from .reader import StoreReader
 
+T = TypeVar("T")
 PAGE = 500
 """How many passages are read from a store at a time."""
 WRAPPED = "a wrapped retriever may have restrictions of its own"
 """The `restriction` of every wrapped retriever."""
+NO_TEXT = "\0no text"
+"""The text given to a hit that has none, so that it counts towards k and is then dropped."""
 
 
 class VectorQuery(NamedTuple):
@@ -51,9 +33,11 @@ class VectorQuery(NamedTuple):
     scope: Filter | None = None
     """A filter whose rejected hits must stay out of traces, which reach users too."""
     pushed: Filter | None = None
-    """The filter for the store to apply, built only of what the source's `pushes` returned."""
+    """The filter for the store to apply, built only of what its reader `pushes`."""
     inline: bool = False
     """Whether the store must be called on the caller's thread, even in an async search."""
+    memo: dict[Any, Any] | None = None
+    """Where the rounds of one fetch keep the query's embedding, if there may be several."""
 
 
 class VectorHit(NamedTuple):
@@ -69,31 +53,8 @@ class VectorResult(NamedTuple):
     hits: Sequence[VectorHit]
     has_more: bool | None
     """Whether a larger k might bring more, or None if there is no telling."""
-
-
-class StoreState(NamedTuple):
-    """What a store can say cheaply about its content. Different states prove a change."""
-
-    size: int
-    stamp: object = None
-    """Anything that changes when one passage takes another's place."""
-    sees_edits: bool = False
-    """Whether every change shows, so that an equal state proves the store unchanged."""
-    is_private: bool = False
-    """Whether the store lives in this process, so that another worker has a copy of its own."""
-
-    @classmethod
-    def of_records(cls, records: Iterable[object], size: int | None = None) -> "StoreState":
-        """The state of a store in this process, whose every write makes new record objects."""
-        stamp = _SameObjects(records)
-        return cls(len(stamp) if size is None else size, stamp, sees_edits=True, is_private=True)
-
-
-class _SameObjects(list[object]):
-    """A list that equals one of the very same objects. Holding them keeps their addresses taken."""
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, list) and len(self) == len(other) and all(map(is_, self, other))
+    is_near: Callable[[float], bool] | None = None
+    """Whether a score passes the user's `score_threshold`, if there is one."""
 
 
 class VectorSource:
@@ -116,12 +77,14 @@ class VectorSource:
         """The same as `search`, which by default runs in a thread."""
         return await query.threads.run(lambda: self.search(query), query.inline)
 
-    def pushes(self, condition: Condition) -> Filter | None:
-        """A filter that the store can apply and that admits at least what `condition` does.
+    @property
+    def reader(self) -> StoreReader:
+        """The reader of the store behind it, which knows that store's filters and limits."""
+        return StoreReader()
 
-        None leaves the condition to the core, which applies the whole filter to every hit anyway.
-        """
-        return None
+    def may_push(self, key: str) -> bool:
+        """Whether a condition on this key may be sent to the store. It must displace no other."""
+        return False
 
 
 class GivenHits(VectorSource):
@@ -134,46 +97,40 @@ class GivenHits(VectorSource):
         return VectorResult(query.context, has_more=False)
 
 
-class PassageStore(VectorSource):
-    """A source that also holds the passages: the truth that the index is checked against.
+class PassageStore(StoreReader):
+    """The truth that an index is checked against: a reader that may also write.
 
-    It needs no `search` where it is only mirrored, as a docstore is, or where another source
-    searches it, as LlamaIndex's retriever does.
+    It is read-only until it has `check_write`, `write` and `remove`.
     """
 
-    name: str = "the vector store"
-    collection: str | None = None
-    """The name that tells it from other collections, if it has one. An index records it."""
-    added_keys: tuple[str, ...] = ()
-    """The metadata keys that the store puts into every passage."""
-    can_look_up: bool = False
-    """Whether `lookup` is implemented."""
-    alookup: Callable[[list[str]], Awaitable[Iterable[Passage]]] | None = None
-    """A native async `lookup`. Without one, `lookup` runs in a thread."""
+    skips_records = True
+    _reader: StoreReader | None = None
 
-    def passages(self) -> Iterable[Passage]:
-        """Every passage in the store, without embedding anything.
+    @property
+    def reader(self) -> StoreReader:
+        """What the store is read with: itself, unless the user has a reader for it."""
+        return self if self._reader is None else self._reader
 
-        It raises NotImplementedError if the store cannot be listed. A store in this process is read
-        a page at a time, and a write may come between pages.
-        """
+    def read_with(self, reader: StoreReader | None) -> None:
+        """Let the user's reader, if there is one, take the place of this one."""
+        if reader is not None:
+            self._reader, self.can_look_up, self.depth = reader, True, reader.depth
+            self.added_keys += reader.added_keys
+            self.replaces_by_id |= reader.replaces_by_id
+            if reader.is_distance is not None:
+                self.is_distance = reader.is_distance
+
+    def converted(self, records: Iterable[Any]) -> Iterable[Passage]:
+        """The passages for a backend's records, as the framework would return them."""
         raise NotImplementedError
 
-    def state(self) -> StoreState | None:
-        """The store's state, if it can be had for far less than a listing costs."""
-        return None
+    def identified(self, hit: Passage) -> Passage:
+        """A search's hit, under the id that the reader knows it by."""
+        return hit if (id := self.reader.hit_id(hit)) == hit.id else hit.copy(id)
 
-    def find(self, filter: Filter) -> Iterable[Passage]:
-        """At least the passages that `filter` admits."""
-        return self.passages()
-
-    def lookup(self, ids: list[str]) -> Iterable[Passage]:
-        """The passages that the store holds now under these ids, in any order."""
-        raise NotImplementedError
-
-    def canonical(self, id: str) -> str:
-        """The id as the store would return it. Raises ValueError for one that it cannot have."""
-        return id
+    def keeps(self, key: str) -> bool:
+        """Whether the store holds this metadata key as passages show it, so it can filter on it."""
+        return key not in self.added_keys
 
     def is_unchanged(self, given: Passage, stored: Passage) -> bool:
         """Whether writing `given` over `stored` can be skipped."""
@@ -206,15 +163,49 @@ class PassageStore(VectorSource):
         """Delete the spare copies of these passages."""
 
 
-def in_pages(store: PassageStore, ids: list[str]) -> Iterator[Passage]:
+def batches(reader: StoreReader, items: list[T], size: int = PAGE) -> Iterator[list[T]]:
+    """The items, in lists of at most `size` that the store can take in one request."""
+    size = min(size, reader.max_batch or size)
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def in_pages(reader: StoreReader, ids: list[str]) -> Iterator[Passage]:
     """The passages that the store holds under these ids, looked up a page at a time."""
-    for start in range(0, len(ids), PAGE):
-        yield from store.lookup(ids[start : start + PAGE])
+    for page in batches(reader, ids):
+        yield from reader.lookup(page)
+
+
+def pushable(
+    reader: StoreReader, filter: Filter | None, may_push: Callable[[str], bool]
+) -> Filter | None:
+    """As much of a filter as the store can be sent."""
+    pushed = filter and weaken(
+        filter, lambda condition: reader.pushes(condition) if may_push(condition.key) else None
+    )
+    return at_most(pushed, reader.max_conditions) if pushed and reader.max_conditions else pushed
+
+
+def retried(
+    reader: StoreReader, call: Callable[[], T], plan: Callable[[], object] = lambda: None
+) -> T:
+    """The call's result. It is made again whenever a refusal changes `max_k` or its `plan`."""
+    while True:
+        tried = reader.max_k, plan()
+        try:
+            return call()
+        except Exception as error:
+            reader.note_refusal(error)
+            if (reader.max_k, plan()) == tried:
+                raise
 
 
 def restricted_by(arguments: Collection[str]) -> str | None:
-    """The `restriction` of a store that is searched with these arguments of the user's."""
-    return f"BM25 cannot apply the store's own {', '.join(arguments)}" if arguments else None
+    """The `restriction` of a store that is searched with these arguments of the user's.
+
+    A threshold is none: it says how near a vector must be, not what may be shown.
+    """
+    names = ", ".join(name for name in arguments if name != "score_threshold")
+    return f"BM25 cannot apply the store's own {names}" if names else None
 
 
 def check_dimensions(vectors: Iterable[Sequence[float]], dimensions: int) -> None:

@@ -22,7 +22,7 @@ from ..concurrency.locks import ProcessLock, current_process
 from ..concurrency.threads import Threads
 from ..display import silence
 from .mirror import Mirror
-from .protocol import StoreState
+from .reader import StoreState
 from .sync import Digests, sync_in_steps
 
 _STOP_SECONDS = 2.0

@@ -27,9 +27,6 @@ class StagedStore(PassageStore):
     A subclass supplies `can_delete`, `delete` and `nearest`, and its `write` calls `write_staged`.
     """
 
-    replaces_by_id = False
-    """Whether its add replaces a passage in one step after all, so that nothing is staged."""
-
     def __init__(self) -> None:
         self.assigns_ids = False
         """Whether the store was seen to put passages under ids of its own."""
@@ -138,7 +135,11 @@ class StagedStore(PassageStore):
         used = add(ids) or []
         if set(map(str, used)) == set(wanted):
             return
-        if confirm(self, wanted, None).keys() >= set(wanted) if self.can_look_up else not used:
+        if (
+            confirm(self.reader, wanted, None).keys() >= set(wanted)
+            if self.can_look_up
+            else not used
+        ):
             return
         strays = [id for id in used if str(id) not in old and str(id) not in wanted]
         if not strays:
@@ -180,12 +181,12 @@ class StagedStore(PassageStore):
         if not self.can_look_up:
             return self._spared.intersection(ids)
         real_ids = {_spare_id(id): id for id in ids}
-        return {real_ids[id] for id in confirm(self, list(real_ids), None) if id in real_ids}
+        return {real_ids[id] for id in confirm(self.reader, list(real_ids), None) if id in real_ids}
 
     def _discard(self, ids: list[str]) -> None:
         """Delete ids that may be absent, which some stores refuse to do."""
         if self.can_look_up:
-            if held := list(confirm(self, ids, None)):
+            if held := list(confirm(self.reader, ids, None)):
                 self.delete(held)
             return
         try:

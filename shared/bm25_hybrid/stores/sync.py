@@ -11,7 +11,8 @@ from ..index.base import KeywordIndex
 from ..passage import Passage, digest, is_store_id
 from .fetch import is_outage
 from .mirror import Changes, Mirror, admitted, confirm
-from .protocol import PAGE, PassageStore, in_pages
+from .protocol import PAGE, in_pages
+from .reader import StoreReader
 
 Digests = dict[str, bytes | None]
 """Each passage's digest by id, or None for one that the filter does not admit."""
@@ -20,19 +21,32 @@ _SAMPLE = 1000
 _TRIES = 3
 
 
+def whole(store: StoreReader) -> Iterator[Passage]:
+    """The store's passages, and then a SyncError if its own count shows that some were left out."""
+    before, listed = None if store.skips_records else store.state(), 0
+    for passage in store.passages():
+        listed += 1
+        yield passage
+    if before and listed < before.size and listed < (store.state() or before).size:
+        raise SyncError(
+            f"{type(store).__name__} listed {listed} of {before.size} passages, so its listing is "
+            "not trusted. Make passages() read every page, or else set skips_records."
+        )
+
+
 def listing(mirror: Mirror) -> list[Passage] | None:
     """Everything in the store, or None for a store that cannot be listed."""
     store, listed, started = mirror.store, [], monotonic()
     assert store is not None
     try:
         with progress("Reading the store") as advance:
-            for passage in store.passages():
+            for passage in whole(store):
                 listed.append(passage)
                 advance(1)
     except NotImplementedError:
         return None
     except Exception as error:
-        if not is_outage(error):
+        if isinstance(error, SyncError) or not is_outage(error):
             raise
         raise SyncError(
             f"Listing {store.name} failed after {len(listed)} passages "
@@ -95,7 +109,8 @@ def apply_listing(
     mirror.claim()
     gone = indexed.keys() - current.keys()
     # While a spare copy stands in for a passage, only its index entry lets a delete find it.
-    gone -= store.with_spares([id for id in unlisted if id in gone])
+    assert mirror.writer is not None
+    gone -= mirror.writer.with_spares([id for id in unlisted if id in gone])
     removed = mirror.index.edit(fresh, gone)
     return Changes(added, len(fresh) - added, removed, len(current) - len(fresh))
 
@@ -167,16 +182,16 @@ def _apply(mirror: Mirror, ids: list[str], found: dict[str, Passage]) -> Changes
     return Changes(added, len(fresh) - added, len(gone))
 
 
-def _held(store: PassageStore, indexed: list[str], is_chosen: bool) -> Iterator[Passage]:
+def _held(store: StoreReader, indexed: list[str], is_chosen: bool) -> Iterator[Passage]:
     """The store's passages, or only the indexed ones if they were chosen or it cannot be listed."""
     if not is_chosen:
         with suppress(NotImplementedError):
-            yield from store.passages()
+            yield from whole(store)
             return
     yield from in_pages(store, list(filter(is_store_id, indexed)))
 
 
-def _nothing_listed(store: PassageStore, indexed: int) -> SyncError:
+def _nothing_listed(store: StoreReader, indexed: int) -> SyncError:
     """The error for an empty listing, which is likelier a fault than a real deletion."""
     return SyncError(
         f"{store.name} lists nothing, but the index has {indexed} passages, so none was "
@@ -184,7 +199,7 @@ def _nothing_listed(store: PassageStore, indexed: int) -> SyncError:
     )
 
 
-def check_overlap(index: KeywordIndex, store: PassageStore, listed: list[Passage]) -> None:
+def check_overlap(index: KeywordIndex, store: StoreReader, listed: list[Passage]) -> None:
     """Raise if the index has nothing in common with the store, and so mirrors another.
 
     A store may have no name, or the same one as a collection on another server.

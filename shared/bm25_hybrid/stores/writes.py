@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import chain, count
 from uuid import NAMESPACE_OID, uuid5
 
@@ -12,8 +13,8 @@ from ..filters import All, AnyOf, Condition, Filter, both, parse_scope
 from ..filters.conditions import comparable
 from ..passage import Passage, digest, has_store_id, is_store_id
 from .mirror import Changes, Mirror, admitted, confirm
-
-_BATCH = 500
+from .protocol import PAGE, PassageStore, batches, pushable, retried
+from .sync import whole
 
 
 def upsert(
@@ -28,7 +29,7 @@ def upsert(
     `owner_keys` are those of `require_filter`: a passage replaces only those of the same owner.
     """
     given = [passage.copy() for passage in given]
-    store = mirror.store
+    store = mirror.writer
     with mirror.lock:
         # Everything that can be refused is refused before either side is touched.
         named = list(_with_store_ids(mirror, given))
@@ -69,8 +70,8 @@ def delete(mirror: Mirror, ids: list[str] | None, filter: Filter | None) -> Chan
     """Delete the given ids that `filter` admits or, with no ids, everything that it admits."""
     with mirror.lock:
         mirror.index._validated([])
-        if mirror.store:
-            mirror.store.check_removal()
+        if mirror.writer:
+            mirror.writer.check_removal()
         if ids is None:
             found = list(_find(mirror, filter))
         else:
@@ -146,13 +147,13 @@ def _owner(passage: Passage, keys: tuple[str, ...]) -> Filter:
 
 def _with_store_ids(mirror: Mirror, passages: list[Passage]) -> Iterator[Passage]:
     """The passages, each under the id that the store would return for it."""
-    store = mirror.store
+    store = mirror.writer
     nameless = [passage.text for passage in passages if not has_store_id(passage)]
     copies = mirror.index._with_texts(nameless) if nameless else []
     if store is None:
         return with_ids(passages, copies)
     named = [
-        passage.copy(store.canonical(passage.id)) if has_store_id(passage) else passage
+        passage.copy(store.reader.canonical(passage.id)) if has_store_id(passage) else passage
         for passage in passages
     ]
     return with_ids(named, filter(has_store_id, copies), store.added_keys)
@@ -211,10 +212,10 @@ def _find(mirror: Mirror, filter: Filter | None) -> dict[str, Passage]:
     """
     assert filter is not None
     found = {passage.id: passage for passage in mirror.index.where(filter)}
-    if mirror.store:
+    if mirror.writer:
         found |= _current(mirror, list(found))
         with suppress(NotImplementedError):
-            found |= admitted(mirror.store.find(filter), filter)
+            found |= admitted(find(mirror.writer, filter), filter)
     found = admitted(found.values(), filter)
     if mirror.store and not all(map(is_store_id, found)):
         raise ValueError(
@@ -224,11 +225,19 @@ def _find(mirror: Mirror, filter: Filter | None) -> dict[str, Passage]:
     return found
 
 
+def find(store: PassageStore, filter: Filter) -> list[Passage]:
+    """At least the store's passages that the filter admits."""
+    reader, plan = store.reader, partial(pushable, store.reader, filter, store.keeps)
+    return retried(
+        reader, lambda: list(reader.find(pushed) if (pushed := plan()) else whole(reader)), plan
+    )
+
+
 def _write(
     mirror: Mirror, fresh: list[Passage], existing: dict[str, Passage], obsolete: dict[str, Passage]
 ) -> None:
     """Write the fresh passages in batches, each to the store and then to the index."""
-    store, index = mirror.store, mirror.index
+    store, index = mirror.writer, mirror.index
     assert store is not None
     # First index what an earlier, failed call wrote to the store alone.
     indexed = {passage.id: passage for passage in index.get(existing)}
@@ -236,10 +245,9 @@ def _write(
     behind = existing.keys() - current - {passage.id for passage in fresh}
     with _as_write_error(mirror, "The index", "the store is unchanged"):
         index.upsert([existing[id] for id in behind])
-    old = existing | obsolete
+    old, start = existing | obsolete, 0
     with progress("Embedding", len(fresh)) as advance:
-        for start in range(0, len(fresh), _BATCH):
-            batch = fresh[start : start + _BATCH]
+        for batch in batches(store.reader, fresh):
             with _as_write_error(
                 mirror, store.name, f"{start} of {len(fresh)} passages reached both sides"
             ):
@@ -255,16 +263,16 @@ def _write(
                     _current(mirror, [passage.id for passage in batch]) if store.can_look_up else {}
                 )
                 index.upsert([stored.get(passage.id, passage) for passage in batch])
+            start += len(batch)
             advance(len(batch))
 
 
 def _remove(mirror: Mirror, ids: list[str]) -> None:
     """Delete the ids from the store and then from the index."""
-    if (store := mirror.store) and ids:
+    if (store := mirror.writer) and ids:
         with _as_write_error(mirror, store.name, "the index still has what was to be deleted"):
-            held = list(_current(mirror, ids))
-            for start in range(0, len(held), 10 * _BATCH):
-                store.remove(held[start : start + 10 * _BATCH])
+            for batch in batches(store.reader, list(_current(mirror, ids)), 10 * PAGE):
+                store.remove(batch)
             store.remove_spares(ids)
         mirror.writes += 1
         with _as_write_error(mirror, "The index", "the passages have left the store"):

@@ -35,17 +35,16 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 from sqlalchemy.ext.asyncio import AsyncEngine
 
-from ..filters import Condition, Filter, pushdown
-from ..passage import Passage
-from .protocol import StoreState, check_passages
+from ...filters import Condition, Filter, pushdown
+from ...passage import Passage
+from ..protocol import PassageStore, check_passages
+from ..reader import StoreState
 
 T = TypeVar("T")
 AsyncWork = Callable[[AsyncEngine], Coroutine[Any, Any, T]]
 Clause = ColumnElement[bool]
 Rows = Sequence[Row[Any]]
 
-EXTRAS = ("bool", "$contains")
-"""What can be pushed besides the portable forms."""
 WIDEST_HNSW = 1000
 """The largest ef_search that pgvector takes."""
 
@@ -76,6 +75,7 @@ class Database:
     ) -> None:
         """`loop` is the one that an async engine's connections belong to, if that is known."""
         self.engine = engine
+        self.is_async = isinstance(engine, AsyncEngine)
         self._loop = loop
 
     def describe(self, what: str) -> str:
@@ -143,11 +143,76 @@ def _running_loop() -> asyncio.AbstractEventLoop | None:
         return None
 
 
-def where(filter: Filter | None, leaf: Callable[[Condition], Clause]) -> Clause:
-    """A portable filter as a clause. `leaf` translates one condition."""
-    if filter is None:
-        return true()
-    return pushdown.translate(filter, leaf, lambda parts: and_(*parts), lambda parts: or_(*parts))
+class PostgresReader(PassageStore):
+    """A table, or a part of one, whose rows are `converted`. A subclass describes it."""
+
+    depth: int | None = 10_000
+    replaces_by_id = True
+
+    @property
+    def database(self) -> Database:
+        raise NotImplementedError
+
+    def rows(self) -> Select[Any]:
+        """The query for the passages, with a unique key first and without their vectors."""
+        raise NotImplementedError
+
+    def among(self, connection: Connection, ids: list[str]) -> Clause:
+        """The clause for rows with these ids."""
+        raise NotImplementedError
+
+    def clause(self, connection: Connection, condition: Condition) -> Clause:
+        """The clause for one pushed condition."""
+        raise NotImplementedError
+
+    def where(self, connection: Connection, pushed: Filter | None) -> Clause:
+        """The clause for a pushed filter."""
+        if pushed is None:
+            return true()
+        leaf = partial(self.clause, connection)
+        return pushdown.translate(
+            pushed, leaf, lambda parts: and_(*parts), lambda parts: or_(*parts)
+        )
+
+    def pushes(self, condition: Condition) -> Filter | None:
+        return pushdown.portable(condition, ("bool", "$contains"))
+
+    def canonical(self, id: str) -> str:
+        return storable_id(id)
+
+    def passages(self) -> Iterator[Passage]:
+        """The rows in the order of their keys, with a transaction for each page."""
+        rows = self.database.run(partial(self.read, lambda _: true(), _PAGE))
+        while rows:
+            yield from self.converted(rows)
+            later = self.rows().selected_columns[0] > rows[-1][0]
+            page = partial(self.read, lambda _, later=later: later, _PAGE)
+            rows = self.database.run(page) if len(rows) == _PAGE else []
+
+    def find(self, pushed: Filter) -> Iterable[Passage]:
+        read = partial(self.read, partial(self.where, pushed=pushed), None)
+        return self.converted(self.database.run(read))
+
+    def lookup(self, ids: list[str]) -> Iterable[Passage]:
+        read = partial(self.read, partial(self.among, ids=ids), None)
+        return self.converted(self.database.run(read))
+
+    def read(
+        self, clause: Callable[..., Clause], limit: int | None, connection: Connection
+    ) -> Rows:
+        """The first rows that match `clause(connection)`. Of two with one id, the later counts."""
+        query = self.rows().where(clause(connection))
+        return connection.execute(query.order_by(query.selected_columns[0]).limit(limit)).all()
+
+    def state(self) -> StoreState:
+        """The count of rows, and the sum of the transaction ids that wrote them."""
+        totals = func.count(), func.sum(cast(cast(column("xmin"), Text), BigInteger))
+        size, stamp = self.database.run(
+            lambda connection: connection.execute(
+                self.rows().with_only_columns(*totals, maintain_column_froms=True)
+            ).one()
+        )
+        return StoreState(size, stamp, sees_edits=True)
 
 
 def in_json(column: ColumnElement[Any], condition: Condition) -> Clause:
@@ -267,28 +332,3 @@ def nearest(
         # Either that is all, or an index gave up. No index can serve this order.
         rows = connection.execute(query.order_by(distance + literal_column("0"))).all()
     return rows
-
-
-def pages(
-    run: Callable[[Callable[[Connection], Rows]], Rows], rows: Callable[[Connection], Select[Any]]
-) -> Iterator[Rows]:
-    """A query's rows in the order of its first column, with a transaction for each page."""
-
-    def page(after: Any, connection: Connection) -> Rows:
-        query = rows(connection)
-        key = query.selected_columns[0]
-        query = query if after is None else query.where(key > after)
-        return connection.execute(query.order_by(key).limit(_PAGE)).all()
-
-    found = run(partial(page, None))
-    while found:
-        yield found
-        found = run(partial(page, found[-1][0])) if len(found) == _PAGE else []
-
-
-def state_of(connection: Connection, rows: Select[Any]) -> StoreState:
-    """How many rows a query has, and the sum of the transaction ids that wrote them."""
-    writer = cast(cast(column("xmin"), Text), BigInteger)
-    totals = rows.with_only_columns(func.count(), func.sum(writer), maintain_column_froms=True)
-    size, stamp = connection.execute(totals).one()
-    return StoreState(size, stamp, sees_edits=True)
