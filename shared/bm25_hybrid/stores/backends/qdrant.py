@@ -55,9 +55,11 @@ class QdrantReader(PassageStore):
         if dense and self.is_distance is None:
             self.is_distance = dense.distance in ("Euclid", "Manhattan")
         if (strict := getattr(config, "strict_mode_config", None)) and strict.enabled:
-            self.max_k, self.max_conditions = strict.max_query_limit, strict.filter_max_conditions
-            self._longest_list = strict.condition_max_size
-            sizes = strict.max_query_limit, strict.upsert_max_batchsize, strict.condition_max_size
+            limit = dict(strict).get  # Older clients know fewer of them.
+            self.max_k = limit("max_query_limit")
+            self.max_conditions = limit("filter_max_conditions")
+            self._longest_list = limit("condition_max_size")
+            sizes = self.max_k, self._longest_list, limit("upsert_max_batchsize")
             self.max_batch = min(filter(None, sizes), default=None)
         self._is_configured = True
 
