@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,6 +67,33 @@ def read_set(folder: Path) -> LabelledSet:
     if not (passages and queries):
         raise SetError(f"{folder} needs at least one passage and one labelled query.")
     return LabelledSet(folder, passages, queries, labels)
+
+
+def samples(data: LabelledSet, size: int, most: int = 15) -> Iterator[LabelledSet]:
+    """Seeded corpora of `size` passages, a third of which each answer one of their questions."""
+    rng, ids = random.Random(size), list(data.passages)
+    answers = {
+        query: sorted(id for id, grade in grades.items() if grade > 0 and id in data.passages)
+        for query, grades in data.labels.items()
+    }
+    queries = [query for query in answers if answers[query]]
+    rng.shuffle(queries)
+    step = max(size // 3, 1)
+    for start in range(0, len(queries), step)[:most]:
+        asked = queries[start : start + step]
+        drawn = [rng.choice(answers[query]) for query in asked] + rng.sample(
+            ids, min(size, len(ids))
+        )
+        kept = set(list(dict.fromkeys(drawn))[:size])
+        yield LabelledSet(
+            data.folder,
+            {id: text for id, text in data.passages.items() if id in kept},
+            {query: data.queries[query] for query in asked},
+            {
+                query: {id: data.labels[query][id] for id in kept.intersection(answers[query])}
+                for query in asked
+            },
+        )
 
 
 def _read_labels(path: Path) -> dict[str, dict[str, int]]:

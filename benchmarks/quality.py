@@ -5,6 +5,8 @@ import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from statistics import fmean
 
@@ -12,7 +14,7 @@ import ir_measures
 
 from bm25_hybrid import Analyzer
 
-from .beir import LABELS, LabelledSet, SetError, find_sets, is_labelled, read_set
+from .beir import LABELS, LabelledSet, SetError, find_sets, is_labelled, read_set, samples
 from .stores import Stores
 from .systems import SYSTEMS, TUNED_PEERS
 from .tables import markdown_table
@@ -48,6 +50,24 @@ def score(rankings: Rankings, labels: dict[str, dict[str, int]]) -> dict[str, fl
     return {title: totals[measure] / len(labels) for title, measure in MEASURES.items()}
 
 
+def score_texts(rankings: Rankings, data: LabelledSet) -> dict[str, float]:
+    """The figures where passages with one text are one passage, and a repeat earns nothing.
+
+    Otherwise a system would be paid for showing every copy, in case the labelled one is among them.
+    """
+    firsts: dict[str, str] = {}
+    same = {id: firsts.setdefault("".join(text.split()), id) for id, text in data.passages.items()}
+    labels = {
+        query: {same.get(id, id): grade for id, grade in sorted(grades.items(), key=itemgetter(1))}
+        for query, grades in data.labels.items()
+    }
+    shown: Rankings = {query: [] for query in rankings}
+    for query, ids in rankings.items():
+        for id in ids:
+            shown[query].append(f"repeat of {id}" if same[id] in shown[query] else same[id])
+    return score(shown, labels)
+
+
 def measure_set(
     data: LabelledSet, systems: Sequence[str], analyzer: Analyzer, model: str | None
 ) -> Result:
@@ -61,7 +81,7 @@ def measure_set(
         start = time.perf_counter()
         search = SYSTEMS[system].build(stores, analyzer)
         rankings[system] = {id: search(text) for id, text in data.queries.items()}
-        figures[system] = score(rankings[system], data.labels)
+        figures[system] = score_texts(rankings[system], data)
         seconds = time.perf_counter() - start
         _note(f"{name}: {system}, nDCG@10 {figures[system]['nDCG@10']:.4f}, {seconds:.1f} s")
     if all(system in rankings for system in ADAPTERS):
@@ -69,6 +89,29 @@ def measure_set(
         first, second = (rankings[system] for system in ADAPTERS)
         facts["Same top 10 in both adapters"] = f"{sum(first[id] == second[id] for id in first):,}"
     return Result(name, facts, figures)
+
+
+def measure_samples(
+    data: LabelledSet, systems: Sequence[str], analyzer: Analyzer, model: str | None, size: int
+) -> Result:
+    """The mean figures over small corpora drawn from a set, as a user's first try would have."""
+    whole, figures = Stores(data, model), []
+    for sample in samples(data, size):
+        stores = whole.within(sample)
+        searches = {system: SYSTEMS[system].build(stores, analyzer) for system in systems}
+        figures.append(
+            {
+                system: score_texts(
+                    {id: search(text) for id, text in sample.queries.items()}, sample
+                )
+                for system, search in searches.items()
+            }
+        )
+    means = {
+        system: {title: fmean(one[system][title] for one in figures) for title in MEASURES}
+        for system in systems
+    }
+    return Result(data.folder.name, {"Samples": str(len(figures))}, means)
 
 
 def report(results: Sequence[Result], systems: Sequence[str]) -> str:
@@ -106,7 +149,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         for folder in find_sets(args.folder, args.sets):
             if is_labelled(folder):
-                results.append(measure_set(read_set(folder), systems, analyzer, args.model))
+                measure = partial(measure_samples, size=args.sample) if args.sample else measure_set
+                results.append(measure(read_set(folder), systems, analyzer, args.model))
             else:
                 _note(f"{folder.name}: skipped, as it has no {LABELS}")
     except SetError as error:
@@ -130,6 +174,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--language", help="our Snowball stemmer, such as german; the peers keep their defaults"
     )
+    parser.add_argument("--sample", type=int, metavar="N", help="search corpora of N passages")
     vectors = parser.add_mutually_exclusive_group()
     vectors.add_argument(
         "--model",

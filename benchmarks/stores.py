@@ -1,5 +1,6 @@
 """One set in both frameworks' own types, and in an exact FAISS store of each."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import faiss
@@ -24,6 +25,12 @@ class Stores:
     def __init__(self, data: LabelledSet, model: str | None = None) -> None:
         self.data = data
         self._model = model
+
+    def within(self, sample: LabelledSet) -> "Stores":
+        """The stores of some of the passages, with the vectors that they have here."""
+        stores, is_kept = Stores(sample), [id in sample.passages for id in self.data.passages]
+        stores.vectors = replace(self.vectors, passages=self.vectors.passages[is_kept])
+        return stores
 
     def documents(self) -> list[Document]:
         return [Document(text, id=id) for id, text in self.data.passages.items()]

@@ -7,8 +7,8 @@ from math import log2
 import numpy as np
 import pytest
 
-from benchmarks.beir import LabelledSet, read_set
-from benchmarks.quality import main, score
+from benchmarks.beir import LabelledSet, read_set, samples
+from benchmarks.quality import main, score, score_texts
 from benchmarks.tuned_peer import TunedBM25
 from benchmarks.vectors import is_english, load_vectors
 
@@ -149,6 +149,25 @@ def test_language_reaches_the_stemmer(tiny, capsys):
     main([str(tiny), "--systems", "bm25", "--language", "turkish"])
 
     assert tables(capsys.readouterr().out)["First-hit accuracy"]["tiny"] == {"BM25": "0.333"}
+
+
+def test_any_copy_of_a_labelled_text_counts_and_only_once(tiny):
+    data = read_set(tiny)
+    rankings = {"titled": [], "quoted": ["cat", "twin"], "unmatched": ["cat"]}
+    figures = score_texts(rankings, data)
+    assert figures["nDCG@10"] == pytest.approx((0 + 1 / IDEAL + 1) / 3)
+
+
+def test_samples_are_small_and_hold_their_answers(tiny, capsys):
+    drawn = list(samples(read_set(tiny), 3))
+    assert [len(sample.passages) for sample in drawn] == [3, 3, 3]
+    assert all(
+        set(labels) <= set(sample.passages) and labels
+        for sample in drawn
+        for labels in sample.labels.values()
+    )
+    main([str(tiny), "--sample", "3", "--systems", "default-langchain"])
+    assert tables(capsys.readouterr().out)["Recall@5"]["tiny"] == {"Default (LangChain)": "1.000"}
 
 
 def test_the_returned_order_is_scored_and_no_results_count_as_zero():

@@ -55,7 +55,7 @@ class Passage:
 
 
 def hidden_keys(passage: Passage) -> Collection[str]:
-    """The metadata keys that the passage's framework hides from the LLM or the embedding model.
+    """The metadata keys that the passage's framework hides from the LLM.
 
     Only LlamaIndex hides any. They are read here, since a stored index is analysed again without
     its adapter, from the dict that was kept of each node.
@@ -67,10 +67,7 @@ def hidden_keys(passage: Passage) -> Collection[str]:
         node = vars(origin.node)
     else:
         return ()
-    return (
-        *node.get("excluded_llm_metadata_keys", ()),
-        *node.get("excluded_embed_metadata_keys", ()),
-    )
+    return tuple(node.get("excluded_llm_metadata_keys", ()))
 
 
 def copy_value(value: Any) -> Any:

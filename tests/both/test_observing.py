@@ -18,7 +18,7 @@ def test_prometheus_counts_by_outcome(store):
     registry = CollectorRegistry()
     retriever = store.hybrid(observer=PrometheusObserver(registry))
     store.retrieve(retriever, "zebra")
-    retriever.search("zebra giraffe", min_strength=5)
+    retriever.search("zebra", min_strength=5)
     store.embedding.calls.error = ConnectionError("zebra")
     retriever.search("zebra")
     with pytest.raises(ConnectionError):

@@ -150,8 +150,8 @@ def test_hidden_keys_match_only_when_they_are_named(make):
     )
     index.reindex()
     assert found(index) == BY_DEFAULT
-    index.reindex(fields={"file_name": 1})
-    assert found(index) == [[], ["travel"], ["secret"], []]
+    index.reindex(fields={"title": 2, "file_name": 1})
+    assert found(index) == [[], ["travel"], ["secret"], ["secret"]]
 
 
 def test_a_sync_sees_a_key_being_hidden_and_shown(make):
@@ -159,7 +159,7 @@ def test_a_sync_sees_a_key_being_hidden_and_shown(make):
     vectors = VectorStoreIndex([node], embed_model=LlamaEmbedding())
     retriever = llamaindex_bm25_hybrid.HybridRetriever.from_index(vectors, index=make())
     for hidden in (["Header 2"], []):
-        node.excluded_embed_metadata_keys = hidden
+        node.excluded_llm_metadata_keys = hidden
         vectors.docstore.add_documents([node])
         assert retriever.sync().changed == 1
         assert bool(retriever.index.search("8831")) != bool(hidden)
@@ -204,3 +204,25 @@ def test_scores_that_are_meant_to_equal_rank_bm25s_ignore_file_names():
     options = {"idf": "okapi", "analyzer": Analyzer(tokenizer=str.split)}
     assert not indexed({"source": "zebra"}, **options).search("zebra")
     assert indexed({"source": "zebra"}, analyzer=options["analyzer"]).search("zebra")
+
+
+@pytest.mark.parametrize(
+    ("metadata", "spans"),
+    [
+        ({"header_path": "/Top/A zebra/"}, {"header_path": [(7, 12)]}),
+        ({"source": Path("/zebra/zebra notes.md")}, {"source": [(7, 12)]}),
+        ({"url": "https://a.com/my%20zebra"}, {"url": [(14, 24)]}),
+        ({"headings": ["Top", "Zebra"]}, {"headings[1]": [(0, 5)]}),
+    ],
+)
+def test_an_explanation_points_into_the_real_value(metadata, spans):
+    assert indexed(metadata).explain("zebra").hits[0].words[0].field_spans == spans
+
+
+def test_a_search_sees_a_key_being_hidden_before_any_sync():
+    node = NODES[0].model_copy(deep=True)
+    vectors = VectorStoreIndex([node], embed_model=LlamaEmbedding())
+    retriever = llamaindex_bm25_hybrid.HybridRetriever.from_index(vectors, refresh=False)
+    node.excluded_llm_metadata_keys = ["Header 2"]
+    vectors.docstore.add_documents([node])
+    assert retriever.search("8831")[0].bm25_score == 0

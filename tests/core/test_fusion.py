@@ -60,13 +60,16 @@ def table(result):
 
 def test_the_default_by_hand():
     result = search("x y")
-    assert table(result) == [("a", 0.7), ("b", 0.15 + 0.35), ("d", 0.35), ("c", 0.3), ("e", 0)]
+    # A full match gets a trust of 0.8. Half of the score, times the root of half the coverage:
+    half = 0.8 * 0.5 * math.sqrt(0.5)
+    expected = [("a", 0.7 * 0.8), ("b", 0.15 + 0.7 * half), ("c", 0.3), ("d", 0.7 * half), ("e", 0)]
+    assert table(result) == expected
     assert result.strength == pytest.approx(1)
     assert [(hit.vector_rank, hit.bm25_rank) for hit in result] == [
         (None, 1),
         (2, 2),
-        (None, 2),
         (1, None),
+        (None, 2),
         (3, None),
     ]
     assert all(hit.score == pytest.approx(hit.vector_share + hit.bm25_share) for hit in result)
@@ -74,11 +77,29 @@ def test_the_default_by_hand():
 
 def test_a_weak_match_does_not_outvote_the_vectors():
     strength = HELD_BY_TWO / (HELD_BY_TWO + HELD_BY_NONE)
-    assert table(search("y unknown", k=2)) == [
-        ("c", 0.3),
-        (search("y unknown")[1].id, 0.7 * strength),
-    ]
+    match = 0.8 * math.sqrt(strength * math.sqrt(strength))
+    evidence = (HELD_BY_TWO / (2.5 * math.log(1 + 4.5 / 1.5))) ** 2
+    scores = {hit.id: hit.score for hit in search("y unknown")}
+    assert list(scores)[:2] == ["c", "b"]
+    assert scores["a"] == pytest.approx(0.7 * match * max(evidence, strength**2))
     assert search("y unknown", fusion="minmax")[0].score == pytest.approx(0.7)
+
+
+def test_the_side_with_fewer_contenders_is_trusted_more():
+    def trust(matches, gap):
+        texts = [f"{'x' if number < matches else 'y'} {number}" for number in range(20)]
+        documents = [Document(text, id=text) for text in texts]
+        scores = [1, *[1 - gap] * 18, 0]
+        store = Unknown()
+        store.similarity_search_with_score = lambda *_, **__: list(
+            zip(documents, scores, strict=True)
+        )
+        return HybridRetriever.from_retriever(store.as_retriever()).explain("x").trust
+
+    assert trust(matches=5, gap=1).contrast == pytest.approx(1)
+    assert trust(matches=10, gap=1).contrast == pytest.approx(math.sqrt(5 / 10))
+    assert trust(matches=1, gap=0.5).contrast == pytest.approx(math.sqrt(10 / 5))
+    assert trust(matches=1, gap=0.5).value == 1
 
 
 def test_rrf_by_hand():
@@ -88,7 +109,7 @@ def test_rrf_by_hand():
 
 
 def test_the_last_of_a_full_bm25_list_counts_as_zero():
-    assert table(search("x y", k=2, fetch_k=2)) == [("a", 0.7), ("c", 0.3)]
+    assert table(search("x y", k=2, fetch_k=2)) == [("a", 0.56), ("c", 0.3)]
 
 
 def test_a_vector_hit_outside_the_bm25_list_keeps_its_true_score():
@@ -100,16 +121,21 @@ def test_a_vector_hit_outside_the_bm25_list_keeps_its_true_score():
 
 def test_reranking_runs_from_the_lowest_candidate():
     result = search("x y", Similarities(b=0.9, a=0.1), candidates="vector")
-    assert table(result) == [("a", 0.7), ("b", 0.3)]
+    assert table(result) == [("a", 0.56), ("b", 0.3)]
     assert (result.status.candidates, result.status.reason) == ("vector", 'candidates="vector"')
 
 
 def test_equal_bm25_scores_all_count_in_full():
-    assert table(search("x", Similarities(a=2, b=1), candidates="vector")) == [("a", 1), ("b", 0.7)]
+    assert table(search("x", Similarities(a=2, b=1), candidates="vector")) == [
+        ("a", 0.86),
+        ("b", 0.56),
+    ]
 
 
 def test_a_passage_that_only_bm25_found_loses_a_tie():
-    assert [hit.id for hit in search("v", Similarities(c=1), vector_weight=0.5)] == ["c", "d"]
+    assert [
+        hit.id for hit in search("v", Similarities(c=1), vector_weight=0.5, fusion="minmax")
+    ] == ["c", "d"]
 
 
 def test_a_side_with_no_weight_adds_no_candidates():

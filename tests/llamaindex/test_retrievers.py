@@ -268,7 +268,7 @@ def test_the_reranker_edits_nothing_and_survives_serialising():
     ]
     reranker = BM25Reranker.from_dict(BM25Reranker(top_n=1, vector_weight=0.1).to_dict())
     (top,) = reranker.postprocess_nodes(nodes, query_str="3.5%")
-    assert (top.node, top.score) == (nodes[1].node, pytest.approx(0.9))
+    assert (top.node, top.score) == (nodes[1].node, pytest.approx(0.9 * 0.8))
     assert top.node is not nodes[1].node
     assert nodes[1].score == 0.9
     with pytest.raises(ValueError, match="query_str"):

@@ -20,6 +20,7 @@ import numpy as np
 from ..cache import Memo
 from . import batch
 from .batch import ChunkCache
+from .headings import heading_terms
 from .normalize import UNSPACED, fold, origins
 from .numbers import find_numbers
 from .stemming import Stemming
@@ -81,6 +82,8 @@ class Lexer:
         for number in find_numbers(folded):
             for term in number.terms:
                 yield word_key(term), starts[number.start], ends[number.end - 1]
+        for term, start, end in heading_terms(folded):
+            yield word_key(term), starts[start], ends[end - 1]
 
     def occurrences(self, texts: Sequence[str]) -> Occurrences:
         """The terms that `locate` gives, for many texts at once and without offsets."""

@@ -53,6 +53,7 @@ _SPECIAL = {
     **dict.fromkeys("’ʼ", "'"),
     **dict.fromkeys("\x85\u2028\u2029", "\n"),
     "，": "，",  # Unlike ",", it usually ends a clause even between digits.
+    "§": " Section ",
     "™": _BOUNDARY,
     "…": _BOUNDARY,
     "゛": "\u3099",

@@ -15,6 +15,8 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
+from .normalize import HAN
+
 _SPELLINGS = "0零〇 1一壹 2二贰两 3三叁 4四肆 5五伍 6六陆 7七柒 8八捌 9九玖"
 _DIGITS = {char: int(chars[0]) for chars in _SPELLINGS.split() for char in chars}
 _UNITS = {"十": 10, "拾": 10, "百": 100, "佰": 100, "千": 1000, "仟": 1000}
@@ -24,8 +26,22 @@ _GAP = r"\s{0,3}"
 _NUMBER = rf"[0-9]{{1,6}}|(?:{_NUMERAL}{_GAP}){{1,9}}"
 _SMALL = rf"[0-9]{{1,2}}|{_NUMERAL}{{1,3}}"
 
-_ARTICLE = re.compile(rf"第{_GAP}({_NUMBER}){_GAP}([编章节条款项])")
-_BARE_ARTICLE = re.compile(rf"(?<![0-9.])({_NUMBER}){_GAP}条")
+# An article that was inserted later is numbered after its neighbour: 第133条之一.
+_INSERTED = rf"(?:之({_SMALL}))?"
+ARTICLE = re.compile(rf"第{_GAP}({_NUMBER}){_GAP}([编章节条款项]){_INSERTED}")
+# No noun or measure word follows: 刑法264条 and 民法典1079, but not 5条建议 or 罚款500元.
+_UNCOUNTED = re.compile(r"[\s|，?的是怎规内说讲]|$")
+_BARE_ARTICLE = re.compile(
+    rf"(?<![0-9.])({_NUMBER}){_GAP}条{_INSERTED}"
+    rf"|(?<=[{HAN}|)])\s?([0-9]{{1,4}})(?={_UNCOUNTED.pattern})"
+)
+# Folding has made "|" of 、.
+_TO, _AND = rf"{_GAP}[-~至到]{_GAP}", rf"{_GAP}[|,，和及与]{_GAP}"
+_ARTICLE_LIST = re.compile(
+    rf"(?<![0-9.])(?:第{_GAP})?((?:{_NUMBER})(?:(?:条?{_TO}|{_AND})第?(?:{_NUMBER})){{1,9}}){_GAP}条"
+)
+_LISTED = re.compile(rf"({_TO})?第?({_NUMBER})")
+_MOST_LISTED = 20
 _WRITTEN_DATE = re.compile(
     rf"(?<![0-9])(?:([0-9]{{4}}|{_NUMERAL}{{4}}){_GAP}年{_GAP})?"
     rf"({_SMALL}){_GAP}月(?:{_GAP}({_SMALL}){_GAP}[日号])?"
@@ -51,6 +67,12 @@ class NumberKind(Enum):
     PERCENTAGE = auto()
     GUESS = auto()
     """One reading of text that has others, so its own terms count too."""
+    LIST = auto()
+    """Articles as only a query spells them. Any one of them answers it."""
+
+
+OVERLAID = (NumberKind.GUESS, NumberKind.LIST)
+"""The kinds that add to a query's words, and do not replace them."""
 
 
 class Number(NamedTuple):
@@ -60,7 +82,7 @@ class Number(NamedTuple):
     end: int
     kind: NumberKind
     terms: Terms
-    """The whole first, then its parts."""
+    """The whole first, then its parts; or each member of a guess or list."""
 
 
 class Notation(NamedTuple):
@@ -105,8 +127,10 @@ def _numeric_date_terms(year: str, _: str, month: str, day: str, last_month: str
     return _date_terms(year, month or last_month, day)
 
 
-def _article_terms(numeral: str, unit: str) -> Terms:
-    return (f"第{_value(numeral)}{unit}",)
+def article_terms(numeral: str, unit: str = "条", inserted: str | None = None) -> Terms:
+    """The terms of an article's number. An inserted article also has its neighbour's."""
+    term = f"第{_value(numeral)}{unit}"
+    return (f"{term}之{_value(inserted)}", term) if inserted else (term,)
 
 
 def _percentage_terms(whole: str, decimals: str | None) -> Terms:
@@ -134,7 +158,7 @@ def _wide_grouped(text: str) -> Iterable[re.Match[str]]:
 # of batch.py, and must have no punctuation at either end. A new one raises `ANALYSIS_VERSION`.
 ASCII_NOTATIONS = (Notation(NumberKind.DATE, _NUMERIC_DATE.finditer, _numeric_date_terms),)
 CHINESE_NOTATIONS = (
-    Notation(NumberKind.ARTICLE, _ARTICLE.finditer, _article_terms),
+    Notation(NumberKind.ARTICLE, ARTICLE.finditer, article_terms),
     Notation(NumberKind.DATE, _written_dates, _date_terms),
     Notation(NumberKind.PERCENTAGE, _PERCENTAGE.finditer, _percentage_terms),
     Notation(NumberKind.GUESS, _wide_grouped, lambda number: (number.replace("，", ""),)),
@@ -152,9 +176,25 @@ def find_numbers(
 
 
 def guess_articles(query: str) -> Iterator[Number]:
-    """The article numbers that lack their 第, as people leave it out when they ask: 刑法264条."""
+    """The articles that a query names as no passage would: 第36-38条, 刑法264条, 民法典1079."""
+    taken = [match.span() for match in ARTICLE.finditer(query)]
+    for match in _ARTICLE_LIST.finditer(query) if "条" in query else ():
+        listed: list[int] = []
+        for to, numeral in _LISTED.findall(match[1]):
+            last = _value(numeral)
+            listed += range(listed[-1] + 1, last + 1)[:_MOST_LISTED] if to and listed else [last]
+        terms = tuple(article_terms(str(number))[0] for number in listed[:_MOST_LISTED])
+        taken.append(match.span())
+        yield Number(*match.span(), _kind(match), terms)
     for match in _BARE_ARTICLE.finditer(query):
-        before = query[max(0, match.start() - 4) : match.start()]
+        numeral, (start, end) = match[1] or match[3], match.span(3 if match[3] else 0)
         # 一条 and 三条 nearly always count things.
-        if (match[1].isdigit() or _value(match[1]) > 9) and "第" not in before:
-            yield Number(*match.span(), NumberKind.GUESS, _article_terms(match[1], "条"))
+        is_count = not numeral.isdigit() and _value(numeral) < 10
+        if not is_count and not any(first < end and start < last for first, last in taken):
+            yield Number(start, end, _kind(match), article_terms(numeral, "条", match[2])[:1])
+
+
+def _kind(match: re.Match[str]) -> NumberKind:
+    """Whether a match of a query surely names articles, or only may."""
+    is_uncounted = "条" in match[0] and _UNCOUNTED.match(match.string, match.end())
+    return NumberKind.LIST if is_uncounted or match[0].startswith("第") else NumberKind.GUESS

@@ -14,9 +14,9 @@ from ..keyword.weight import Variant, Weight
 from ..passage import Passage
 from ..query.model import Term, Word
 from ..results import REFUSED, Hit, SearchResult
-from ..segments.segment import field_texts
+from ..segments.segment import field_places
 from .render import Span, merged
-from .report import Expected, Explanation, HitExplanation, Reason, WordScore
+from .report import Expected, Explanation, HitExplanation, Reason, Trust, WordScore
 
 _Places = Mapping[int, list[tuple[str | None, Span]]]
 """Where each term key stands: in the text (None), or in a named metadata value."""
@@ -27,6 +27,10 @@ def word_scores(searcher: Searcher, id: str) -> tuple[float, list[WordScore]]:
     scorer, row = searcher.scorer.locate([id])[id]
     weight, accumulator, rows = searcher.weight, scorer.accumulator, np.array([row])
     boost = 1.0 if scorer.reader.boosts is None else float(scorer.reader.boosts[row])
+    bonuses: dict[int, float] = defaultdict(float)
+    for (position, _), term in zip(weight.query.bonuses, weight.bonuses, strict=True):
+        if accumulator.postings[term].freqs_in(rows)[0]:
+            bonuses[position] += weight.term_weights[term]
     scored: dict[int, tuple[Variant, float]] = {}
     for position in range(len(weight.query.words)):
         variants = weight.variants(position)
@@ -35,15 +39,16 @@ def word_scores(searcher: Searcher, id: str) -> tuple[float, list[WordScore]]:
         else:
             scores = [float(accumulator.variant_scores(variant)[row]) for variant in variants]
         best = variants[scores.index(max(scores))]
-        if any(accumulator.postings[term].freqs_in(rows)[0] for term in best.terms):
-            scored[position] = best, max(scores)
+        is_held = any(accumulator.postings[term].freqs_in(rows)[0] for term in best.terms)
+        if is_held or bonuses[position]:
+            scored[position] = best, max(scores) + bonuses[position]
 
     # The search added in single precision. Sharing out its rounding makes the parts add up.
     total = sum(score for _, score in scored.values())
     factor = scorer.scores(rows).item() / total if total else boost
     places = _places(searcher, scorer.passages([row])[0])
     typed_words, words = weight.query.typed(list(scored)), []
-    for typed, (variant, score) in zip(typed_words, scored.values(), strict=True):
+    for typed, (position, (variant, score)) in zip(typed_words, scored.items(), strict=True):
         spans = _spans([weight.terms[term] for term in variant.terms], places)
         words.append(
             WordScore(
@@ -55,6 +60,7 @@ def word_scores(searcher: Searcher, id: str) -> tuple[float, list[WordScore]]:
                 doc_count=weight.statistics[variant.terms[0]].size,
                 spans=spans.pop(None, []),
                 field_spans={name: found for name, found in spans.items() if name is not None},
+                bonus=factor * bonuses[position],
             )
         )
     return boost, words
@@ -77,12 +83,9 @@ def _places(searcher: Searcher, passage: Passage) -> _Places:
     wanted = {key for term in searcher.weight.terms for form in term.indexed_forms for key in form}
     places = defaultdict(list)
     for name in field_weights(settings):
-        is_list = name is not None and not isinstance(passage.metadata.get(name), str | int | float)
-        for item, text in enumerate(field_texts(passage, name)):
-            label = f"{name}[{item}]" if is_list else name
-            for key, start, end in settings.analyzer.locate(text):
-                if key in wanted:
-                    places[key].append((label, (start, end)))
+        for key, label, span in field_places(passage, name, settings):
+            if key in wanted:
+                places[key].append((label, span))
     return places
 
 
@@ -129,6 +132,7 @@ class Searched(NamedTuple):
     filter: Filter | None
     passed_over: tuple[Reason, str] | None = None
     """Why the expected passage has no place, where that is not for its score."""
+    trust: Trust | None = None
 
 
 def explain(
@@ -152,16 +156,24 @@ def explain(
         list(result.missing),
         result.status,
         None if expected is None else _explain_expected(expected, passage, searched, has_index),
+        searched.trust,
     )
 
 
 def _explain_hit(hit: Hit, searched: Searched) -> HitExplanation:
-    boost = 1.0
+    boost, coverage = 1.0, 0.0
     words: list[WordScore] = []
     if hit.id in searched.searcher.scores([hit.id]):
         boost, words = word_scores(searched.searcher, hit.id)
+        coverage = searched.searcher.scorer.coverage([hit.id])[hit.id]
     return HitExplanation(
-        hit.id, hit.passage.text, hit.score, **hit.sides(), boost=boost, words=words
+        hit.id,
+        hit.passage.text,
+        hit.score,
+        **hit.sides(),
+        boost=boost,
+        coverage=coverage,
+        words=words,
     )
 
 
@@ -169,7 +181,7 @@ def _explain_expected(
     id: str, passage: Passage | None, searched: Searched, has_index: bool
 ) -> Expected:
     """The first reason that accounts for where the expected passage ended up."""
-    result, searcher, candidates, filter, passed_over = searched
+    result, searcher, candidates, filter, passed_over, _ = searched
     if passage is None and not has_index:
         return Expected(
             id, "not a candidate", "The vector side did not return it, and there is no index."

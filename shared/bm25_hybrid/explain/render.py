@@ -82,6 +82,12 @@ def _summary(report: "Explanation") -> list[str]:
         f"Match strength {report.strength:.2f}; candidates: {status.candidates}"
         + (f" ({status.reason})" if status.reason else ""),
     ]
+    if trust := report.trust:
+        lead = f", and at least {trust.lead:.2f} for an identifier" if trust.lead else ""
+        lines.append(
+            f"Trust in BM25 {trust.value:.2f}: match {trust.match:.2f} × evidence "
+            f"{trust.evidence:.2f} × contrast {trust.contrast:.2f}{lead}"
+        )
     if status.is_fallback:
         lines.append(f"The vector side failed ({status.vector}), so BM25 answered alone.")
     if status.bm25 == "unavailable":
@@ -132,7 +138,8 @@ def _fused(hit: "HitExplanation", report: "Explanation") -> str:
     if hit.vector_score is not None:
         vector += f", score {hit.vector_score:.3f}"
     bm25 = f"rank {hit.bm25_rank}, " if hit.bm25_rank else ""
-    bm25 = f"{bm25}score {hit.bm25_score:.3f}{boost}" if hit.words else "not found"
+    coverage = f", coverage {hit.coverage:.2f}" if report.trust else ""
+    bm25 = f"{bm25}score {hit.bm25_score:.3f}{boost}{coverage}" if hit.words else "not found"
     shares = f"vector {hit.vector_share:.3f} ({vector}) + BM25 {hit.bm25_share:.3f} ({bm25})"
     return f"{hit.score:.3f} = {shares}"
 
@@ -141,7 +148,7 @@ def _label(word: "WordScore") -> str:
     text = f"{word.word} → {word.synonym}" if word.synonym else word.word
     if word.field_spans:
         text += f" (in {', '.join(word.field_spans)})"
-    return text
+    return f"{text}, with a bonus of {word.bonus:.3f}" if word.bonus else text
 
 
 def _frequency(word: "WordScore") -> str:

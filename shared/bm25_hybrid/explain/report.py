@@ -22,6 +22,26 @@ Reason = Literal[
 
 
 @dataclass(frozen=True, slots=True)
+class Trust:
+    """How far one search believes BM25: the factor on every hit's keyword value."""
+
+    match: float
+    """How well the best passage matches: 0.8 for a full match in a passage of average length."""
+    evidence: float
+    """Below 1 if that match is so slight that it may be chance."""
+    contrast: float
+    """Above 1 if BM25's best stand out more than the vector side's do."""
+    lead: float
+    """The least that the trust can be: the share of the query that rare identifiers have."""
+    value: float = field(init=False)
+    """The product of the first three, kept between `lead` and 1."""
+
+    def __post_init__(self) -> None:
+        product = self.match * self.evidence * self.contrast
+        object.__setattr__(self, "value", min(max(product, self.lead), 1.0))
+
+
+@dataclass(frozen=True, slots=True)
 class WordScore:
     """What one of the query's words gave one passage."""
 
@@ -39,6 +59,8 @@ class WordScore:
     """Offsets into the passage's original text."""
     field_spans: dict[str, list[Span]]
     """Offsets into metadata values, such as "title" or "tags[1]"."""
+    bonus: float = 0.0
+    """The part of `score` that is for holding a rare identifier, or the number as a heading."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +87,8 @@ class HitExplanation:
     """Its place before the reranker, if that saw it."""
     copies: list[str] = field(default_factory=list)
     """The ids of the other candidates with the same text."""
+    coverage: float = 0.0
+    """The share of the query's weight that it holds at all."""
 
     @property
     def spans(self) -> list[Span]:
@@ -103,6 +127,7 @@ class Explanation:
         missing: the query's content words that no passage holds.
         status: how each side of the search fared.
         expected: what became of the expected passage, if one was named.
+        trust: how far the default fusion believed BM25, if BM25 matched.
 
     Example:
         explanation = index.explain("退货率", expected="a1")
@@ -117,6 +142,7 @@ class Explanation:
     missing: list[str]
     status: Status
     expected: Expected | None = None
+    trust: Trust | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The whole explanation as dicts, lists, strings and numbers, ready for `json.dumps`."""

@@ -3,12 +3,13 @@
 from typing import TYPE_CHECKING
 
 from ..explain import build
-from ..explain.report import Explanation, Reason
+from ..explain.report import Explanation, Reason, Trust
 from ..passage import Passage
 from ..results import SearchResult
 from . import calls
 from .calls import Question
 from .driver import Steps
+from .fusion import trusted, vector_values
 from .search import Search
 from .selection import text_keys
 
@@ -30,9 +31,20 @@ def _explain(pipeline: "Pipeline", question: Question, expected: str | None) -> 
         passage = None
     candidates = list({hit.id: hit for hit in (*search.chosen, *search.hits)}.values())
     passed_over = _passed_over(search, result, passage) if passage else None
-    searched = build.Searched(result, search.searcher, candidates, pipeline.filter, passed_over)
+    searched = build.Searched(
+        result, search.searcher, candidates, pipeline.filter, passed_over, _trust(search)
+    )
     has_index = pipeline.has_index and result.status.bm25 != "unavailable"
     return build.explain(question.text, searched, expected, passage, has_index)
+
+
+def _trust(search: Search) -> Trust | None:
+    """The trust that the default fusion gave BM25, if it was used and BM25 matched."""
+    source = search.pipeline.source
+    if source is None or search.pipeline.options.fusion != "strength" or not search.keyword.scores:
+        return None
+    scores = [hit.score for hit in search.fetched.hits] if search.fetched else []
+    return trusted(vector_values(scores, source.is_distance), search.keyword)[1]
 
 
 def _passed_over(

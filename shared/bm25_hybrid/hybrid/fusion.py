@@ -6,17 +6,24 @@ explanations and tuning all go through it.
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise, takewhile
 from typing import NamedTuple, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..explain.report import Trust
 from ..keyword.searcher import Searcher
 from ..passage import Passage
 from ..results import Hit
 from ..stores.protocol import VectorHit
 from .options import Options
+
+# BM25's trust for a full match, where both sides have as many contenders.
+_FULL_TRUST = 0.8
+# A side with no more contenders than this has made its choice.
+_FEW_CONTENDERS = 5
 
 
 class KeywordSide(NamedTuple):
@@ -26,10 +33,14 @@ class KeywordSide(NamedTuple):
     """BM25's own candidates, best first."""
     scores: Mapping[str, float]
     """The BM25 score of every candidate that matches, whichever side found it."""
+    coverage: Mapping[str, float]
+    """The share of the query that each of those holds."""
     ranks: Mapping[str, int]
-    floor: float
-    """The score that counts as 0."""
+    is_full: bool
+    """Whether BM25 ranked as many as it could, so that the last of them counts as 0."""
     strength: float
+    trust: Trust
+    """How far the best match can be believed, before it is compared with the vector side."""
 
 
 def keyword_side(searcher: Searcher, vector: Sequence[VectorHit], depth: int) -> KeywordSide:
@@ -43,10 +54,19 @@ def keyword_side(searcher: Searcher, vector: Sequence[VectorHit], depth: int) ->
     else:
         top, ordered = [], sorted(scores.items(), key=lambda scored: -scored[1])
         is_full = len(scores) == len(vector)
-    lowest = ordered[-1][1] if ordered else 0.0
-    strength = searcher.strength(*ordered[0]) if ordered else 0.0
-    floor = lowest if is_full else min(lowest, 0.0)
-    return KeywordSide(top, scores, ranks(ordered), floor, strength)
+    if not ordered:
+        return KeywordSide([], {}, {}, {}, False, 0.0, Trust(0.0, 0.0, 1.0, 0.0))
+    coverage, weight = searcher.scorer.coverage(scores), searcher.weight
+    best = max(scores, key=lambda id: scores[id] * math.sqrt(coverage[id]))
+    best_strength = searcher.strength(best, scores[best])
+    trust = Trust(
+        match=_FULL_TRUST * math.sqrt(best_strength * math.sqrt(coverage[best])),
+        evidence=weight.evidence(coverage[best]),
+        contrast=1.0,
+        lead=min(weight.lead, best_strength),
+    )
+    strength = searcher.strength(*ordered[0])
+    return KeywordSide(top, scores, coverage, ranks(ordered), is_full, strength, trust)
 
 
 def vector_values(scores: Sequence[float | None], is_distance: bool | None) -> list[float]:
@@ -77,24 +97,43 @@ def ranks(ordered: Sequence[tuple[str, float]]) -> dict[str, int]:
     return {id: first.setdefault(score, rank) for rank, (id, score) in enumerate(ordered, start=1)}
 
 
+def scaled(scores: Mapping[str, float], keyword: KeywordSide) -> dict[str, float]:
+    """Keyword scores, scaled from 1 for the best down to 0 for the last that BM25 ranked."""
+    lowest = min((scores[id] for id in keyword.ranks), default=0.0)
+    low, high = lowest if keyword.is_full else min(lowest, 0.0), max(scores.values(), default=0.0)
+    return {id: min_max(score, low, high) for id, score in scores.items()}
+
+
+def trusted(vector: Sequence[float], keyword: KeywordSide) -> tuple[dict[str, float], Trust]:
+    """The keyword matches' values before trust, and that trust, given the vector side's values.
+
+    A passage that holds most of the query beats one that repeats a part of it. A side's values add
+    up to about the number of its contenders, and the side that has fewer knows more.
+    """
+    # Coverage says little where no passage has much, as when the asker has other words for things.
+    power = max(keyword.coverage.values(), default=0.0) / 2
+    covered = {id: score * keyword.coverage[id] ** power for id, score in keyword.scores.items()}
+    values = scaled(covered, keyword)
+    theirs, ours = math.fsum(vector), math.fsum(values[id] for id in keyword.ranks)
+    contrast = math.sqrt(max(theirs, _FEW_CONTENDERS) / max(ours, _FEW_CONTENDERS))
+    return values, replace(keyword.trust, contrast=contrast)
+
+
 def side_values(
     vector: Sequence[VectorHit], is_distance: bool | None, keyword: KeywordSide, options: Options
 ) -> tuple[list[float], dict[str, float]]:
     """The value from 0 to 1 of each vector hit, in order, and of each keyword match, by id."""
     if options.fusion == "rrf":
         # Cormack, Clarke and Büttcher's reciprocal rank fusion, with a weight for each side.
-        vector_side = [1 / (options.rrf_k + rank) for rank in range(1, len(vector) + 1)]
-        bm25_side = {id: 1 / (options.rrf_k + rank) for id, rank in keyword.ranks.items()}
-    elif options.fusion == "strength" or options.fusion == "minmax":
-        vector_side = vector_values([hit.score for hit in vector], is_distance)
-        best = max(keyword.scores.values(), default=0.0)
-        trust = min(1.0, keyword.strength) if options.fusion == "strength" else 1.0
-        bm25_side = {
-            id: trust * min_max(score, keyword.floor, best) for id, score in keyword.scores.items()
-        }
-    else:
-        assert_never(options.fusion)
-    return vector_side, bm25_side
+        by_rank = [1 / (options.rrf_k + rank) for rank in range(1, len(vector) + 1)]
+        return by_rank, {id: 1 / (options.rrf_k + rank) for id, rank in keyword.ranks.items()}
+    vector_side = vector_values([hit.score for hit in vector], is_distance)
+    if options.fusion == "minmax":
+        return vector_side, scaled(keyword.scores, keyword)
+    if options.fusion == "strength":
+        values, trust = trusted(vector_side, keyword)
+        return vector_side, {id: trust.value * value for id, value in values.items()}
+    assert_never(options.fusion)
 
 
 class Fused(NamedTuple):

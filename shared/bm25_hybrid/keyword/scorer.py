@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from functools import reduce
-from itertools import compress
+from itertools import compress, islice
 from typing import cast
 
 import numpy as np
@@ -77,6 +77,10 @@ class Accumulator:
                     self.matched[postings.rows()] = True
         for variants in self._weight.synonym_groups.values():
             self._add_best_of(variants)
+        for number in self._weight.bonuses:
+            rows = self.postings[number].rows()
+            sums[rows] += self._weight.term_weights[number]
+            self.matched[rows] = True
         if sparse_function or self._weight.synonym_groups:
             sums *= self.matched.view(np.uint8)
 
@@ -86,6 +90,23 @@ class Accumulator:
         for scores in self._reader.scorer.in_rows(self._non_essential, rows):
             sums += scores
         return sums
+
+    def coverage(self, rows: RowNumbers) -> Scores:
+        """The share of the query's weight that each row holds, however often or long it is."""
+        if not (weights := self._weight.coverage_weights):
+            return np.ones(len(rows))
+        is_held = np.array([postings.freqs_in(rows) for postings in self.postings]) > 0
+        held = is_held * np.array(weights)[:, None]
+        for variants in self._weight.synonym_groups.values():
+            best = np.zeros(len(rows))
+            for _, synonym, terms, scale in variants:
+                is_counted = is_held[terms[0]] if synonym else True
+                best = np.maximum(best, scale * held[terms].sum(0) * is_counted)
+                held[terms] = 0
+            held[terms[0]] = best
+        # Unlike `sum`, this adds in one order however many rows there are.
+        total: Scores = held.cumsum(0)[-1]
+        return total.clip(0, 1)
 
     def term_scores(self, term: int, rows: RowNumbers) -> Scores:
         """What the term with this number adds to these rows."""
@@ -159,7 +180,7 @@ class Accumulator:
         weight, groups = self._weight, self._weight.synonym_groups
         terms = zip(weight.terms, self.postings, weight.term_weights, strict=True)
         if not groups:
-            return terms
+            return islice(terms, weight.starts[-1])
         words = enumerate(weight.query.terms)
         return compress(terms, (position not in groups for position, word in words for _ in word))
 
@@ -305,6 +326,15 @@ class MultiScorer:
             scored = zip(rows_by_id, scorer.scores(rows).tolist(), strict=True)
             found.update(compress(scored, scorer.accumulator.matched.take(rows).tolist()))
         return {id: found[id] for id in ids if id in found}
+
+    def coverage(self, ids: Collection[str]) -> dict[str, float]:
+        """The coverage of those ids that are visible."""
+        found: dict[str, float] = {}
+        for scorer in self._scorers:
+            if rows := scorer.rows(ids):
+                shares = scorer.accumulator.coverage(np.array(list(rows.values())))
+                found.update(zip(rows, shares.tolist(), strict=True))
+        return found
 
     def rank(self, score: float) -> int:
         """The rank that a hit with this score has, from 1."""

@@ -8,14 +8,15 @@ import numpy as np
 from .. import checks
 from ..passage import Passage
 from ..results import Hit, SearchResult, Status
-from ..segments.segment import Segment, field_texts
-from ..segments.settings import Scoring, Settings
+from ..segments.segment import Segment, has_same_fields
+from ..segments.settings import Settings
 from ..segments.snapshot import Part
 from ..segments.storage import MemorySnapshot
 from .bm25 import Corpus
 from .reader import Reader, SnapshotReader
+from .rewrite import weigh
 from .scorer import MultiScorer
-from .weight import Weight, weigh
+from .weight import Weight
 
 
 class Searcher(ABC):
@@ -70,8 +71,8 @@ class Searcher(ABC):
     def stale(self, passages: Collection[Passage]) -> list[Passage]:
         """Those passages that the search lacks, or holds in a form that scores differently."""
         held = self._visible([passage.id for passage in passages])
-        scoring = self.corpus.settings.scoring
-        return [new for new in passages if not _scores_alike(held.get(new.id), new, scoring)]
+        settings = self.corpus.settings
+        return [new for new in passages if not _scores_alike(held.get(new.id), new, settings)]
 
     def include(self, passages: Collection[Passage]) -> bool:
         """Score the stale ones among these passages, and return whether there were any."""
@@ -190,15 +191,11 @@ def keyword_result(searcher: Searcher, k: int, min_strength: float) -> SearchRes
     return SearchResult([] if refused else hits, status, strength, searcher.missing())
 
 
-def _scores_alike(old: Passage | None, new: Passage, scoring: Scoring) -> bool:
+def _scores_alike(old: Passage | None, new: Passage, settings: Settings) -> bool:
     """Whether two forms of a passage have the same text, searched fields and boosts."""
-    if old is None or old.text != new.text:
+    if old is None or old.text != new.text or not has_same_fields(old, new, settings):
         return False
-    for name, _ in scoring.fields:
-        is_same = old.metadata.get(name) is new.metadata.get(name)
-        if not is_same and field_texts(old, name) != field_texts(new, name):
-            return False
     return all(
         filter.admits(old.metadata) == filter.admits(new.metadata)
-        for filter, _ in scoring.metadata_boosts
+        for filter, _ in settings.scoring.metadata_boosts
     )

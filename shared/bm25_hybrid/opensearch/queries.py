@@ -12,7 +12,7 @@ from .filter_tokens import MOST_CLAUSES, push
 
 # indices.query.bool.max_clause_count is 1,024. The filter and the boosts each have a share.
 _MOST_SCORED = 1000 - 2 * MOST_CLAUSES
-_MOST_FORMS, _MOST_FORM_KEYS = 8, 16
+_MOST_FORMS, _MOST_FORM_KEYS = 20, 16
 
 
 def all_of(*queries: Json) -> Json:
@@ -22,7 +22,7 @@ def all_of(*queries: Json) -> Json:
 
 def holding(term: Term, settings: Settings) -> Json:
     """A query for the passages that hold a term in a field that counts, however it is spelt."""
-    counted = {name for name, weight in settings.scoring.fields if weight}
+    counted = settings.field_weights
     unused = [field for field, name in enumerate(settings.indexed, 1) if name not in counted]
     used = [field for field in range(len(settings.indexed) + 1) if field not in unused]
 
@@ -51,7 +51,7 @@ def ranking(weight: Weight, whole: Corpus, filter: Json) -> Json | None:
 
     def clause(number: int, scale: float) -> Json:
         term, term_weight = terms[number], weight.term_weights[number] * scale
-        if term.forms:
+        if term.forms or number in weight.bonuses:
             forms = [all_of(*({"term": {"terms": key}} for key in form)) for form in _forms(term)]
             # This is what one occurrence scores there: Lucene leaves out BM25's factor of k1 + 1.
             boost = term_weight / (whole.settings.scoring.k1 + 1)
@@ -77,6 +77,9 @@ def ranking(weight: Weight, whole: Corpus, filter: Json) -> Json | None:
         group = [{"bool": {"must": word, "should": rest}} for word, *rest in map(clauses, synonyms)]
         group += [{"bool": {"should": as_typed}}] if (as_typed := clauses(typed)) else []
         should.append({"dis_max": {"queries": group}})
+    bonuses = [number for number in weight.bonuses if number in kept]
+    should += (clause(number, 1.0) for number in bonuses)
+    matching += bonuses
     if not matching:
         return None
     first_keys = sorted({form[0] for number in matching for form in _forms(terms[number])})

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable
 from time import monotonic
 
 from ..filters import Filter
+from ..keyword.rewrite import weigh
 from ..keyword.scorer import MultiScorer
 from ..keyword.searcher import Searcher
-from ..keyword.weight import weigh
 from ..passage import Passage
 from ..query.model import Evidence, Term
 from .cluster import Json

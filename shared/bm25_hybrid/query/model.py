@@ -10,6 +10,9 @@ from ..analysis.tokenizer import Shape
 
 Forms = tuple[tuple[int, ...], ...]
 
+WORD = 2.0
+"""The weight of a Latin word, which says about as much as two Chinese characters."""
+
 
 class Evidence(IntEnum):
     """What holding a term says about a passage."""
@@ -114,6 +117,15 @@ class Query:
     """A word that may stand for another, as 第264条 does for the 264 of 264条."""
     is_short: bool = False
     """It has so few content words that the others will not settle what one of them means."""
+    bonuses: list[tuple[int, Term]] = field(default_factory=list)
+    """Terms that give every holder the same score, each after the number of its word.
+
+    They mark what a passage is, such as the article asked for, which its length does not change.
+    """
+    citing: set[int] = field(default_factory=set)
+    """The words that spell the number of an article or section."""
+    word_weight: float = WORD
+    """The weight of an ordinary word."""
 
     def typed(self, numbers: Sequence[int]) -> list[str]:
         """These words as they were typed."""

@@ -3,10 +3,12 @@
 from bisect import bisect_left
 from dataclasses import replace
 from itertools import pairwise
+from typing import cast
 
+from ..analysis.headings import references, title_pieces
 from ..analysis.lexer import BLANK, CustomLexer, Lexer, Unit
 from ..analysis.normalize import fold
-from ..analysis.numbers import Number, NumberKind
+from ..analysis.numbers import OVERLAID, Number, NumberKind
 from ..analysis.terms import word_key
 from . import term_weights
 from .model import LIGHT, NAME, Evidence, Query, Term, Word, any_form
@@ -16,6 +18,8 @@ from .words import Offsets, Span, WordReader, disjoint, overlapped
 
 # Beyond this many units, nobody expects to find words just as they typed them.
 _LONGEST_PHRASE = 8
+# A query that names more articles than this is a pasted text, not a look-up.
+_MOST_HEADINGS = 5
 
 
 class Parser:
@@ -45,7 +49,9 @@ class Parser:
         _tune(query, starts, held)
         for number in overlaid:
             _overlay(query, places, starts, number)
-        return _without_repeats(query)
+        query = _without_repeats(query)
+        _ask_for_headings(query, folded, overlaid, self._stop_words)
+        return query
 
     def signature(self, phrase: str) -> Signature:
         """What the vocabulary knows a phrase by."""
@@ -154,15 +160,45 @@ def _tune(query: Query, starts: list[int], held: list[Span]) -> None:
 
 
 def _overlay(query: Query, places: Offsets, starts: list[int], number: Number) -> None:
-    """Add a number as a bonus only, since other words already stand for its text."""
-    if number.kind is NumberKind.GUESS:
+    """Add a number as an optional word, since other words already stand for its text."""
+    if number.kind in OVERLAID:
         for covered in overlapped(starts, number.start, number.end):
             query.covered[covered] = len(query.words)
-    word = term_weights.number(number)
-    terms = (word.terms[0]._replace(optional=True),)
-    query.words.append(Word(word.form, terms, LIGHT))
-    query.terms.append(terms)
+    word = term_weights.overlaid(number)
+    query.words.append(word)
+    query.terms.append(word.terms)
     places.append((number.start, number.end))
+
+
+def _ask_for_headings(
+    query: Query, folded: str, overlaid: list[Number], stop_words: frozenset[str]
+) -> None:
+    """Add bonuses for the passages that the query's articles and sections are the headings of."""
+    guessed = [number for number in overlaid if number.terms[0].startswith("第")]
+    named = guessed + [
+        Number(start, end, NumberKind.ARTICLE, (number,))
+        for start, end, number in references(folded)
+        if not any(other.start <= start < other.end for other in guessed)
+    ]
+    if not 0 < len(named) <= _MOST_HEADINGS:
+        return
+    # The document's name stands before, between or after the numbers.
+    edges = [0, *sorted(edge for number in named for edge in number[:2]), len(folded)]
+    pieces = title_pieces(
+        [folded[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+    )
+    pieces = [piece for piece in pieces if piece not in stop_words]
+    places = cast(Offsets, query.places)
+    for number in named:
+        # A repeated word has kept only one of its places.
+        spelling = [
+            position
+            for position, (start, end) in enumerate(places)
+            if start < number.end and number.start < end
+        ]
+        query.citing.update(spelling)
+        for position in spelling[-1:]:
+            query.bonuses += [(position, term) for term in term_weights.heading(number, pieces)]
 
 
 def _without_repeats(query: Query) -> Query:
@@ -225,7 +261,7 @@ class CustomParser:
         for start, stop, entry in vocabulary.find(tokens, tokens):
             longest.setdefault(start, (stop, entry))
 
-        query = Query(text, [], [], [])
+        query = Query(text, [], [], [], word_weight=1.0)
         numbers: dict[str, int] = {}
         repeats: list[int] = []
         start = 0

@@ -4,18 +4,31 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from ..analysis.numbers import Number, NumberKind
+from ..analysis.headings import heading_term
+from ..analysis.numbers import OVERLAID, Number, NumberKind
 from ..analysis.terms import pair_key, word_key
 from ..analysis.tokenizer import Role, Shape, Token
 from ..analysis.word_delimiter import SHORT_HASH, is_hash
-from .model import FUNCTION, GRAMMAR, LIGHT, NAME, Evidence, Lead, Term, Word, WordClass, any_form
+from .model import (
+    FUNCTION,
+    GRAMMAR,
+    LIGHT,
+    NAME,
+    WORD,
+    Evidence,
+    Lead,
+    Term,
+    Word,
+    WordClass,
+    any_form,
+)
 
 CHARACTER = 1.0
 PAIR = 0.5
-WORD = 2.0
 WORD_PAIR = 0.4
 ARTICLE = 6.0
 DATE = 4.0
+TITLE_PIECE = 2.0
 # These two are factors on the weights above.
 CHINESE_FUNCTION = 0.2
 STOP_WORD = 0.1
@@ -24,6 +37,7 @@ WHOLE = 0.5
 LONG_QUERY = 4
 WHOLE_IN_LONG_QUERY = WHOLE / 6
 PHRASE_BOOST = 0.5
+_NUMBERS = {NumberKind.ARTICLE: ARTICLE, NumberKind.LIST: ARTICLE, NumberKind.DATE: DATE}
 
 # What people leave off: https://www.example.com is example.com, and v4.2 is 4.2.
 _PREAMBLE = re.compile(r"v(?=[0-9]+\.)|(?:https?://)?(?:www\.)?", re.IGNORECASE)
@@ -119,7 +133,7 @@ def multi_word(parts: Sequence[Word]) -> Word:
 def number(found: Number) -> Word:
     """An article number, date or percentage, the same however it was spelt."""
     key, *parts = (word_key(term) for term in found.terms)
-    weight = {NumberKind.ARTICLE: ARTICLE, NumberKind.DATE: DATE}.get(found.kind, WORD)
+    weight = _NUMBERS.get(found.kind, WORD)
     terms = (Term(key, weight, _STRONG), *(Term(part, CHARACTER, _STRONG) for part in parts))
     leads = (
         (Lead(Shape.NAME, terms[0], terms[0], needs_exact=False),)
@@ -127,6 +141,28 @@ def number(found: Number) -> Word:
         else ()
     )
     return Word(found.terms[0].removeprefix("#"), terms, leads=leads)
+
+
+def overlaid(found: Number) -> Word:
+    """A number that only adds to the words that spell it. Any one of a list's members will do."""
+    members = found.terms if found.kind in OVERLAID else found.terms[:1]
+    weight = _NUMBERS.get(found.kind, WORD)
+    term = any_form([(word_key(member),) for member in members], weight, _STRONG, optional=True)
+    return Word(" ".join(members).removeprefix("#"), (term,), LIGHT)
+
+
+def heading(found: Number, title_pieces: list[str]) -> list[Term]:
+    """The bonuses for having this number as a heading, and for each piece of the title above it."""
+    weights = {"": _NUMBERS.get(found.kind, WORD)} | dict.fromkeys(title_pieces, TITLE_PIECE)
+    return [
+        any_form(
+            [(word_key(heading_term(number, piece)),) for number in found.terms],
+            weight,
+            _STRONG,
+            optional=True,
+        )
+        for piece, weight in weights.items()
+    ]
 
 
 def stop_word(token: Token) -> Word:

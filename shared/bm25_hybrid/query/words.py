@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..analysis.lexer import Lexer
 from ..analysis.normalize import KANA, UNSPACED, fold
-from ..analysis.numbers import Number, NumberKind, find_numbers, guess_articles
+from ..analysis.numbers import OVERLAID, Number, NumberKind, find_numbers, guess_articles
 from ..analysis.terms import word_key
 from ..analysis.tokenizer import TOKEN
 from ..cache import Memo
@@ -74,12 +74,13 @@ class WordReader:
         found = [*find_numbers(folded), *guess_articles(folded)]
         units = list(self._lexer.units(folded)) if found else []
         starts, ends = {unit.start for unit in units}, {unit.end for unit in units}
+        lists = [number for number in found if number.kind is NumberKind.LIST]
         spans, overlaid = [], []
         for number in found:
-            if number.start in starts and number.end in ends and number.kind != NumberKind.GUESS:
-                spans.append(Span(number.start, number.end, number))
-            else:
+            if number.kind in OVERLAID or number.start not in starts or number.end not in ends:
                 overlaid.append(number)
+            elif not any(other.start <= number.start < other.end for other in lists):
+                spans.append(Span(number.start, number.end, number))
         return spans, overlaid
 
     def meant(self, folded: str, phrases: list[Span]) -> tuple[list[Span], list[Span]]:
