@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 from uuid import UUID
 
 from langchain_core.callbacks import (
@@ -34,7 +34,7 @@ from bm25_hybrid.hybrid.options import (
 from bm25_hybrid.hybrid.pipeline import Pipeline
 from bm25_hybrid.hybrid.rerank import as_reranker
 
-from .configured import Configured
+from .configured import Configured, ScoreOptions
 from .convert import to_document, to_documents, to_passage
 from .last_stage import CompressorStage
 
@@ -50,32 +50,32 @@ class UpsertReport(UpsertResponse, total=False):
     num_deleted: int
 
 
-class RunLabels(TypedDict, total=False):
-    """LangChain's own arguments, which label a retriever's runs in callbacks and traces."""
+class OwnFields(ScoreOptions, total=False):
+    """The fields that the core does not read. LangChain's own label runs in traces."""
 
     name: str | None
     tags: list[str] | None
     metadata: dict[str, Any] | None
 
 
-class KeywordArguments(KeywordOptions, RunLabels):
+class KeywordArguments(KeywordOptions, OwnFields):
     """The other arguments that make a `BM25Retriever`."""
 
 
-class HybridArguments(HybridOptions, RunLabels):
+class HybridArguments(HybridOptions, OwnFields):
     """The other arguments that make a `HybridRetriever`."""
 
 
-class InvokeOptions(SearchOptions, total=False):
+class InvokeOptions(SearchOptions, ScoreOptions, total=False):
     """The options of a search, and those that LangChain's `invoke` reads itself."""
 
     verbose: bool
     run_id: UUID | None
 
 
-def take_labels(options: dict[str, Any]) -> dict[str, Any]:
-    """Remove LangChain's own arguments from `options`, and return them."""
-    return take(options, RunLabels.__annotations__)
+def take_fields(options: dict[str, Any]) -> dict[str, Any]:
+    """Remove the fields that the core does not read from `options`, and return them."""
+    return take(options, OwnFields.__annotations__)
 
 
 class PipelineRetriever(Configured, Retriever, DocumentIndex):
@@ -281,8 +281,8 @@ class PipelineRetriever(Configured, Retriever, DocumentIndex):
             by_keyword = retriever.with_options(k=10, bm25_weight=0.9)
         """
         given = with_common(options, k, fetch_k, vector_weight, bm25_weight, filter)
-        labels = take_labels(given)
-        return self._around(self._with(given), labels, config)
+        fields = take_fields(given)
+        return self._around(self._with(given), fields, config)
 
     def bind(self, **kwargs: Any) -> Runnable[str, list[Document]]:
         """Return `with_options(**kwargs)`. A plain binding would let a filter be replaced."""
@@ -350,7 +350,7 @@ class PipelineRetriever(Configured, Retriever, DocumentIndex):
     ) -> list[Document]:
         """Return the best documents for the query `input`. It takes the options of `search`.
 
-        Each document's metadata gains "relevance_score", and each side's part under "hybrid".
+        The metadata is as it was stored, unless `include_scores` is set.
 
         Example:
             documents = retriever.invoke("error E42", k=3, filter={"tenant": "acme"})
@@ -376,13 +376,15 @@ class PipelineRetriever(Configured, Retriever, DocumentIndex):
         self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **options: Any
     ) -> list[Document]:
         question = self._question(query, options.pop("_config", None), run_manager.get_child())
-        return to_documents(self._with(options).search(question))
+        include_scores = options.pop("include_scores", self.include_scores)
+        return to_documents(self._with(options).search(question), include_scores)
 
     async def _aget_relevant_documents(
         self, query: str, *, run_manager: AsyncCallbackManagerForRetrieverRun, **options: Any
     ) -> list[Document]:
         question = self._question(query, options.pop("_config", None), run_manager.get_child())
-        return to_documents(await self._with(options).asearch(question))
+        include_scores = options.pop("include_scores", self.include_scores)
+        return to_documents(await self._with(options).asearch(question), include_scores)
 
     def _question(self, query: str, config: Config, callbacks: Any = None) -> Question:
         return Question(query, {"callbacks": callbacks, "configurable": self._configurable(config)})
@@ -397,7 +399,7 @@ class PipelineRetriever(Configured, Retriever, DocumentIndex):
             del given["k"]
         return self.pipeline.with_options(**given)
 
-    def _around(self, pipeline: Pipeline, labels: dict[str, Any], config: Config) -> Self:
+    def _around(self, pipeline: Pipeline, fields: dict[str, Any], config: Config) -> Self:
         """A copy of this retriever around another pipeline, which keeps what `config` binds."""
         # LangChain calls this on the plain retriever, so the result has no configurable fields.
         if self.awaits_filter:
@@ -406,4 +408,4 @@ class PipelineRetriever(Configured, Retriever, DocumentIndex):
                 "or call configurable_fields last. Tools take theirs from tools.run(filter=...)."
             )
         bound = self.configurable | (config or {}).get("configurable", {})
-        return self.model_copy(update=labels | {"configurable": bound, "pipeline": pipeline})
+        return self.model_copy(update=fields | {"configurable": bound, "pipeline": pipeline})

@@ -12,7 +12,7 @@ from bm25_hybrid.filters import FilterSpec
 from bm25_hybrid.hybrid.facade import spelled_out
 from bm25_hybrid.hybrid.pipeline import Pipeline
 
-from .base import KeywordArguments, PipelineRetriever, take_labels
+from .base import KeywordArguments, PipelineRetriever, take_fields
 from .convert import from_texts, to_document, to_passage
 
 
@@ -59,7 +59,7 @@ class BM25Retriever(PipelineRetriever):
         checks.known(params, ("k1", "b", "epsilon", "idf"))
         given: dict[str, Any] = {"idf": "okapi"} if "epsilon" in params else {}
         given |= {**params, **options, "k": k, "filter": filter}
-        labels = take_labels(given)
+        fields = take_fields(given)
         if preprocess_func is not None:
             analyzer = given.get("analyzer") or Analyzer()
             given["analyzer"] = analyzer.with_options(tokenizer=preprocess_func)
@@ -68,7 +68,7 @@ class BM25Retriever(PipelineRetriever):
             for document in documents
         )
         pipeline = Pipeline.build(None, None, passages, index, reconcile, **given)
-        return cls(pipeline=pipeline, **labels)
+        return cls(pipeline=pipeline, **fields)
 
     @classmethod
     @spelled_out
@@ -121,5 +121,5 @@ class BM25Retriever(PipelineRetriever):
             filter: a metadata filter for every search. It can be narrowed, but never lifted.
         """
         given: dict[str, Any] = {**options, "k": k, "filter": filter}
-        labels = take_labels(given)
-        return cls(pipeline=Pipeline.build(None, index=index, **given), **labels)
+        fields = take_fields(given)
+        return cls(pipeline=Pipeline.build(None, index=index, **given), **fields)

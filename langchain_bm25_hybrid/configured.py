@@ -1,7 +1,7 @@
 """The options as Pydantic fields, so that `configurable_fields` and `model_copy` take them."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypedDict
 
 from pydantic import (
     BaseModel,
@@ -34,6 +34,13 @@ else:
     )
 
 
+class ScoreOptions(TypedDict, total=False):
+    """The option that only LangChain needs, as its documents have no place for a score."""
+
+    include_scores: bool
+    """Whether metadata gains "relevance_score", and the details under "hybrid". Default: False."""
+
+
 class Configured(OptionAttributes, _OptionFields):
     """A model whose option fields hand their values on to the pipeline, and keep none.
 
@@ -44,6 +51,7 @@ class Configured(OptionAttributes, _OptionFields):
     model_config = ConfigDict(arbitrary_types_allowed=True, extra="forbid")
 
     pipeline: InstanceOf[Pipeline] = Field(repr=False, exclude=True)
+    include_scores: bool = False
 
     def __init__(self, **fields: Any) -> None:
         """Not for direct use: make a retriever with one of its `from_` methods."""

@@ -10,7 +10,7 @@ from bm25_hybrid import Hit, Passage, SearchResult
 from bm25_hybrid.passage import copy_value, fingerprint, has_store_id
 
 _ADDED = ("relevance_score", "hybrid")
-"""The metadata keys that a search adds to a result."""
+"""The metadata keys that `include_scores` adds to a result."""
 
 
 def own_metadata(metadata: dict[str, Any]) -> dict[str, Any]:
@@ -47,9 +47,11 @@ def to_document(passage: Passage, added: dict[str, Any] | None = None) -> Docume
     return origin.model_copy(update=others | content | {"id": id})
 
 
-def to_documents(result: SearchResult) -> list[Document]:
-    """The hits as documents, with their scores in the metadata."""
-    return [to_document(hit.passage, _scores(hit, result)) for hit in result]
+def to_documents(result: SearchResult, include_scores: bool) -> list[Document]:
+    """The hits as documents. Scores are optional, since LangChain finds repeats by equality."""
+    return [
+        to_document(hit.passage, _scores(hit, result) if include_scores else None) for hit in result
+    ]
 
 
 def _scores(hit: Hit, result: SearchResult) -> dict[str, Any]:

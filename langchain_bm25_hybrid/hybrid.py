@@ -20,7 +20,7 @@ from bm25_hybrid.stores.writes import with_ids
 from bm25_hybrid.tools import Tools
 from bm25_hybrid.tools.toolkit import Toolkit
 
-from .base import Config, HybridArguments, PipelineRetriever, take_labels
+from .base import Config, HybridArguments, PipelineRetriever, take_fields
 from .convert import from_texts, to_passage
 from .stores import passage_store
 from .tools import to_tools
@@ -68,8 +68,8 @@ class HybridRetriever(PipelineRetriever):
             retriever = HybridRetriever.from_retriever(store.as_retriever(), k=5)
         """
         given = with_common(options, k, fetch_k, vector_weight, bm25_weight, filter)
-        labels = take_labels(given)
-        return cls(pipeline=Pipeline.build(RetrieverSource(retriever), **given), **labels)
+        fields = take_fields(given)
+        return cls(pipeline=Pipeline.build(RetrieverSource(retriever), **given), **fields)
 
     @classmethod
     @spelled_out
@@ -108,11 +108,11 @@ class HybridRetriever(PipelineRetriever):
             retriever = HybridRetriever.from_vectorstore(store, index="kb.db")
         """
         given = with_common(options, k, fetch_k, vector_weight, bm25_weight, filter)
-        labels = take_labels(given)
+        fields = take_fields(given)
         source = passage_store(vectorstore, search_kwargs or {}, reader)
         passages = None if documents is None else map(to_passage, documents)
         pipeline = Pipeline.build(source, source, passages, index, reconcile, **given)
-        return cls(pipeline=pipeline, **labels)
+        return cls(pipeline=pipeline, **fields)
 
     @classmethod
     @spelled_out

@@ -8,12 +8,16 @@ from langchain_core.documents import BaseDocumentCompressor, Document
 
 from bm25_hybrid.filters import FilterSpec
 from bm25_hybrid.hybrid.facade import spelled_out
-from bm25_hybrid.hybrid.options import FusionWeight, RerankOptions, renamed, with_common
+from bm25_hybrid.hybrid.options import FusionWeight, RerankOptions, renamed, take, with_common
 from bm25_hybrid.hybrid.pipeline import Pipeline
 from bm25_hybrid.stores.protocol import GivenHits, VectorHit
 
-from .configured import Configured
-from .convert import to_documents, to_passage
+from .configured import Configured, ScoreOptions
+from .convert import to_document, to_documents, to_passage
+
+
+class RerankArguments(RerankOptions, ScoreOptions):
+    """The other arguments that make a `BM25Reranker`."""
 
 
 class BM25Reranker(Configured, BaseDocumentCompressor):
@@ -36,7 +40,7 @@ class BM25Reranker(Configured, BaseDocumentCompressor):
         vector_weight: FusionWeight | None = None,
         bm25_weight: FusionWeight | None = None,
         filter: FilterSpec | None = None,
-        **options: Unpack[RerankOptions],
+        **options: Unpack[RerankArguments],
     ) -> None:
         """Make a reranker. It needs no index and no model.
 
@@ -49,11 +53,18 @@ class BM25Reranker(Configured, BaseDocumentCompressor):
         given = with_common(options, k, None, vector_weight, bm25_weight, filter)
         if top_n is not None:
             given = renamed(given | {"top_n": top_n}, top_n="k")
-        super().__init__(pipeline=Pipeline.build(GivenHits(), **given))
+        fields = take(given, ScoreOptions.__annotations__)
+        super().__init__(pipeline=Pipeline.build(GivenHits(), **given), **fields)
 
     def compress_documents(
         self, documents: Sequence[Document], query: str, callbacks: Callbacks | None = None
     ) -> Sequence[Document]:
-        """Return copies of the best `k` of `documents`, which must come best first."""
+        """Return copies of the best `k` of `documents`, which must come best first.
+
+        Their metadata gains "relevance_score", as with LangChain's own rerankers.
+        """
         hits = [VectorHit(to_passage(document), None) for document in documents]
-        return to_documents(self.pipeline.rerank(query, hits))
+        result = self.pipeline.rerank(query, hits)
+        if self.include_scores:
+            return to_documents(result, include_scores=True)
+        return [to_document(hit.passage, {"relevance_score": hit.final_score}) for hit in result]

@@ -52,8 +52,8 @@ def test_bm25_alone_and_the_rerankers_show_a_text_once():
     documents, nodes = list(map(document, passages)), list(map(node, passages))
     scored = [NodeWithScore(node=given, score=1 / n) for n, given in enumerate(nodes, 1)]
     for found in (
-        langchain.BM25Retriever.from_documents(documents, k=5).invoke(FOOTER),
-        langchain.BM25Reranker().compress_documents(documents, FOOTER),
+        langchain.BM25Retriever.from_documents(documents, k=5, include_scores=True).invoke(FOOTER),
+        langchain.BM25Reranker(include_scores=True).compress_documents(documents, FOOTER),
     ):
         assert len({hit.page_content for hit in found}) == 5
         assert len(found[0].metadata["hybrid"]["copies"]) == 69

@@ -57,7 +57,10 @@ async def test_the_fused_top_ten_are_reordered(name, reranker):
         assert [hit.score for hit in result] == [hit.score for hit in expected]
         assert [hit.fused_rank for hit in result] == [fused.index(hit) + 1 for hit in expected]
     if name.startswith("langchain"):
-        scores = [each.metadata["relevance_score"] for each in plain.invoke("apple river")]
+        scores = [
+            each.metadata["relevance_score"]
+            for each in plain.invoke("apple river", include_scores=True)
+        ]
     else:
         scores = [each.score for each in plain.retrieve("apple river")]
     assert scores == [hit.rerank_score for hit in result] == sorted(scores, reverse=True)

@@ -32,7 +32,7 @@ def test_the_same_calls_give_the_same_matches():
         for each in (BM25Retriever, CommunityRetriever)
     )
     assert plain(ours.invoke("foo")) == plain(theirs.invoke("foo"))
-    assert ours.invoke("foo")[0].metadata["relevance_score"] == pytest.approx(
+    assert ours.invoke("foo", include_scores=True)[0].metadata["relevance_score"] == pytest.approx(
         max(theirs.vectorizer.get_scores(["foo"]))
     )
     assert ours.docs == theirs.docs

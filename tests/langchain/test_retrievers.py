@@ -88,7 +88,7 @@ async def test_per_call_options_and_batches(store):
 
 
 def test_scores_are_plain_data_in_the_metadata(store):
-    metadata = store.hybrid().invoke("3.5% volcano")[0].metadata
+    metadata = store.hybrid(include_scores=True).invoke("3.5% volcano")[0].metadata
     details = json.loads(json.dumps(metadata))["hybrid"]
     assert metadata["relevance_score"] == pytest.approx(
         details["vector_share"] + details["bm25_share"]
@@ -106,7 +106,7 @@ def test_added_keys_are_stripped_when_a_result_is_written_back(monkeypatch):
 
     monkeypatch.setattr(InMemoryVectorStore, "add_documents", recording)
     own = {"hybrid": True, "make": "any"}
-    results = BM25Retriever.from_texts(["a hybrid car"], [own]).invoke("car")
+    results = BM25Retriever.from_texts(["a hybrid car"], [own], include_scores=True).invoke("car")
     HybridRetriever.from_documents(results, LangChainEmbeddings())
     assert written == [own]
     assert BM25Retriever.from_documents(results).docs[0].metadata == own
@@ -147,9 +147,9 @@ def test_traces_show_nothing_outside_the_scope():
 
 def test_configurable_fields_rebuild_nothing_and_widen_nothing(store, monkeypatch):
     fields = {name: ConfigurableField(id=name) for name in ("k", "bm25_weight", "filter")}
-    retriever = store.hybrid(vector_weight=0.4, filter={"tenant": "acme"}).configurable_fields(
-        **fields
-    )
+    retriever = store.hybrid(
+        vector_weight=0.4, filter={"tenant": "acme"}, include_scores=True
+    ).configurable_fields(**fields)
     monkeypatch.setattr("bm25_hybrid.Index.upsert", None)
     (top,) = retriever.invoke("zzz", {"configurable": {"k": 1, "bm25_weight": 0.1}})
     assert top.metadata["relevance_score"] == pytest.approx(0.9)
@@ -161,7 +161,7 @@ def test_configurable_fields_rebuild_nothing_and_widen_nothing(store, monkeypatc
 
 def test_configured_weights_count_even_where_one_equals_the_weight_in_force(store):
     names = ("vector_weight", "bm25_weight")
-    plain = store.hybrid(vector_weight=0.4)
+    plain = store.hybrid(vector_weight=0.4, include_scores=True)
     retriever = plain.configurable_fields(**{name: ConfigurableField(name) for name in names})
     found = retriever.invoke("zzz", {"configurable": dict.fromkeys(names, plain.vector_weight)})
     assert found == plain.invoke("zzz", vector_weight=0.5) != plain.invoke("zzz")
@@ -198,7 +198,7 @@ def test_pickling_keeps_the_scope_and_the_analyzer(kind):
     analyzer = Analyzer(synonyms=[["returns", "退货率"]])
     retriever = (
         backend(f"langchain/{kind}", [ANSWER, SECRET])
-        .hybrid(analyzer=analyzer)
+        .hybrid(analyzer=analyzer, include_scores=True)
         .scoped({"tenant": "acme"})
     )
     expected = retriever.invoke("returns")

@@ -19,6 +19,7 @@ from .pipeline import Pipeline
 F = TypeVar("F", bound=Callable[..., Any])
 
 DEFAULTS = asdict(Options()) | asdict(Scoring()) | {"fields": dict(DEFAULT_FIELDS)}
+DEFAULTS["include_scores"] = False
 # Names that people try, from the constructors and from other retrievers.
 _NOT_ATTRIBUTES = {
     "reconcile": "Give it to the constructor.",
