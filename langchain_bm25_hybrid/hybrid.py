@@ -1,6 +1,6 @@
 """The hybrid retriever."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from typing import Any, Self, Unpack
 
@@ -18,6 +18,7 @@ from bm25_hybrid.hybrid.pipeline import Pipeline
 from bm25_hybrid.stores.reader import ReaderFactory
 from bm25_hybrid.stores.writes import with_ids
 from bm25_hybrid.tools import Tools
+from bm25_hybrid.tools.context import ContextFilter
 from bm25_hybrid.tools.toolkit import Toolkit
 
 from .base import Config, HybridArguments, PipelineRetriever, take_fields
@@ -189,6 +190,8 @@ class HybridRetriever(PipelineRetriever):
         source_key: str | None = None,
         max_characters: int = 12_000,
         require_run: bool = False,
+        show_metadata: str | Sequence[str] = (),
+        context_filter: ContextFilter | None = None,
         filter: FilterSpec | None = None,
         config: Config = None,
         **options: Unpack[SearchOptions],
@@ -203,6 +206,9 @@ class HybridRetriever(PipelineRetriever):
             source_key: the metadata key that names a passage's source.
             max_characters: the most that one reply holds, at least 5,000.
             require_run: whether to refuse every call outside `with tools.run(...)`.
+            show_metadata: the metadata keys that the model sees with each passage.
+            context_filter: the metadata keys that must equal the values of the same names in
+                LangGraph's `context` or the config, or a function from those values to a filter.
             filter: a metadata filter for every tool. The model can neither see nor set it.
 
         Example:
@@ -216,5 +222,7 @@ class HybridRetriever(PipelineRetriever):
             source_key=source_key,
             max_characters=max_characters,
             require_run=require_run,
+            show_metadata=show_metadata,
+            context_filter=context_filter,
         )
         return to_tools(toolkit, retriever._question)

@@ -90,7 +90,7 @@ def test_langchain_agent(langchain):
         messages = agent.invoke(QUESTION, {"callbacks": [Trace()]})["messages"]
     assert_cited(run, messages[-1].text, "acme")
     assert [each.status for each in messages if each.type == "tool"] == ["error"] + ["success"] * 3
-    assert "acme" not in str(messages)
+    assert "acme" not in str([each.content for each in messages])
     assert set(traced) == {"acme"}
 
 

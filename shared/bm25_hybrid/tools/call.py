@@ -15,7 +15,7 @@ from ..hybrid.pipeline import Pipeline
 from ..passage import Passage
 from ..stores.mirror import admitted
 from .catalog import catalog_of
-from .labels import Label, Labeller, escape_citations
+from .labels import Labeller, escape_citations
 
 Entry = dict[str, Any]
 
@@ -36,11 +36,13 @@ def dumps(value: object) -> str:
 class Budget:
     """The characters that one reply may still use.
 
-    One entry always fits: its text is a sixth of the whole, and escapes at most double that.
+    One entry always fits: its text is a sixth of the whole, which escapes at most double, and its
+    chosen metadata an eighth.
     """
 
     def __init__(self, characters: int) -> None:
         self.part_size = characters // 6
+        self.metadata_size = characters // 8
         self._left = characters - _FRAME
 
     def takes(self, entry: object) -> bool:
@@ -60,14 +62,6 @@ class Budget:
             parts.append(text[start:end])
             start = end
         return [*parts, text[start:]]
-
-
-def entry(label: Label, parts: list[str], part: int) -> Entry:
-    """One part of a passage as the model sees it."""
-    fields = {name: value for name, value in label._asdict().items() if value}
-    if len(parts) > 1:
-        fields["part"] = f"{part + 1} of {len(parts)}"
-    return fields | {"text": escape_citations(parts[part])}
 
 
 BEHIND = "Some recent documents are not indexed yet, so they may be missed."
@@ -92,7 +86,10 @@ class Memory:
     def __init__(self) -> None:
         self.shown: dict[str, Shown] = {}
         """The passages that the model has seen, by citation id."""
-        self._searches = 0
+        self.recalled: set[str] = set()
+        """The citation ids in the conversation's earlier replies, for a call outside a run."""
+        self.searches = 0
+        self._paged: dict[tuple[Hashable, int], frozenset[str]] = {}
         self._frozen: dict[Hashable, Any] = {}
         self._lock = threading.Lock()
 
@@ -100,11 +97,24 @@ class Memory:
         with self._lock:
             self.shown.update(passages)
 
+    def among(self, ids: Iterable[str]) -> dict[str, Shown]:
+        """Those of these citation ids that were shown, with their passages."""
+        return {id: self.shown[id] for id in ids if id in self.shown}
+
     def is_fruitless(self, ids: Iterable[str]) -> bool:
         """Count a search, and say whether it follows another and adds nothing."""
         with self._lock:
-            self._searches += 1
-            return self._searches > 1 and all(id in self.shown for id in ids)
+            self.searches += 1
+            return self.searches > 1 and all(id in self.shown or id in self.recalled for id in ids)
+
+    def recall_page(self, key: Hashable, offset: int, end: int, items: Iterable[str]) -> None:
+        """Note a page of the conversation, if the pages before it are known."""
+        if (before := self.paged(key, offset)) or not offset:
+            self._paged[key, end] = before.union(items)
+
+    def paged(self, key: Hashable, offset: int) -> frozenset[str]:
+        """What the conversation's pages up to this offset held, or nothing if that is not known."""
+        return self._paged.get((key, offset), frozenset())
 
     def frozen(self, key: Hashable) -> Any:
         """The ranking kept under this key, or None."""
@@ -151,11 +161,30 @@ class ToolCall:
     question: Callable[[str], Question]
     prefix: str
     """The start of the tools' names, for messages that point to another tool."""
+    metadata_keys: Sequence[str]
     notes: list[str] = field(default_factory=list)
+    passages: list[Passage] = field(default_factory=list)
+    """The passage behind each entry of the reply."""
+    scores: dict[str, float] = field(default_factory=dict)
 
-    def show(self, shown: Iterable[tuple[Entry, Passage]]) -> None:
+    def entry(self, passage: Passage, parts: list[str], part: int) -> Entry:
+        """One part of a passage as the model sees it."""
+        labeller = self.view.labeller
+        fields = {name: value for name, value in labeller.label(passage)._asdict().items() if value}
+        chosen: dict[str, str] = {}
+        for key, value in labeller.values(passage, self.metadata_keys):
+            if len(dumps(chosen | {key: value})) <= self.budget.metadata_size:
+                chosen[key] = value
+        if chosen:
+            fields["metadata"] = chosen
+        if len(parts) > 1:
+            fields["part"] = f"{part + 1} of {len(parts)}"
+        return fields | {"text": escape_citations(parts[part])}
+
+    def show(self, shown: Sequence[tuple[Entry, Passage]]) -> None:
         """Record these passages as retrieved. Only what reaches the model counts."""
         mirror, index = self.view.pipeline.mirror, self.view.pipeline.index
+        self.passages.extend(passage for _, passage in shown)
         self.memory.show(
             [
                 (entry["id"], Shown(passage, mirror.can_confirm(passage) or passage.id in index))

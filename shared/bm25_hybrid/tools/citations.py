@@ -1,11 +1,12 @@
 """The citation checker: where each `[[cite:id]]` mark in an answer points."""
 
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from ..hybrid.driver import Steps
 from ..passage import Passage
-from .call import Memory, View
+from .call import Shown, View
 from .labels import line, marks
 
 _CAVEAT = "This checks where each citation points, not whether the claim is true."
@@ -57,23 +58,30 @@ class Citations(list[Citation]):
         return "\n".join([*lines, self.caveat])
 
 
-def check(view: View, memory: Memory, answer: str) -> Steps[Citations]:
-    """Resolve every mark in the answer against what the run was shown and the store holds."""
+def check(
+    view: View, recall: Callable[[Collection[str]], Mapping[str, Shown | None]], answer: str
+) -> Steps[Citations]:
+    """Resolve every mark in the answer against what the model was shown and the store holds.
+
+    `recall` gives those of the cited ids that were shown, with None for one that has gone.
+    """
     if not isinstance(answer, str):
         raise TypeError(
             f"The answer must be a string, not {type(answer).__name__}. Pass the message's text."
         )
     cited = list(marks(answer))
-    shown = {id: memory.shown[id] for id, _ in cited if id in memory.shown}
-    held = yield from view.current([seen.passage for seen in shown.values() if seen.is_traceable])
+    shown = recall({id for id, _ in cited})
+    traceable = [seen.passage for seen in shown.values() if seen and seen.is_traceable]
+    held = yield from view.current(traceable)
     citations = Citations()
     for id, span in cited:
         if (known := shown.get(id)) is None:
-            citations.append(Citation(id, span, "not retrieved"))
+            citations.append(Citation(id, span, "stale" if id in shown else "not retrieved"))
             continue
         passage = held.get(known.passage.id) if known.is_traceable else known.passage
         label = passage and view.labeller.label(passage)
-        if not (passage and label and label.id == id and passage.text == known.passage.text):
+        is_same = label and (label.id == id or not known.is_traceable)
+        if not (passage and label and is_same and passage.text == known.passage.text):
             citations.append(Citation(id, span, "stale"))
             continue
         confirmed = known.is_traceable and passage.id not in view.unconfirmed

@@ -6,7 +6,7 @@ read the same skeleton of the text, so whatever the checker would accept is also
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import sha256
@@ -18,6 +18,7 @@ from ..passage import Passage, first_text, locator
 NO_SOURCE = "(no source)"
 _PAGE_KEYS = ("page_label", "page_number", "page")
 _LOCATOR_DIGITS = 10
+_ID = re.compile("[0-9a-f]{10}-[0-9a-f]{6}")
 
 # Look-alikes that Unicode's own decomposition leaves apart, and letters that print as nothing.
 _ALIKE = {
@@ -124,6 +125,16 @@ class Labeller:
         id = f"{locator(passage.id):0{_LOCATOR_DIGITS}x}-{content}"
         return Label(id, source, heading and line(heading, 160), page and line(page, 20))
 
+    def values(self, passage: Passage, keys: Sequence[str]) -> Iterator[tuple[str, str]]:
+        """Those of these keys that the passage has and does not hide, with short, safe values."""
+        hidden = self.extras(passage).hidden
+        for key in keys:
+            value = passage.metadata.get(key)
+            if isinstance(value, list | tuple):
+                value = ", ".join(map(str, value))
+            if key not in hidden and (text := first_text({key: value}, [key])):
+                yield key, line(text, 200)
+
     def source(self, passage: Passage) -> str:
         """The name of the passage's source, or a stand-in if the model may not see it."""
         extras, metadata = self.extras(passage), passage.metadata
@@ -138,9 +149,9 @@ class Labeller:
         return _name(extras.document) if extras.document else NO_SOURCE
 
 
-def locator_in(citation_id: str) -> int:
-    """The half of a citation id that finds its passage in an index."""
-    return int(citation_id[:_LOCATOR_DIGITS], 16)
+def locator_in(citation_id: str) -> int | None:
+    """The half of a citation id that finds its passage in an index, or None if it is no such id."""
+    return int(citation_id[:_LOCATOR_DIGITS], 16) if _ID.fullmatch(citation_id) else None
 
 
 def line(text: str, most: int) -> str:

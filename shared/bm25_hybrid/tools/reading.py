@@ -13,12 +13,11 @@ from typing import Any, NamedTuple
 
 from ..hybrid.driver import Steps
 from ..passage import Passage
-from .call import Entry, ToolCall, ToolInputError, entry
+from .call import Entry, ToolCall, ToolInputError
 from .labels import NO_SOURCE, Extras, Labeller, bare, line, locator_in
 
 _BATCH = 32
 _EITHER_SIDE = 2
-_ID = re.compile("[0-9a-f]{10}-[0-9a-f]{6}")
 
 _NUMBER_KEYS = ("chunk_index", "chunk_number", "seq_num", "row")
 _ROMAN = {"i": 1, "v": 5, "x": 10, "l": 50}
@@ -195,7 +194,7 @@ def neighbors(call: ToolCall, id: str) -> Steps[dict[str, Any]]:
         passage = places[place]
         parts = call.budget.parts(passage.text)
         made = {"position": place, "offset": offsets.get(passage.id)}
-        made |= entry(labeller.label(passage), parts, len(parts) - 1 if place < 0 else 0)
+        made |= call.entry(passage, parts, len(parts) - 1 if place < 0 else 0)
         if not call.budget.takes(made):
             call.notes.append("The farther passages did not fit.")
             break
@@ -208,13 +207,14 @@ def neighbors(call: ToolCall, id: str) -> Steps[dict[str, Any]]:
         )
     if len(shown) < len(places) or any("part" in made for made, _ in shown.values()):
         call.notes.append(f"For all of a passage, {call.prefix}read its source from its offset.")
-    call.show(shown.values())
-    return {"passages": [shown[place][0] for place in sorted(shown)]}
+    in_order = [shown[place] for place in sorted(shown)]
+    call.show(in_order)
+    return {"passages": [made for made, _ in in_order]}
 
 
 def _resolve(call: ToolCall, id: str) -> Steps[Passage]:
     """The passage that a citation id names, or a ToolInputError if it is stale or unknown."""
-    if not _ID.fullmatch(id):
+    if (locator := locator_in(id)) is None:
         raise ToolInputError(
             f"That is not a passage's id. Copy one from {call.prefix}search's results."
         )
@@ -222,13 +222,11 @@ def _resolve(call: ToolCall, id: str) -> Steps[Passage]:
     if known and not known.is_traceable:
         view.unconfirmed.add(known.passage.id)
         return known.passage
-    held = yield from view.current(
-        [known.passage] if known else view.catalog.located(locator_in(id))
-    )
+    held = yield from view.current([known.passage] if known else view.catalog.located(locator))
     for passage in held.values():
         if view.labeller.label(passage).id == id:
             return passage
-    if known or held:
+    if known or held or id in call.memory.recalled:
         raise ToolInputError(
             "This id is stale: its passage has since changed or been removed. Do not cite it; "
             f"{call.prefix}search again."
@@ -325,7 +323,7 @@ def _filled(
         for slot in batch:
             passage = held.get(slot.passage.id)
             if passage and slot.part < len(parts := call.budget.parts(passage.text)):
-                made = entry(call.view.labeller.label(passage), parts, slot.part)
+                made = call.entry(passage, parts, slot.part)
                 del made["source"]
                 if not call.budget.takes(made):
                     return shown, offset

@@ -1,6 +1,6 @@
 """The `search` and `list` tools, and the paging of their rankings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from ..hybrid.pipeline import Pipeline
 from ..hybrid.search import Search
 from ..passage import Passage
 from ..results import Hit, SearchResult
-from .call import BEHIND, Entry, ToolCall, entry
+from .call import BEHIND, Entry, ToolCall
 from .labels import NO_SOURCE, line
 
 _MOST_MISSING = 8
@@ -98,23 +98,27 @@ def _pipeline(call: ToolCall, **options: object) -> Pipeline:
 
 def search(call: ToolCall, query: str, offset: int = 0) -> Steps[dict[str, Any]]:
     """The `search` tool: a page of hits, what was searched, and advice on what to do next."""
-    shown, end, ranking = yield from _page(call, query, offset)
+    # Outside a run the ranking is made afresh, and a write may have moved it. So a page is the best
+    # of what the conversation's earlier pages lack.
+    seen = call.memory.paged((f"{call.prefix}search", query), offset)
+    shown, end, ranking = yield from _page(call, query, offset, seen)
     entries = [made for made, _ in shown]
     has_more = end < len(ranking.hits) or ranking.can_grow
     reply = {
         "passages": entries,
-        "next_offset": end if has_more else None,
+        "next_offset": (offset + len(shown) if seen else end) if has_more else None,
         "coverage": _coverage(call, ranking, len(entries)),
     }
     _advise(call, ranking, entries, offset, has_more)
     if call.memory.is_fruitless(made["id"] for made in entries):
         reply |= yield from _offer_sources(call)
     call.show(shown)
+    call.scores.update((hit.id, hit.final_score) for hit in ranking.hits)
     return reply
 
 
 def _page(
-    call: ToolCall, query: str, offset: int
+    call: ToolCall, query: str, offset: int, seen: Collection[str]
 ) -> Steps[tuple[list[tuple[Entry, Passage]], int, Ranking]]:
     """The entries of one page, the offset after them, and the ranking that they come from.
 
@@ -126,7 +130,7 @@ def _page(
     old = len(ranking.hits) if ranking else 0
     ranking = ranking or (yield from first_tier(call, query))
     shown: list[tuple[Entry, Passage]] = []
-    position, has_room = offset, True
+    position, has_room = 0 if seen else offset, True
     while has_room and len(shown) < k:
         if position >= len(ranking.hits):
             if not ranking.can_grow:
@@ -140,7 +144,8 @@ def _page(
         if position < old:
             held = yield from _still_held(call, query, batch, ranking.width)
         for ranked in batch:
-            if passage := held.get(ranked.id):
+            passage = held.get(ranked.id)
+            if passage and not (seen and call.view.labeller.label(passage).id in seen):
                 made = _entry(call, query, passage)
                 if not (has_room := len(shown) < k and call.budget.takes(made)):
                     break
@@ -168,7 +173,7 @@ def _entry(call: ToolCall, query: str, passage: Passage) -> Entry:
         index = call.view.pipeline.index._empty_copy()
         index.upsert(Passage(str(number), text) for number, text in enumerate(parts))
         best = next((int(hit.id) for hit in index.search(query, k=1)), 0)
-    return entry(call.view.labeller.label(passage), parts, best)
+    return call.entry(passage, parts, best)
 
 
 def _coverage(call: ToolCall, ranking: Ranking, returned: int) -> dict[str, Any]:
@@ -202,7 +207,7 @@ def _advise(
         call.view.unconfirmed.update(hit.id for hit in ranking.latest)
     if not ranking.hits:
         note(f"Nothing matched{' well enough' if status.refused else ''}. Try other words.")
-    elif offset >= len(ranking.hits):
+    elif not entries and offset >= len(ranking.hits):
         note(f"There are {len(ranking.hits)} results, so offset {offset} is past the end.")
     if not has_more and (status.shortfall or not ranking.is_exhausted):
         note("The search goes no deeper. Use more specific words.")
@@ -227,10 +232,12 @@ def _offer_sources(call: ToolCall) -> Steps[dict[str, Any]]:
 
 def list_sources(call: ToolCall, query: str = "", offset: int = 0) -> Steps[dict[str, Any]]:
     """The `list` tool: a page of source names with their sizes."""
-    counts, key = call.view.catalog.sources(), ("list", query)
+    counts, key = call.view.catalog.sources(), (f"{call.prefix}list", query)
     names = call.memory.frozen(key) if offset else None
     if names is None:
         names = (yield from _matching(call, query, counts)) if query.strip() else sorted(counts)
+        if seen := call.memory.paged(key, offset):
+            names = [""] * offset + [name for name in names if name not in seen]
         call.memory.freeze(key, names)
     sources, end = yield from confirmed_sources(call, names, counts, offset, _PAGE)
     if not sources:

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
 
 from .. import checks
-from ..filters import FilterSpec, both
+from ..filters import both
 from ..hybrid import calls, driver
 from ..hybrid.calls import Question
 from ..hybrid.driver import Steps
@@ -15,6 +16,8 @@ from ..metadata_keys import SOURCE_KEYS
 from ..passage import Passage
 from .call import BEHIND, LEAST_CHARACTERS, Budget, Memory, ToolCall, ToolInputError, View, dumps
 from .citations import Citations, check
+from .context import ContextFilter, as_function, key_names, scope_from
+from .history import Exchange, History
 from .labels import Extras, Labeller, no_extras
 from .specs import BROWSING, INSTRUCTIONS, SEARCH, Spec
 
@@ -59,11 +62,11 @@ class Run:
 
         This does not check whether a passage supports the claim.
         """
-        return driver.run(check(self.view(), self.memory, answer))
+        return driver.run(check(self.view(), self.memory.among, answer))
 
     async def acheck(self, answer: str) -> Citations:
         """Say where each `[[cite:id]]` points, as `check` does, from async code."""
-        return await driver.arun(check(self.view(), self.memory, answer))
+        return await driver.arun(check(self.view(), self.memory.among, answer))
 
     def is_within(self, other: "Run") -> bool:
         """Whether this run's filter includes all of the other's conditions."""
@@ -84,12 +87,17 @@ class Request(NamedTuple):
     question: Callable[[str], Question]
     runs: Sequence[Run] = ()
     """The runs that the application passed through the framework."""
+    context: Sequence[object] = ()
+    """The mappings or objects in which the framework holds the application's run-time values."""
+    history: Iterable[Exchange] = ()
 
 
 class Reply(NamedTuple):
     """The JSON for the model, and whether it reports a mistake in the arguments."""
 
     text: str
+    passages: Sequence[tuple[Passage, float | None]] = ()
+    """A copy of the passage behind each entry, with its score if it is a search's hit."""
     is_mistake: bool = False
 
 
@@ -100,12 +108,15 @@ class Toolkit:
         self,
         pipeline: Pipeline,
         extras: Callable[[Passage], Extras] = no_extras,
+        to_filter: Callable[[Any], Any] = lambda filter: filter,
         *,
         prefix: str = "",
         description: str = "",
         source_key: str | None = None,
         max_characters: int = 12_000,
         require_run: bool = False,
+        show_metadata: str | Sequence[str] = (),
+        context_filter: ContextFilter | None = None,
     ) -> None:
         if not (isinstance(prefix, str) and re.fullmatch(r"[\w-]{0,50}", prefix, re.ASCII)):
             raise ValueError(
@@ -127,6 +138,9 @@ class Toolkit:
         self._prefix = prefix
         self._characters = max_characters
         self._requires_run = require_run
+        self._metadata_keys = key_names("show_metadata", show_metadata)
+        self._to_filter = to_filter
+        self.context_filter = None if context_filter is None else as_function(context_filter)
         self.specs = [
             spec._replace(
                 name=prefix + spec.name, description=f"{spec.description} {description}".strip()
@@ -134,25 +148,52 @@ class Toolkit:
             for spec in (SEARCH, *(BROWSING if pipeline.has_index else ()))
         ]
 
-    def run(self, filter: FilterSpec | None) -> Run:
+    def run(self, filter: object) -> Run:
         """A new run, confined by this filter and by any run of these tools around it."""
+        if self.context_filter:
+            raise TypeError(
+                "These tools take their filter from the run-time context, so they have no runs. "
+                "To check citations, call tools.check(answer, history, context)."
+            )
         outer = next((run for run in reversed(_ENTERED.get()) if run.owner is self), None)
         pipeline = outer.pipeline if outer else self._pipeline
         if filter is not None:
-            pipeline = pipeline.scoped(filter)
+            pipeline = pipeline.scoped(self._to_filter(filter))
             # From now on, a call that has lost its run would see more than its user may.
             self._requires_run = True
         return Run(self, pipeline, self._labeller)
 
     def call(self, spec: Spec, request: Request) -> Reply:
-        return driver.run(self._steps(spec, request, self._run_of(request)))
+        return driver.run(self._steps(spec, request, self._run_for(request)))
 
     async def acall(self, spec: Spec, request: Request) -> Reply:
-        return await driver.arun(self._steps(spec, request, self._run_of(request)))
+        return await driver.arun(self._steps(spec, request, self._run_for(request)))
 
-    def _run_of(self, request: Request) -> Run:
-        """The run that a call belongs to. A call that may have lost its filter is refused."""
-        present = [*request.runs, *reversed(_ENTERED.get())]
+    def checking(
+        self, answer: str, history: Iterable[Exchange], context: object
+    ) -> Steps[Citations]:
+        """The steps that check an answer against a conversation's own record of what was shown."""
+        view = (self._entered(()) or self._single([context])).view()
+        return check(view, partial(History(self.specs, history).shown, view), answer)
+
+    def _run_for(self, request: Request) -> Run:
+        if not (run := self._entered(request.runs)):
+            run = self._single(request.context)
+            run.memory = History(self.specs, request.history).memory
+        return run
+
+    def _single(self, context: Sequence[object]) -> Run:
+        """A run for one call alone, so that users never share what was retrieved."""
+        if not (make := self.context_filter):
+            return self.run(None)
+        scope = scope_from(lambda values: self._to_filter(make(values)), context)
+        return Run(self, self._pipeline.scoped(scope), self._labeller)
+
+    def _entered(self, passed: Sequence[Run]) -> Run | None:
+        """The run that a call is in, if any. A call that may have lost its filter is refused."""
+        if self.context_filter:
+            return None
+        present = [*passed, *reversed(_ENTERED.get())]
         if ours := [run for run in present if run.owner is self]:
             if not all(map(ours[0].is_within, ours)):
                 raise PermissionError(
@@ -162,9 +203,7 @@ class Toolkit:
             return ours[0]
         # Most likely as_tools() was called twice, and the filter was meant for these tools too.
         mirror = self._pipeline.mirror
-        if request.runs or any(
-            run.pipeline.mirror is mirror and run.pipeline.scope for run in present
-        ):
+        if passed or any(run.pipeline.mirror is mirror and run.pipeline.scope for run in present):
             raise PermissionError(
                 "This run belongs to another set of tools. Make it with the `run` of the very list "
                 "that the agent has, as each call of as_tools() makes a new set."
@@ -174,12 +213,13 @@ class Toolkit:
                 "These tools take their filter from a run, and this call is outside one. Run the "
                 "agent, and read its stream to the end, inside `with tools.run(filter=...):`."
             )
-        # For this call alone, so that users never share what was retrieved.
-        return self.run(None)
+        return None
 
     def _steps(self, spec: Spec, request: Request, run: Run) -> Steps[Reply]:
         budget = Budget(self._characters)
-        call = ToolCall(run.view(), run.memory, budget, request.question, self._prefix)
+        call = ToolCall(
+            run.view(), run.memory, budget, request.question, self._prefix, self._metadata_keys
+        )
         behind: list[str] = []
         # A search does this itself. The other tools show what exists, so they always check.
         if spec.steps is not SEARCH.steps and (refresher := run.pipeline.active_refresher):
@@ -195,7 +235,8 @@ class Toolkit:
             call.notes.append("The store could not confirm that all of this is current.")
         if call.notes:
             reply["note"] = " ".join(dict.fromkeys(call.notes))
-        return Reply(dumps(reply))
+        scored = [(passage.copy(), call.scores.get(passage.id)) for passage in call.passages]
+        return Reply(dumps(reply), scored)
 
 
 class Tools(list[T]):
@@ -205,11 +246,11 @@ class Tools(list[T]):
     """A text for the system prompt, which asks for `[[cite:id]]` marks."""
 
     def __init__(
-        self, tools: Iterable[T], toolkit: Toolkit, to_filter: Callable[[Any], Any] = lambda f: f
+        self, tools: Iterable[T], toolkit: Toolkit, exchanges: Callable[[Any], Iterable[Exchange]]
     ) -> None:
         super().__init__(tools)
         self._toolkit = toolkit
-        self._to_filter = to_filter
+        self._exchanges = exchanges
 
     def run(self, filter: Any = ...) -> Run:
         """Start a run, which remembers what the model retrieves so that citations can be checked.
@@ -218,4 +259,17 @@ class Tools(list[T]):
         """
         if filter is None:  # A failed look-up of the user's tenant must not show everything.
             raise ValueError("filter is None. Give a filter, or leave the argument out.")
-        return self._toolkit.run(None if filter is ... else self._to_filter(filter))
+        return self._toolkit.run(None if filter is ... else filter)
+
+    def check(self, answer: str, history: Iterable[Any], context: Any = None) -> Citations:
+        """Say where each `[[cite:id]]` points, going by the framework's record instead of a run.
+
+        Args:
+            history: LangChain's messages, or the `tool_calls` of LlamaIndex's responses.
+            context: what the agent was given, if the tools have a `context_filter`.
+        """
+        return driver.run(self._toolkit.checking(answer, self._exchanges(history), context))
+
+    async def acheck(self, answer: str, history: Iterable[Any], context: Any = None) -> Citations:
+        """Say where each `[[cite:id]]` points, as `check` does, from async code."""
+        return await driver.arun(self._toolkit.checking(answer, self._exchanges(history), context))
