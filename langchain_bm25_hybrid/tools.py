@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from datetime import date, time
+from datetime import date, datetime, time
 from decimal import Decimal
+from enum import Enum
 from typing import Annotated, Any
 from uuid import UUID
 
@@ -24,6 +25,7 @@ from bm25_hybrid.tools.toolkit import Reply, Request, Toolkit
 from .convert import to_document, to_passage
 
 RUN_KEY = "retrieval_run"
+_STORABLE = (str, bytes, bool, int, float, date, datetime, time, Decimal, UUID, type(None))
 
 Asker = Callable[[str, RunnableConfig, Callbacks], Question]
 # LangGraph gives its ToolRuntime to a parameter named `runtime`, and the mark keeps it from traces.
@@ -128,9 +130,10 @@ def _output(reply: Reply) -> Output:
 def _storable(value: Any) -> Any:
     """The value in types that a checkpointer can save, since any other would fail the agent."""
     value = value.tolist() if hasattr(value, "tolist") else value
+    value = value.value if isinstance(value, Enum) else value
     if isinstance(value, dict):
         return {key: _storable(item) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
         return list(map(_storable, value))
-    is_plain = isinstance(value, str | bytes | int | float | date | time | Decimal | UUID | None)
+    is_plain = type(value) in _STORABLE and not (type(value) is int and value.bit_length() > 63)
     return value if is_plain else str(value)

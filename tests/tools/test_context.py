@@ -202,7 +202,7 @@ def test_a_resumed_agent_pages_on_through_writes(tool, key):
 
 @pytest.mark.parametrize("kind", ["hybrid", "reranking"])
 def test_citations_are_checked_from_a_checkpoint(kind):
-    odd = {"weight": np.float32(0.5), "owner": User("a")}  # No checkpointer can save the first.
+    odd = {"weight": np.float32(0.5), "owner": object(), "hash": 2**70}  # These cannot be saved.
     store = backend("langchain/memory", [*CORPUS, passage("odd", "E42 E42", **ACME, **odd)])
     saver, retriever = InMemorySaver(), getattr(store, kind)
     answer = resumed(retriever(), saver, ["search", {"query": "E42"}], k=2)[-1].text
