@@ -11,7 +11,7 @@ from langchain_core.vectorstores import VectorStore
 
 from bm25_hybrid import Passage
 from bm25_hybrid.concurrency.threads import Threads
-from bm25_hybrid.stores.probing import awaits, overrides
+from bm25_hybrid.stores.probing import awaits, is_custom, overrides, runs_a_loop
 from bm25_hybrid.stores.protocol import (
     VectorHit,
     VectorQuery,
@@ -44,11 +44,14 @@ class LangChainStore(StagedStore, VectorSource):
         self.can_look_up = overrides(store, VectorStore, "get_by_ids") or overrides(
             self, LangChainStore, "lookup"
         )
+        self.needs_ids = overrides(store, VectorStore, "get_by_ids")
         self._own_restriction: str | None = None
         if self._is_known and not self.has_scores:
             self.require_stock_search()
         if not self._is_known and self._is_async("aget_by_ids"):
             self.alookup = self._alookup
+        searches = (store.similarity_search, store.similarity_search_with_score)
+        self.is_bound_to_loop = any(map(runs_a_loop, searches))
         self.prepare()
 
     def prepare(self) -> None:
@@ -58,6 +61,15 @@ class LangChainStore(StagedStore, VectorSource):
         """Let BM25 only re-rank if a subclass has changed the search."""
         if changed := self.changed_search or (not self.has_scores and "similarity_search"):
             self._own_restriction = f"{self.name} has a {changed} of its own, which may restrict it"
+
+    def allow_own_search(self) -> None:
+        """Treat the store as one without a reader if a subclass has changed its search."""
+        names = [name for name in dir(type(self.store)) if "similarity_search" in name]
+        changed = (is_custom(getattr(self.store, name), "langchain_") for name in names)
+        self.has_own_search, self._own_restriction = any(changed), None
+        if self.has_own_search:
+            self.can_look_up = overrides(self.store, VectorStore, "get_by_ids")
+            self._is_known = False
 
     def search_with(self, kwargs: dict[str, Any], by_relevance: bool = False) -> None:
         """Take the user's arguments. `by_relevance` says that their threshold is a relevance."""

@@ -14,7 +14,12 @@ __all__ = ["Docstore", "LlamaIndexStore", "passage_store"]
 _KNOWN = {
     ("llama_index.core", "SimpleVectorStore"): "simple.SimpleStore",
     ("llama_index.vector_stores.chroma", "ChromaVectorStore"): "chroma.ChromaStore",
+    (
+        "llama_index.vector_stores.elasticsearch",
+        "ElasticsearchStore",
+    ): "elasticsearch.ElasticsearchStore",
     ("llama_index.vector_stores.faiss", "FaissVectorStore"): "faiss.FaissStore",
+    ("llama_index.vector_stores.pinecone", "PineconeVectorStore"): "pinecone.PineconeStore",
     ("llama_index.vector_stores.postgres", "PGVectorStore"): "postgres.PostgresStore",
     ("llama_index.vector_stores.qdrant", "QdrantVectorStore"): "qdrant.QdrantStore",
 }

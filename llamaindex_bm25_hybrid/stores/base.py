@@ -19,7 +19,7 @@ from llama_index.core.vector_stores.utils import (
 from bm25_hybrid import Passage, StoreState
 from bm25_hybrid.concurrency.locks import ReadWriteLock, lock_of
 from bm25_hybrid.filters import Filter
-from bm25_hybrid.stores.probing import awaits, overrides
+from bm25_hybrid.stores.probing import awaits, is_custom, overrides, runs_a_loop
 from bm25_hybrid.stores.protocol import (
     VectorHit,
     check_dimensions,
@@ -58,10 +58,23 @@ class LlamaIndexStore(StagedStore):
         has_aquery = overrides(self.store, BasePydanticVectorStore, "aquery")
         self.is_async = has_aquery and awaits(self.store.aquery)
         self._is_known = type(self) is not LlamaIndexStore
+        self.is_bound_to_loop = runs_a_loop(self.store.query)
+        if self.is_bound_to_loop and not self._is_known and self.store.stores_text:
+            is_native = overrides(self.store, BasePydanticVectorStore, "aget_nodes")
+            self.alookup = self._alookup if is_native else None
         self.prepare()
 
     def prepare(self) -> None:
         """Read the store's settings, without calling its server."""
+
+    def use_copy(self, store: Any) -> None:
+        """Read and write through this copy of the store, and leave the user's as it is."""
+        self.store, self.index = store, copy.copy(self.index)
+        self.index._vector_store = store
+
+    def is_changed(self, *methods: str) -> bool:
+        """Whether a subclass has replaced any of these methods, perhaps to restrict it."""
+        return any(is_custom(getattr(self.store, name), "llama_index") for name in methods)
 
     def keeps(self, key: str) -> bool:
         # Stores write a node's source and its content over any metadata of these names.
@@ -113,9 +126,13 @@ class LlamaIndexStore(StagedStore):
                 return self.own(self.store.get_nodes(node_ids=ids))
             return list(map(to_passage, stored_nodes(self.index.docstore, self.own_ids(ids))))
 
+    async def _alookup(self, ids: list[str]) -> Iterable[Passage]:
+        with muted():
+            return self.own(await self.store.aget_nodes(node_ids=ids))
+
     def converted(self, records: Iterable[Any]) -> Iterable[Passage]:
         """The passages for records of (id, text, metadata), as LlamaIndex's stores write them."""
-        return self.own(_node(id, text or "", metadata) for id, text, metadata in records)
+        return self.own(stored_node(id, text or "", metadata) for id, text, metadata in records)
 
     def own(self, nodes: Iterable[BaseNode]) -> list[Passage]:
         """The passages of those nodes that belong to this index."""
@@ -276,7 +293,7 @@ class LlamaIndexStore(StagedStore):
                 self.index.delete_nodes(group, delete_from_docstore=in_docstore)
 
 
-def _node(id: str, text: str, metadata: dict[str, Any]) -> BaseNode:
+def stored_node(id: str, text: str | None, metadata: dict[str, Any]) -> BaseNode:
     """The node in a record, which an old release or another program may have written."""
     try:
         return metadata_dict_to_node(metadata, text=text)
@@ -285,7 +302,7 @@ def _node(id: str, text: str, metadata: dict[str, Any]) -> BaseNode:
         start, end = span.get("start"), span.get("end")
         return TextNode(
             id_=id,
-            text=text,
+            text=text or "",
             metadata=metadata,
             relationships=links,
             start_char_idx=start,

@@ -32,10 +32,12 @@ def attach(
             raise other_mirror("every passage", "those chosen with documents=")
         # Without `documents=`, a restart keeps to the passages that were chosen before.
         mirror.is_chosen = recorded["chosen"]
-    is_current = False
+    assert mirror.writer is not None
+    mirror.writer.keyword_index, is_current = index, False
     if not index.is_read_only:
         if reconcile or is_empty:
             chosen = None if given is None else list(given)
+            mirror.writer.expect(chosen or ())
             is_current = _fill(mirror, store, chosen, allow_unconfirmed)
         mirror.claim()
     mirror.joins_by_content = not store.can_look_up or (mirror.is_chosen and allow_unconfirmed)
@@ -51,6 +53,8 @@ def _fill(
         listed = None if given is None and mirror.is_chosen else listing(mirror)
         check_overlap(index, store, listed or [])
         if given is not None:
+            if listed is None and not (getattr(store, "needs_ids", True) or allow_unconfirmed):
+                store.can_look_up &= all(map(has_store_id, given))
             chosen = (
                 _match_by_id(store, given, allow_unconfirmed)
                 if listed is None

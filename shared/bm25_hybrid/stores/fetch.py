@@ -4,16 +4,28 @@ import json
 import logging
 import re
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
 from traceback import walk_tb
 from typing import NamedTuple
 
+from ..errors import ClusterUnavailableError
 from ..filters import Filter
 from ..index.embedded import Index
+from ..passage import describes, has_store_id
 from .probing import overrides
-from .protocol import NO_TEXT, VectorHit, VectorQuery, VectorResult, VectorSource, pushable
+from .protocol import (
+    NO_TEXT,
+    PassageStore,
+    VectorHit,
+    VectorQuery,
+    VectorResult,
+    VectorSource,
+    pushable,
+)
 from .reader import StoreReader
 
 _logger = logging.getLogger("bm25_hybrid")
@@ -41,7 +53,7 @@ def fetch(source: VectorSource, query: VectorQuery, filter: Filter | None) -> Fe
             if is_outage(error) or not rounds.adapts(error):
                 raise
         else:
-            rounds.take(result)
+            rounds.take(_named(result, source.reader))
     return rounds.fetched
 
 
@@ -56,8 +68,37 @@ async def afetch(source: VectorSource, query: VectorQuery, filter: Filter | None
             if is_outage(error) or not await query.threads.run(adapts, query.inline):
                 raise
         else:
+            if not all(has_store_id(hit.passage) for hit in result.hits):
+                naming = partial(_named, result, source.reader)
+                result = await query.threads.run(naming, query.inline)
             rounds.take(result)
     return rounds.fetched
+
+
+def _named(result: VectorResult, store: StoreReader) -> VectorResult:
+    """The result, where a hit without an id takes that of an indexed passage with its content."""
+    index = store.keyword_index if isinstance(store, PassageStore) and store.can_look_up else None
+    texts = [hit.passage.text for hit in result.hits if not has_store_id(hit.passage)]
+    if index is None or not texts:
+        return result
+    by_text = defaultdict(list)
+    with suppress(ClusterUnavailableError):  # The keyword side reports it.
+        # The fullest description of a hit is the likeliest to be it.
+        for passage in sorted(index._with_texts(texts), key=lambda found: -len(found.metadata)):
+            by_text[passage.text].append(passage)
+    hits, taken = [], {hit.passage.id for hit in result.hits}
+    for hit in result.hits:
+        for passage in () if has_store_id(hit.passage) else by_text[hit.passage.text]:
+            if (
+                has_store_id(passage)
+                and passage.id not in taken
+                and describes(passage, hit.passage)
+            ):
+                taken.add(passage.id)
+                hit = hit._replace(passage=hit.passage.copy(passage.id))
+                break
+        hits.append(hit)
+    return result._replace(hits=hits)
 
 
 class _Rounds:
@@ -65,20 +106,23 @@ class _Rounds:
 
     def __init__(self, source: VectorSource, query: VectorQuery, filter: Filter | None) -> None:
         self._source, self._reader, self._filter = source, source.reader, filter
-        self._wanted = query.k
-        may_repeat = filter is not None or overrides(self._reader, StoreReader, "note_refusal")
+        self._wanted, self._pushes = query.k, True
+        self._largest = max(source.depth or 0, query.k)
+        may_repeat = filter is not None or any(
+            overrides(self._reader, StoreReader, name) for name in ("note_refusal", "is_too_large")
+        )
         self.query = query._replace(memo={} if may_repeat else None)
         self.fetched: Fetched | None = None
         self._plan(query.k)
 
     @property
     def _depth(self) -> int:
-        depth = max(self._source.depth or 0, self._wanted)
-        return min(depth, self._reader.max_k or depth)
+        return min(self._largest, self._reader.max_k or self._largest)
 
     def _plan(self, k: int) -> None:
         """Set the next query, within the store's limits as they are known now."""
         pushed = pushable(self._reader, self._filter, self._source.may_push)
+        pushed = pushed if self._pushes else None
         if pushed != self._filter:  # Some hits will be rejected, so start wide.
             k = max(k, _GROWTH * self._wanted)
         self.query = self.query._replace(k=min(k, self._depth), pushed=pushed)
@@ -87,12 +131,20 @@ class _Rounds:
         """Whether a refusal has shown a limit of the store's, so that another query may pass."""
         refused = self.query
         self._reader.note_refusal(error)
+        if self._reader.is_too_large(error):
+            self._largest = max(refused.k // 2, 1)
+        elif self._reader.doubts_filters:
+            self._pushes = False
         self._plan(refused.k)
         return self.query != refused
 
     def take(self, result: VectorResult) -> None:
         """Settle on this result, or else plan a larger query."""
         (hits, rejected), wanted, k = _sift(result, self._filter), self._wanted, self.query.k
+        if self.query.pushed and not result.hits and self._reader.doubts_filters:
+            self._pushes = False
+            self._plan(k)
+            return
         has_more = bool(rejected) if result.has_more is None else result.has_more
         shortfall = max(wanted - len(hits), 0) if has_more else 0
         if shortfall and k < self._depth:
@@ -206,6 +258,19 @@ def is_outage(error: BaseException) -> bool:
     )
 
 
+@contextmanager
+def listing_or_refusal(store: PassageStore) -> Iterator[None]:
+    """Begin a listing, and raise NotImplementedError if this store must not or cannot give one."""
+    if store.has_own_search:
+        raise NotImplementedError
+    try:
+        yield
+    except Exception as error:
+        if _status(error) in (400, 404, 405, 410, 501):
+            raise NotImplementedError(str(error)) from error
+        raise
+
+
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
     """The error and those that led to it, but not one that the application was already handling."""
     while error is not None:
@@ -224,16 +289,22 @@ def _by_code(error: BaseException) -> bool | None:
     if isinstance(sqlstate, str) and sqlstate.startswith(_SQLSTATE_MISTAKES):
         return False
     response = getattr(error, "response", None)
-    if isinstance(response, dict):  # As in botocore, where throttling may be a 400.
-        if "Throttl" in str(_field(_field(response, "Error"), "Code")):
-            return True
+    if "Throttl" in str(_field(_field(response, "Error"), "Code")):  # In botocore it may be a 400.
+        return True
+    return None if (status := _status(error)) is None else _is_temporary(status)
+
+
+def _status(error: BaseException) -> int | None:
+    """The error's HTTP status, or the equivalent of its gRPC code."""
+    response = getattr(error, "response", None)
+    if isinstance(response, dict):
         response = response.get("ResponseMetadata", response)
     for owner in (error, response):
         for name in ("status_code", "http_status", "HTTPStatusCode", "status", "code"):
             code = _field(owner, name)
             status = _GRPC_STATUS.get(getattr(code, "name", ""), code)
             if isinstance(status, int) and 400 <= status < 600:
-                return _is_temporary(status)
+                return status
     return None
 
 

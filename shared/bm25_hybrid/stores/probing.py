@@ -33,6 +33,12 @@ def is_custom(method: object, package: str) -> bool:
     return not (getattr(method, "__module__", None) or "").startswith(package)
 
 
+def runs_a_loop(method: object) -> bool:
+    """Whether a sync method drives the calling thread's event loop, to which its client is tied."""
+    code = getattr(inspect.unwrap(method), "__code__", None) if callable(method) else None
+    return code is not None and "run_until_complete" in code.co_names
+
+
 def known_class(value: object, known: Mapping[tuple[str, str], str], package: str) -> Any:
     """The class that `known` names as "module.Class" for this value, or None.
 

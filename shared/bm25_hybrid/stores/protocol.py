@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from ..concurrency.threads import Threads
 from ..filters import Filter
 from ..filters.pushdown import at_most, weaken
+from ..index.base import KeywordIndex
 from ..passage import Passage, digest
 from .reader import StoreReader
 
@@ -104,6 +105,12 @@ class PassageStore(StoreReader):
     """
 
     skips_records = True
+    has_own_search = False
+    """Whether a subclass has changed the search, which may hide what a listing would show."""
+    needs_ids = True
+    """Whether `documents=` must have ids if it cannot be listed. If not, they go unconfirmed."""
+    keyword_index: KeywordIndex | None = None
+    """The index that mirrors it, once it is attached."""
     _reader: StoreReader | None = None
 
     @property
@@ -123,6 +130,9 @@ class PassageStore(StoreReader):
     def converted(self, records: Iterable[Any]) -> Iterable[Passage]:
         """The passages for a backend's records, as the framework would return them."""
         raise NotImplementedError
+
+    def expect(self, passages: Iterable[Passage]) -> None:
+        """Hear of passages that will be looked up, for a store where an id is too little."""
 
     def identified(self, hit: Passage) -> Passage:
         """A search's hit, under the id that the reader knows it by."""

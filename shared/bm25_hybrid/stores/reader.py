@@ -59,6 +59,10 @@ class StoreReader:
     """The most conditions that a pushed filter may have."""
     max_batch: int | None = None
     """The most passages that one look-up, write or deletion may name."""
+    doubts_filters: bool = False
+    """Whether a pushed filter that is refused, or finds nothing, is tried again unpushed."""
+    is_bound_to_loop: bool = False
+    """Whether the store's client belongs to one event loop, so no other thread may call it."""
     can_look_up: bool = True
     alookup: Callable[[list[str]], Awaitable[Iterable[Passage]]] | None = None
     """A native async `lookup`. Without one, `lookup` runs in a thread."""
@@ -106,6 +110,10 @@ class StoreReader:
 
     def note_refusal(self, error: Exception) -> None:
         """Learn a limit from a request that the store refused, which is then made within it."""
+
+    def is_too_large(self, error: Exception) -> bool:
+        """Whether the store refused a search for its size, so that one for fewer hits may pass."""
+        return False
 
 
 ReaderFactory = Callable[[Any], StoreReader]
