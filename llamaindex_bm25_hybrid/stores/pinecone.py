@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from llama_index.core.retrievers import VectorIndexRetriever
 from llama_index.core.schema import BaseNode
+from pydantic_core import to_jsonable_python
 
 from bm25_hybrid import Passage
 from bm25_hybrid.errors import SyncError
@@ -38,7 +41,7 @@ class PineconeStore(PineconeReader, LlamaIndexStore):
 
     def expect(self, passages: Iterable[Passage]) -> None:
         for passage in passages:
-            self._places.setdefault(passage.id, set()).add(_record_id(passage))
+            self._places.setdefault(passage.id, set()).update((passage.id, _record_id(passage)))
 
     def record_ids(self) -> list[str]:
         self._seen = set(ids := super().record_ids())
@@ -83,8 +86,14 @@ class PineconeStore(PineconeReader, LlamaIndexStore):
 
     def corrected(self, hits: list[VectorHit]) -> list[VectorHit]:
         if self.keyword_index is not None:
-            self.expect(hit.passage for hit in hits)
+            self.expect(hit.passage for hit in hits if hit.passage.id not in self._places)
         return self.settled(super().corrected(hits))
+
+    def check_write(self, passages: list[Passage], replaces: bool) -> None:
+        # The store writes a date or a tuple as JSON would.
+        as_json = partial(to_jsonable_python, fallback=lambda value: None)
+        written = [replace(passage, metadata=as_json(passage.metadata)) for passage in passages]
+        super().check_write(written, replaces)
 
     def write(self, passages: list[Passage], old: Mapping[str, Passage]) -> None:
         places = {passage.id: _record_id(passage) for passage in passages}

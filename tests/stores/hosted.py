@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from bm25_hybrid import SyncError
+from bm25_hybrid import StoreReader, SyncError
 
 from . import stand_ins
 
@@ -179,6 +179,22 @@ def test_a_store_that_cannot_be_listed_takes_documents(app):
     assert retriever.search("code77")[0].id == "p77"
     app.delete("p77")
     assert "p77" not in ids(retriever.search("code77"))
+
+
+def test_a_file_made_before_the_store_had_a_reader_opens(app, tmp_path):
+    app.add(rows(20))
+    options = {"documents": app.items(rows(20)), "index": tmp_path / "kb.db"}
+    nameless = app.attach(reader=lambda store: Nameless(app.attach()), **options)
+    nameless.index.close()
+    assert app.attach(**options).search("code7")[0].id == "p7"
+
+
+class Nameless(StoreReader):
+    def __init__(self, retriever):
+        self.index = retriever.index
+
+    def lookup(self, ids):
+        return self.index.get(ids)
 
 
 def test_similarity_is_the_servers_own(app):

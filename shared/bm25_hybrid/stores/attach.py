@@ -40,7 +40,8 @@ def attach(
             mirror.writer.expect(chosen or ())
             is_current = _fill(mirror, store, chosen, allow_unconfirmed)
         mirror.claim()
-    mirror.joins_by_content = not store.can_look_up or (mirror.is_chosen and allow_unconfirmed)
+    may_lack_ids = mirror.is_chosen and (allow_unconfirmed or not mirror.writer.needs_ids)
+    mirror.joins_by_content = not store.can_look_up or may_lack_ids
     return is_current
 
 

@@ -84,6 +84,8 @@ class Mirror:
     def check_identity(self, recorded: dict[str, Any]) -> None:
         """Raise if the index follows another collection or filter, whose passages would go."""
         identity = self.identity
+        if recorded.get("collection") is None:  # Its store may have gained a reader, and a name.
+            identity.pop("collection", None)
         for key, describe in (("collection", _collection), ("subset", _subset)):
             if key in recorded and key in identity and recorded[key] != identity[key]:
                 raise other_mirror(describe(recorded[key]), describe(identity[key]))

@@ -16,7 +16,7 @@ from ..reader import StoreState
 
 UPSERT_BATCH = 16
 """How many records fit in a request's 2 MB, each with 40 KB of metadata and a long vector."""
-_URL_CHARACTERS = 7000
+_METADATA_BYTES, _URL_CHARACTERS = 40_960, 7000
 _LAG_SECONDS = 60.0
 _TOO_LARGE = re.compile(r"too large|exceed|size|top_?k", re.IGNORECASE)
 
@@ -137,6 +137,12 @@ class PineconeReader(PassageStore):
                 raise TypeError("it takes strings, numbers, booleans and lists of strings")
 
         check_passages(self.name, passages, validate)
+        for passage in passages:
+            if len(passage.text.encode()) > _METADATA_BYTES:
+                raise ValueError(
+                    f"Passage {passage.id!r} is over the 40 KB that Pinecone keeps with a vector. "
+                    "Nothing was written; split it."
+                )
 
     def with_spares(self, ids: list[str]) -> set[str]:
         return set()
