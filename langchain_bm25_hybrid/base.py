@@ -1,6 +1,5 @@
 """What both retrievers share."""
 
-import asyncio
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -11,7 +10,6 @@ from langchain_core.callbacks import (
     CallbackManagerForRetrieverRun,
 )
 from langchain_core.documents import BaseDocumentCompressor, Document
-from langchain_core.indexing.base import DeleteResponse, DocumentIndex, UpsertResponse
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableSerializable, ensure_config
 from langchain_core.runnables.utils import AnyConfigurableField
 from pydantic import ConfigDict, Field
@@ -21,7 +19,7 @@ from bm25_hybrid.evaluation.report import evaluate
 from bm25_hybrid.evaluation.tune import CONFIDENCE, tune, unswept
 from bm25_hybrid.filters import FilterSpec
 from bm25_hybrid.hybrid.calls import Question
-from bm25_hybrid.hybrid.facade import Retriever, spelled_out
+from bm25_hybrid.hybrid.facade import spelled_out
 from bm25_hybrid.hybrid.options import (
     ALL_OPTIONS,
     FusionWeight,
@@ -34,20 +32,14 @@ from bm25_hybrid.hybrid.options import (
 from bm25_hybrid.hybrid.pipeline import Pipeline
 from bm25_hybrid.hybrid.rerank import as_reranker
 
-from .configured import Configured, ScoreOptions
-from .convert import to_document, to_documents, to_passage
+from .configured import ScoreOptions
+from .convert import to_documents
 from .last_stage import CompressorStage
+from .writes import WritingRetriever
 
 Config = RunnableConfig | None
 
 as_reranker.register(BaseDocumentCompressor, CompressorStage)
-
-
-class UpsertReport(UpsertResponse, total=False):
-    """LangChain's response, with what `replace_sources` removed."""
-
-    deleted: list[str]
-    num_deleted: int
 
 
 class OwnFields(ScoreOptions, total=False):
@@ -60,6 +52,9 @@ class OwnFields(ScoreOptions, total=False):
 
 class KeywordArguments(KeywordOptions, OwnFields):
     """The other arguments that make a `BM25Retriever`."""
+
+    search_kwargs: dict[str, Any]
+    """The keys "k" and "filter", as LangChain's own retrievers take them."""
 
 
 class HybridArguments(HybridOptions, OwnFields):
@@ -75,11 +70,13 @@ class InvokeOptions(SearchOptions, ScoreOptions, total=False):
 
 def take_fields(options: dict[str, Any]) -> dict[str, Any]:
     """Remove the fields that the core does not read from `options`, and return them."""
+    if options.get("search_type") == "similarity":
+        del options["search_type"]
     return take(options, OwnFields.__annotations__)
 
 
-class PipelineRetriever(Configured, Retriever, DocumentIndex):
-    """The searches and writes of both retrievers.
+class PipelineRetriever(WritingRetriever):
+    """The searches of both retrievers.
 
     A method has a `config` so that it still gets what `with_config` bound. A wrapped retriever's
     configurable fields, such as a filter for each user, live there.
@@ -93,7 +90,7 @@ class PipelineRetriever(Configured, Retriever, DocumentIndex):
     """Whether the filter is a configurable field that no config has set yet."""
 
     def model_post_init(self, context: Any, /) -> None:
-        if vars(self).get("filter") is not None:
+        if vars(self).get("filter") is not None or "filter" in self._search_kwargs():
             self.awaits_filter = False
         super().model_post_init(context)
 
@@ -108,7 +105,8 @@ class PipelineRetriever(Configured, Retriever, DocumentIndex):
     ) -> RunnableSerializable[str, list[Document]]:
         """Return a runnable that reads these options, such as `k`, from each call's config."""
         checks.known(fields.keys() & ALL_OPTIONS, self.pipeline.option_names)
-        marked = self.model_copy(update={"awaits_filter": True}) if "filter" in fields else self
+        may_filter = "filter" in fields or "search_kwargs" in fields
+        marked = self.model_copy(update={"awaits_filter": True}) if may_filter else self
         return super(PipelineRetriever, marked).configurable_fields(**fields)
 
     @spelled_out
@@ -259,7 +257,7 @@ class PipelineRetriever(Configured, Retriever, DocumentIndex):
         Example:
             for_acme = retriever.scoped({"tenant": "acme"})
         """
-        return self._around(self.pipeline.scoped(filter), {}, config)
+        return self._around(self._with({}).scoped(filter), {}, config)
 
     @spelled_out
     def with_options(
@@ -287,57 +285,6 @@ class PipelineRetriever(Configured, Retriever, DocumentIndex):
     def bind(self, **kwargs: Any) -> Runnable[str, list[Document]]:
         """Return `with_options(**kwargs)`. A plain binding would let a filter be replaced."""
         return self.with_options(**kwargs)
-
-    @spelled_out
-    def upsert(self, items: Iterable[Document], /, replace_sources: bool = False) -> UpsertReport:  # type: ignore[override]
-        """Write documents to the store and the index. Unchanged ones are not embedded again.
-
-        Args:
-            replace_sources: also remove the other documents with the same `metadata["source"]`.
-                The response then lists their ids under "deleted".
-
-        Example:
-            retriever.upsert([Document("E42 means a blocked pump.", id="manual-7")])
-        """
-        source_key = "source" if replace_sources else None
-        changes = self.pipeline.upsert(map(to_passage, items), source_key)
-        response: UpsertReport = {"succeeded": changes.ids, "failed": []}
-        if replace_sources:
-            response["deleted"], response["num_deleted"] = changes.removed_ids, changes.removed
-        return response
-
-    @spelled_out
-    async def aupsert(  # type: ignore[override]
-        self, items: Iterable[Document], /, replace_sources: bool = False
-    ) -> UpsertReport:
-        """Write documents, as `upsert` does, off the event loop."""
-        return await asyncio.to_thread(self.upsert, items, replace_sources)
-
-    @spelled_out
-    def delete(self, ids: Iterable[str] | None = None, source: Any = None) -> DeleteResponse:  # type: ignore[override]
-        """Remove documents from the store and the index.
-
-        Args:
-            ids: the documents' ids.
-            source: a value of `metadata["source"]`, or a list of them.
-        """
-        changes = self.pipeline.delete(ids, source=source)
-        return {
-            "succeeded": changes.ids,
-            "failed": [],
-            "num_deleted": changes.removed,
-            "num_failed": 0,
-        }
-
-    @spelled_out
-    async def adelete(self, ids: Iterable[str] | None = None, source: Any = None) -> DeleteResponse:  # type: ignore[override]
-        """Remove documents, as `delete` does, off the event loop."""
-        return await asyncio.to_thread(self.delete, ids, source)
-
-    @spelled_out
-    def get(self, ids: Iterable[str], /) -> list[Document]:  # type: ignore[override]
-        """Return the documents with these ids that exist and that the filter admits."""
-        return list(map(to_document, self.pipeline.get(ids)))
 
     @spelled_out
     def invoke(  # type: ignore[override]
@@ -397,7 +344,7 @@ class PipelineRetriever(Configured, Retriever, DocumentIndex):
         given.pop("verbose", None)  # LangChain passes its own argument on.
         if given.get("k", 1) is None:
             del given["k"]
-        return self.pipeline.with_options(**given)
+        return super()._with(given)
 
     def _around(self, pipeline: Pipeline, fields: dict[str, Any], config: Config) -> Self:
         """A copy of this retriever around another pipeline, which keeps what `config` binds."""
@@ -408,4 +355,6 @@ class PipelineRetriever(Configured, Retriever, DocumentIndex):
                 "or call configurable_fields last. Tools take theirs from tools.run(filter=...)."
             )
         bound = self.configurable | (config or {}).get("configurable", {})
-        return self.model_copy(update=fields | {"configurable": bound, "pipeline": pipeline})
+        # The pipeline has taken in the rest of `search_kwargs`.
+        update = {"configurable": bound, "pipeline": pipeline, "search_kwargs": self.store_kwargs}
+        return self.model_copy(update=fields | update)

@@ -10,6 +10,7 @@ from bm25_hybrid import Analyzer, KeywordIndex, checks
 from bm25_hybrid.analysis.lexer import Tokenizer
 from bm25_hybrid.filters import FilterSpec
 from bm25_hybrid.hybrid.facade import spelled_out
+from bm25_hybrid.hybrid.options import take
 from bm25_hybrid.hybrid.pipeline import Pipeline
 
 from .base import KeywordArguments, PipelineRetriever, take_fields
@@ -29,7 +30,7 @@ class BM25Retriever(PipelineRetriever):
     @property
     def docs(self) -> list[Document]:
         """The indexed documents that the filter admits."""
-        return list(map(to_document, self.pipeline.passages()))
+        return list(map(to_document, self._with({}).passages()))
 
     @classmethod
     @spelled_out
@@ -59,7 +60,7 @@ class BM25Retriever(PipelineRetriever):
         checks.known(params, ("k1", "b", "epsilon", "idf"))
         given: dict[str, Any] = {"idf": "okapi"} if "epsilon" in params else {}
         given |= {**params, **options, "k": k, "filter": filter}
-        fields = take_fields(given)
+        fields = take_fields(given) | take(given, ["search_kwargs"])
         if preprocess_func is not None:
             analyzer = given.get("analyzer") or Analyzer()
             given["analyzer"] = analyzer.with_options(tokenizer=preprocess_func)
@@ -121,5 +122,5 @@ class BM25Retriever(PipelineRetriever):
             filter: a metadata filter for every search. It can be narrowed, but never lifted.
         """
         given: dict[str, Any] = {**options, "k": k, "filter": filter}
-        fields = take_fields(given)
+        fields = take_fields(given) | take(given, ["search_kwargs"])
         return cls(pipeline=Pipeline.build(None, index=index, **given), **fields)

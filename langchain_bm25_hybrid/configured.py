@@ -92,16 +92,57 @@ class Configured(OptionAttributes, _OptionFields):
         return {**handler(self), **options}
 
     def _search_options(self) -> dict[str, Any]:
-        names = self.pipeline.option_names
-        return {name: self.pipeline.option(name) for name in SEARCH_OPTIONS if name in names}
+        pipeline = self._with({})
+        return {
+            name: pipeline.option(name) for name in SEARCH_OPTIONS if name in pipeline.option_names
+        }
 
     def _hand_on(self, given: Collection[str]) -> None:
         """Empty the option fields, and apply those that were `given` to the pipeline."""
-        options = take(take(vars(self), ALL_OPTIONS), given)
-        self.pipeline = self.pipeline.with_options(**options)
+        self._apply(take(take(vars(self), ALL_OPTIONS), given))
 
     def _with(self, options: Mapping[str, Any]) -> Pipeline:
         return self.pipeline.with_options(**options)
 
     def _assign(self, name: str, value: Any) -> None:
-        self.pipeline = self.pipeline.with_options(**{name: value})
+        self._apply({name: value})
+
+    def _apply(self, options: Mapping[str, Any]) -> None:
+        self.pipeline = self.pipeline.with_options(**options)
+
+
+class WithSearchKwargs(Configured):
+    """A retriever with LangChain's `search_kwargs`, a plain dict that each call reads afresh."""
+
+    search_kwargs: dict[str, Any] = Field(default_factory=dict, repr=False, exclude=True)
+    """Its "k" replaces the retriever's, and its "filter" is ANDed with the retriever's."""
+    store_kwargs: dict[str, Any] = Field(default_factory=dict, repr=False, exclude=True)
+    """Those of the constructor's `search_kwargs` that went to the store. They always hold."""
+
+    def _search_kwargs(self) -> dict[str, Any]:
+        """The options that `search_kwargs` holds now."""
+        options = {}
+        for name, value in self.search_kwargs.items():
+            if value is None or value == self.store_kwargs.get(name):
+                continue
+            is_ours = name == "k" or (name == "filter" and isinstance(value, Mapping))
+            if not is_ours or self.store_kwargs.get(name) is not None:
+                raise ValueError(
+                    f"search_kwargs[{name!r}] is for the store, and is set once: give it to "
+                    "from_vectorstore, or to the retriever that you wrap. To filter each call, "
+                    "leave it out there and use invoke(query, filter={...}) or scoped({...})."
+                )
+            options[name] = value
+        return options
+
+    def _with(self, options: Mapping[str, Any]) -> Pipeline:
+        return self.pipeline.with_options(**self._search_kwargs()).with_options(**options)
+
+    def _apply(self, options: Mapping[str, Any]) -> None:
+        super()._apply(options)
+        # A new dict, which no copy shares, and in which an earlier k cannot undo a later one.
+        given = self.search_kwargs
+        self.search_kwargs = {
+            name: given[name] for name in given if name != "k" or "k" not in options
+        }
+        self._with({})

@@ -2,15 +2,21 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.documents import Document
 
-from bm25_hybrid import Hit, Passage, SearchResult
+from bm25_hybrid import Hit, Passage, SearchResult, checks
 from bm25_hybrid.passage import copy_value, fingerprint, has_store_id
 
 _ADDED = ("relevance_score", "hybrid")
 """The metadata keys that `include_scores` adds to a result."""
+
+
+class Parent(NamedTuple):
+    """The origin of a passage whose id is a docstore's key, which need not be the document's id."""
+
+    document: Document
 
 
 def own_metadata(metadata: dict[str, Any]) -> dict[str, Any]:
@@ -38,12 +44,15 @@ def to_document(passage: Passage, added: dict[str, Any] | None = None) -> Docume
 
     So `passage` must be the caller's own copy.
     """
-    origin = passage.origin if isinstance(passage.origin, Document) else Document("")
+    is_parent = isinstance(passage.origin, Parent)
+    origin = passage.origin.document if is_parent else passage.origin
+    if not isinstance(origin, Document):
+        origin = Document("")
     content = {"page_content": passage.text, "metadata": passage.metadata | (added or {})}
     others = {name: copy_value(value) for name, value in origin if name not in content}
     # An id that was repeated in the caller's list has a suffix in the index.
     is_suffixed = origin.id and passage.id.startswith(f"{origin.id}#")
-    id = origin.id if is_suffixed or not has_store_id(passage) else passage.id
+    id = origin.id if is_parent or is_suffixed or not has_store_id(passage) else passage.id
     return origin.model_copy(update=others | content | {"id": id})
 
 
@@ -69,6 +78,16 @@ def _scores(hit: Hit, result: SearchResult) -> dict[str, Any]:
     }:
         details["replaced"] = replaced
     return {"relevance_score": hit.final_score, "hybrid": details}
+
+
+def with_ids(documents: Iterable[Document], ids: Iterable[str] | None) -> list[Document]:
+    """The documents, or copies of them under these ids."""
+    documents = list(documents)
+    if ids is None:
+        return documents
+    if len(ids := checks.ids(ids)) != len(documents):
+        raise ValueError(f"There are {len(documents)} documents but {len(ids)} ids.")
+    return [d.model_copy(update={"id": id}) for d, id in zip(documents, ids, strict=True)]
 
 
 def from_texts(

@@ -23,6 +23,7 @@ from bm25_hybrid.tools.toolkit import Toolkit
 
 from .base import Config, HybridArguments, PipelineRetriever, take_fields
 from .convert import from_texts, to_passage
+from .parents import ChildrenSource, has_children
 from .stores import passage_store
 from .tools import to_tools
 from .wrapped import RetrieverSource
@@ -51,26 +52,36 @@ class HybridRetriever(PipelineRetriever):
         vector_weight: FusionWeight | None = None,
         bm25_weight: FusionWeight | None = None,
         filter: FilterSpec | None = None,
+        index: KeywordIndex | str | PathLike[str] | None = None,
+        reconcile: bool = True,
+        search_kwargs: dict[str, Any] | None = None,
         **options: Unpack[HybridArguments],
     ) -> Self:
-        """Return a retriever that re-ranks what another returns.
+        """Return a retriever that re-ranks what another returns, with no index.
 
-        There is no index, so BM25 adds no candidates.
+        A `ParentDocumentRetriever` or `MultiVectorRetriever` does get an index: both sides search
+        its children, and their parents are returned, each once.
 
         Args:
-            retriever: any retriever. A vector retriever is widened to `fetch_k`, on a copy.
+            retriever: any retriever. The framework's own are widened to `fetch_k`, on copies.
             k: how many documents to return.
             fetch_k: how many candidates each side puts forward; by default 50 or more.
             vector_weight: the vector side's share, or a function of the query; by default 0.3.
             bm25_weight: BM25's share; by default what `vector_weight` leaves.
             filter: a metadata filter for every search. It can be narrowed, but never lifted.
+            index: the keyword index of the children or its file's path; by default one in memory.
+            reconcile: whether to bring an existing index in step at the start.
+            search_kwargs: "k" and "filter", as LangChain's own retrievers take them.
 
         Example:
             retriever = HybridRetriever.from_retriever(store.as_retriever(), k=5)
         """
         given = with_common(options, k, fetch_k, vector_weight, bm25_weight, filter)
         fields = take_fields(given)
-        return cls(pipeline=Pipeline.build(RetrieverSource(retriever), **given), **fields)
+        children = ChildrenSource(retriever) if has_children(retriever) else None
+        source, store = children or RetrieverSource(retriever), children.store if children else None
+        pipeline = Pipeline.build(source, store, None, index, reconcile, **given)
+        return cls(pipeline=pipeline, search_kwargs=search_kwargs or {}, **fields)
 
     @classmethod
     @spelled_out
@@ -101,8 +112,8 @@ class HybridRetriever(PipelineRetriever):
             filter: a metadata filter for every search. It can be narrowed, but never lifted.
             index: the keyword index or its file's path; by default a new one in memory.
             reconcile: whether to bring an existing index in step at the start.
-            search_kwargs: the store's own arguments, such as a namespace. BM25 cannot apply them,
-                so it then only re-ranks. A `score_threshold` limits the vector side alone.
+            search_kwargs: "k", and the store's own arguments, such as a namespace. BM25 cannot
+                apply those, so it then only re-ranks. A `score_threshold` limits the vectors alone.
             reader: how to read a store that is not supported: a `StoreReader`, or its class.
 
         Example:
@@ -110,7 +121,14 @@ class HybridRetriever(PipelineRetriever):
         """
         given = with_common(options, k, fetch_k, vector_weight, bm25_weight, filter)
         fields = take_fields(given)
-        source = passage_store(vectorstore, search_kwargs or {}, reader)
+        fields["search_kwargs"] = kwargs = dict(search_kwargs or {})
+        if "k" in kwargs and k not in (5, kwargs["k"]):
+            raise TypeError('k and search_kwargs["k"] are the same option. Give one of them.')
+        fields["store_kwargs"] = own = {name: kwargs[name] for name in kwargs if name != "k"}
+        # This store takes only a function as its filter, so a dict is meant for us.
+        if type(vectorstore) is InMemoryVectorStore and isinstance(own.get("filter"), dict):
+            del own["filter"]
+        source = passage_store(vectorstore, own, reader)
         passages = None if documents is None else map(to_passage, documents)
         pipeline = Pipeline.build(source, source, passages, index, reconcile, **given)
         return cls(pipeline=pipeline, **fields)

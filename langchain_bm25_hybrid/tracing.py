@@ -15,7 +15,7 @@ from langchain_core.callbacks import AsyncCallbackManager, CallbackManager
 from langchain_core.documents import Document
 from langsmith.run_helpers import tracing_context
 
-from bm25_hybrid.stores.protocol import VectorQuery, VectorResult
+from bm25_hybrid.stores.protocol import NO_TEXT, VectorQuery, VectorResult
 
 from .convert import to_document
 
@@ -84,7 +84,7 @@ def _visible(result: VectorResult, query: VectorQuery) -> list[Document]:
     return [
         to_document(passage.copy())
         for passage in passages
-        if not query.scope or query.scope.admits(passage.metadata)
+        if passage.text != NO_TEXT and (not query.scope or query.scope.admits(passage.metadata))
     ]
 
 

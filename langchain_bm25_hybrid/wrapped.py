@@ -1,26 +1,25 @@
 """Any LangChain retriever as the vector side."""
 
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
 from langchain_core.retrievers import BaseRetriever
-from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+from langchain_core.runnables import Runnable, RunnableLambda
 from langchain_core.runnables.base import RunnableBindingBase
-from langchain_core.runnables.config import merge_configs
-from langchain_core.runnables.configurable import DynamicRunnable
 from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
 
 from bm25_hybrid import StoreReader
+from bm25_hybrid.hybrid.wrapped import WrappedSource
 from bm25_hybrid.stores.probing import overrides
-from bm25_hybrid.stores.protocol import WRAPPED, VectorHit, VectorQuery, VectorResult, VectorSource
+from bm25_hybrid.stores.protocol import VectorHit, VectorQuery, VectorResult
 
 from .convert import to_passage
 from .stores import LangChainStore, passage_store
-from .stores.embedding import remembering
 from .stores.faiss import FaissStore
 from .stores.in_memory import InMemoryStore
 from .tracing import atraced, traced
+from .widening import Widener
 
 Retriever = Runnable[str, list[Document]]
 _BY_RELEVANCE = "similarity_search_with_relevance_scores"
@@ -31,10 +30,8 @@ _ASYNC_SEARCHES = (
 )
 
 
-class RetrieverSource(VectorSource):
+class RetrieverSource(WrappedSource):
     """A wrapped retriever. It is read afresh for each search, and its own filter always holds."""
-
-    restriction = WRAPPED
 
     def __init__(self, retriever: Retriever) -> None:
         if not isinstance(retriever, Runnable):
@@ -42,15 +39,15 @@ class RetrieverSource(VectorSource):
                 f"from_retriever takes a retriever, not {type(retriever).__name__}. "
                 "For a vector store, use from_vectorstore."
             )
+        survey = Widener(1)
+        survey.widened(retriever)
+        super().__init__(survey.parts)
         self._retriever: Any = retriever
-        self.retriever_k = _own_k(retriever)
         self._store: LangChainStore | None = None
         if type(retriever) is VectorStoreRetriever:
             self._store = passage_store(retriever.vectorstore, {})
         if direct := self._direct():
             self.depth = direct.depth
-        elif not _widened(retriever, 1, {}):
-            self.depth = None
 
     @property
     def is_distance(self) -> bool | None:  # type: ignore[override]
@@ -111,14 +108,14 @@ class RetrieverSource(VectorSource):
 
     def _for(self, query: VectorQuery) -> Retriever:
         """The retriever, widened if it can be."""
-        widened = _widened(self._retriever, query.k, query.context, self.reader.max_k)
-        return remembering(widened, query.memo) if widened else self._retriever
+        widener = Widener(query.k, query.memo, self.reader.max_k)
+        return cast(Retriever, widener.widened(self._retriever, query.context))
 
     def _invoke(self, query: VectorQuery, **config: Any) -> VectorResult:
         return self._result(self._for(query).invoke(query.text, query.context | config))
 
     async def _ainvoke(self, query: VectorQuery, **config: Any) -> VectorResult:
-        if _is_sync_only(_widened(self._retriever, query.k, query.context) or self._retriever):
+        if _is_sync_only(self._for(query._replace(memo=None))):
             return await query.threads.run(lambda: self._invoke(query, **config), query.inline)
         return self._result(await self._for(query).ainvoke(query.text, query.context | config))
 
@@ -129,13 +126,6 @@ class RetrieverSource(VectorSource):
         return VectorResult(
             [VectorHit(convert(document), None) for document in documents], has_more=None
         )
-
-
-def _own_k(retriever: Any) -> int:
-    """How many documents the retriever is set to return, or 0 if that is unknown."""
-    if isinstance(retriever, RunnableBindingBase):
-        return retriever.kwargs.get("k") or _own_k(retriever.bound)
-    return getattr(retriever, "search_kwargs", {}).get("k") or 0
 
 
 def _is_sync_only(retriever: Any) -> bool:
@@ -161,31 +151,3 @@ def _has_plain_relevance(store: LangChainStore) -> bool:
         return False
     is_stock = store.has_raw_threshold and not store.changed_search
     return is_stock or not overrides(store.store, VectorStore, f"_{_BY_RELEVANCE}")
-
-
-def _widened(
-    retriever: Any, k: int, config: RunnableConfig | None, max_k: int | None = None
-) -> Retriever | None:
-    """A copy that returns `k` documents, if it is a vector retriever of a kind that we know."""
-    if isinstance(retriever, RunnableBindingBase):
-        bound = _widened(retriever.bound, k, merge_configs(retriever.config, config))
-        kwargs = {name: value for name, value in retriever.kwargs.items() if name != "k"}
-        return bound and retriever.model_copy(update={"bound": bound, "kwargs": kwargs})
-    if isinstance(retriever, DynamicRunnable):
-        return _widened(retriever.prepare(config)[0], k, config)
-    store, search_kwargs = (
-        getattr(retriever, "vectorstore", None),
-        getattr(retriever, "search_kwargs", None),
-    )
-    if not (
-        isinstance(retriever, BaseRetriever)
-        and isinstance(store, VectorStore)
-        and isinstance(search_kwargs, dict)
-    ):
-        return None
-    known = passage_store(store, {})
-    kwargs = known.widened(search_kwargs, k)
-    if getattr(retriever, "search_type", None) == "mmr":
-        # MMR picks its k from a pool of 20 by default.
-        kwargs["fetch_k"] = max(kwargs.get("fetch_k", 0), min(2 * k, max_k or 2 * k))
-    return retriever.model_copy(update={"search_kwargs": kwargs, "vectorstore": known.locked()})

@@ -64,7 +64,7 @@ class HybridRetriever(PipelineRetriever):
         There is no index, so BM25 adds no candidates.
 
         Args:
-            retriever: any retriever. A vector retriever is widened to `fetch_k`, on a copy.
+            retriever: any retriever. The framework's own are widened to `fetch_k`, on copies.
             k: how many nodes to return; by default 5. `similarity_top_k` is another name for it.
             fetch_k: how many candidates each side puts forward; by default 50 or more.
             vector_weight: the vector side's share, or a function of the query; by default 0.3.

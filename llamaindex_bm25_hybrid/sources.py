@@ -9,10 +9,10 @@ from llama_index.core.retrievers import VectorIndexRetriever
 from llama_index.core.schema import NodeWithScore, QueryBundle
 
 from bm25_hybrid import StoreReader
+from bm25_hybrid.hybrid.wrapped import WrappedSource
 from bm25_hybrid.stores import conformance
 from bm25_hybrid.stores.probing import awaits, overrides
 from bm25_hybrid.stores.protocol import (
-    WRAPPED,
     VectorQuery,
     VectorResult,
     VectorSource,
@@ -23,6 +23,7 @@ from bm25_hybrid.stores.reader import ReaderFactory
 from .convert import to_hits
 from .stores import passage_store
 from .tracing import muted
+from .widening import Widener
 
 
 def _bundle(query: VectorQuery) -> QueryBundle:
@@ -34,27 +35,27 @@ def _bundle(query: VectorQuery) -> QueryBundle:
     return bundle if query.memo is None else query.memo.setdefault("bundle", bundle)
 
 
-class RetrieverSource(VectorSource):
-    """Any retriever, which is called as it is."""
-
-    depth = None
-    restriction = WRAPPED
+class RetrieverSource(WrappedSource):
+    """Any retriever, which is widened on a copy if it is of a kind that we know."""
 
     def __init__(self, retriever: BaseRetriever) -> None:
+        survey = Widener(1)
+        survey.widened(retriever)
+        super().__init__(survey.parts)
         self._retriever = retriever
 
     def search(self, query: VectorQuery) -> VectorResult:
-        bundle = _bundle(query)
+        bundle, retriever = _bundle(query), Widener(query.k).widened(self._retriever)
         with muted(bundle, when=query.scope):
-            return VectorResult(to_hits(self._retriever.retrieve(bundle)), has_more=None)
+            return VectorResult(to_hits(retriever.retrieve(bundle)), has_more=None)
 
     async def asearch(self, query: VectorQuery) -> VectorResult:
         is_own = overrides(self._retriever, BaseRetriever, "_aretrieve")
         if not (is_own and awaits(self._retriever._aretrieve)):
             return await super().asearch(query)
-        bundle = _bundle(query)
+        bundle, retriever = _bundle(query), Widener(query.k).widened(self._retriever)
         with muted(bundle, when=query.scope):
-            return VectorResult(to_hits(await self._retriever.aretrieve(bundle)), has_more=None)
+            return VectorResult(to_hits(await retriever.aretrieve(bundle)), has_more=None)
 
 
 class IndexSource(VectorSource):

@@ -139,7 +139,7 @@ class Status:
     confirmed: bool = True
     """False if a hit comes from the index's word alone, without the store's."""
     shortfall: int = 0
-    """How many vector candidates the filter cost, where the store could be read no deeper."""
+    """How many vector candidates are lacking, as a store or a wrapped retriever gives no more."""
     refused: bool = False
     """Nothing reached `min_strength` or `min_similarity`."""
     version: str | None = None
@@ -201,6 +201,7 @@ class SearchResult(_Result, list[Hit]):
             "The keyword index did not answer.": status.bm25 == "unavailable",
             "The store has not confirmed these hits.": not status.confirmed,
             "The index is behind its store.": status.behind,
+            f"The vector side was {status.shortfall} candidates short.": status.shortfall,
         }
         return [_table(self) if self else "No hits.", *filter(notes.get, notes)]
 

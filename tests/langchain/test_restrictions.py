@@ -88,7 +88,7 @@ def test_an_opaque_retriever_gets_no_filter_and_the_shortfall_is_reported():
     retriever = HybridRetriever.from_retriever(Opaque(), k=10, fetch_k=10)
     result = retriever.search("memo", filter={"even": True})
     assert (len(result), result.status.shortfall) == (5, 5)
-    assert retriever.search("memo", fetch_k=50).status.shortfall == 0
+    assert retriever.search("memo", fetch_k=50).status.shortfall == 40
 
 
 class Unlistable(VectorStore):

@@ -15,6 +15,7 @@ from ..stores import mirror
 from ..stores.fetch import Fetched, afetch, fetch, is_outage
 from ..stores.protocol import PAGE, GivenHits, VectorQuery
 from .driver import Call, Steps
+from .wrapped import WrappedSource
 
 if TYPE_CHECKING:
     from .pipeline import Pipeline
@@ -64,9 +65,14 @@ def vector_search(pipeline: "Pipeline", question: Question, count: int) -> Call:
         pipeline.scope,
         inline=options.vector_timeout is None,
     )
+    run, arun = (
+        (source.fetch, source.afetch)
+        if isinstance(source, WrappedSource)
+        else (partial(fetch, source), partial(afetch, source))
+    )
     return Call(
-        lambda: fetch(source, query, pipeline.filter),
-        lambda: afetch(source, query, pipeline.filter),
+        lambda: run(query, pipeline.filter),
+        lambda: arun(query, pipeline.filter),
         threads,
         None if isinstance(source, GivenHits) else options.vector_timeout,
     )
@@ -75,6 +81,8 @@ def vector_search(pipeline: "Pipeline", question: Question, count: int) -> Call:
 def deepen(pipeline: "Pipeline", question: Question, fetched: Fetched) -> Steps[Fetched]:
     """The vector side's answer, extended if copies or one source leave it too few places."""
     assert pipeline.source is not None
+    if isinstance(pipeline.source, WrappedSource) and pipeline.source.parts.is_merged:
+        return question.recording.fetched if question.recording else fetched
     depth = pipeline.depth(pipeline.options.width)
     while depth.wants_more([hit.passage for hit in fetched.hits], pipeline.source.depth):
         if question.recording:

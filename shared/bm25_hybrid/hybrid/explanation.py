@@ -6,10 +6,12 @@ from ..explain import build
 from ..explain.report import Explanation, Reason, Trust
 from ..passage import Passage
 from ..results import SearchResult
+from ..stores.mirror import admitted
 from . import calls
-from .calls import Question
+from .calls import Question, Recording
 from .driver import Steps
 from .fusion import trusted, vector_values
+from .parents import PARENT_KEY, ChildSource
 from .search import Search
 from .selection import text_keys
 
@@ -24,6 +26,8 @@ def explain(pipeline: "Pipeline", question: Question, expected: str | None) -> S
 
 
 def _explain(pipeline: "Pipeline", question: Question, expected: str | None) -> Steps[Explanation]:
+    if expected and isinstance(pipeline.source, ChildSource):
+        question, expected = yield from _best_child(pipeline, question, expected)
     search = Search(pipeline, question, expected)
     result = yield from search.run()
     passage = (yield from _expected(search, expected)) if expected else None
@@ -47,6 +51,17 @@ def _trust(search: Search) -> Trust | None:
     return trusted(vector_values(scores, source.is_distance), search.keyword)[1]
 
 
+def _best_child(pipeline: "Pipeline", question: Question, id: str) -> Steps[tuple[Question, str]]:
+    """The question with its vector hits recorded, and the child that stands for a parent's id."""
+    search = Search(pipeline, question)
+    yield from search.run()
+    if search.fetched:
+        question = question._replace(recording=Recording(search.fetched, {}))
+    children = [search.passage_of(hit) for hit in (*search.chosen, *search.hits)]
+    children += admitted(pipeline.index.where({PARENT_KEY: id}), pipeline.scope).values()
+    return question, next((child.id for child in children if child.metadata[PARENT_KEY] == id), id)
+
+
 def _passed_over(
     search: Search, result: SearchResult, passage: Passage
 ) -> tuple[Reason, str] | None:
@@ -66,6 +81,9 @@ def _passed_over(
         return "refused", f"It does not reach min_similarity{nor}."
     if any(hit.id == passage.id and hit.fused_rank for hit in search.hits):
         return None
+    parent = passage.metadata.get(PARENT_KEY)
+    if parent and any(hit.shared.metadata.get(PARENT_KEY) == parent for hit in result):
+        return "source full", "A better passage stands for the same parent."
     source = source_of(passage)
     if source and [source_of(hit.shared) for hit in result].count(source) == options.max_per_source:
         return "source full", "Its source already has max_per_source hits."

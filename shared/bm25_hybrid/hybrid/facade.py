@@ -13,7 +13,7 @@ from ..index.base import KeywordIndex
 from ..observing import Observer
 from ..segments.settings import DEFAULT_FIELDS, Scoring
 from ..stores.mirror import Changes
-from .options import ALL_OPTIONS, Candidates, Fusion, FusionWeight, OnError, Options
+from .options import ALL_OPTIONS, ELSEWHERE, Candidates, Fusion, FusionWeight, OnError, Options
 from .pipeline import Pipeline
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -21,8 +21,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 DEFAULTS = asdict(Options()) | asdict(Scoring()) | {"fields": dict(DEFAULT_FIELDS)}
 DEFAULTS["include_scores"] = False
 # Names that people try, from the constructors and from other retrievers.
-_NOT_ATTRIBUTES = {
+_NOT_ATTRIBUTES = ELSEWHERE | {
     "reconcile": "Give it to the constructor.",
+    "token_pattern": "Give it to the constructor.",
     "top_k": "Assign k.",
     "alpha": "Assign vector_weight.",
     "weights": "Assign vector_weight or bm25_weight.",
@@ -54,8 +55,8 @@ def spelled_out(method: F) -> F:
             for name, kind in options.__annotations__.items()
         ]
     cast(Any, method).__signature__ = signature.replace(parameters=parameters)
-    # Where these two do not apply, `Pipeline.build` says why.
-    return checks.keywords(method, also=("index", "reconcile"))
+    # Where these do not apply, the pipeline says why.
+    return checks.keywords(method, also=("index", "reconcile", *ELSEWHERE))
 
 
 class OptionAttributes:

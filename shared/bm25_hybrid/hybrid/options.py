@@ -149,6 +149,12 @@ class SearchOptions(HybridOptions, total=False):
     """BM25's share. If both weights are given, they are scaled to add up to 1."""
 
 
+ELSEWHERE = {
+    "search_type": "For MMR or a threshold, wrap store.as_retriever(search_type=...) with "
+    "from_retriever, or use diversity= or min_similarity=.",
+    "search_kwargs": "Give it to a LangChain constructor, or write k= and filter=.",
+}
+"""What to write in place of other retrievers' arguments."""
 WEIGHTS = ("vector_weight", "bm25_weight")
 ALL_OPTIONS = ("filter", *SearchOptions.__annotations__)
 KEYWORD_OPTIONS = ("k", "filter", *KeywordOptions.__annotations__)

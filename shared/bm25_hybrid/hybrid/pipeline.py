@@ -24,7 +24,15 @@ from ..stores.sync import sync
 from . import driver
 from .calls import Question
 from .explanation import explain
-from .options import ALL_OPTIONS, KEYWORD_OPTIONS, RERANK_OPTIONS, SEARCH_OPTIONS, Options, take
+from .options import (
+    ALL_OPTIONS,
+    ELSEWHERE,
+    KEYWORD_OPTIONS,
+    RERANK_OPTIONS,
+    SEARCH_OPTIONS,
+    Options,
+    take,
+)
 from .relevance import Direction
 from .search import Search
 from .selection import Depth, Selector, SourceOf, source_of
@@ -153,6 +161,8 @@ class Pipeline:
         """A copy with other options. A filter is ANDed with the one in force, so none is lifted."""
         if not options:
             return self
+        for name in options.keys() & ELSEWHERE:
+            raise TypeError(f"Unknown argument {name!r}. {ELSEWHERE[name]}")
         checks.known(options, self.option_names)
         filter = both(self.filter, parse_filter(options.pop("filter", None)))
         settings = take(options, INDEX_OPTIONS)
@@ -265,7 +275,7 @@ class Pipeline:
         if not self.has_index:
             raise TypeError(
                 f"This retriever has no index: {self.source and self.source.restriction}. "
-                "Use the store itself."
+                "Use the store itself, as in store.add_documents(...) or index.insert_nodes(...)."
             )
         return self.mirror
 

@@ -12,7 +12,9 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from ..concurrency.threads import Threads
 from ..passage import Passage
+from ..results import Hit
 from ..stores.probing import off_the_loop
+from .driver import Call, Steps
 
 T = TypeVar("T")
 
@@ -28,6 +30,31 @@ class Reranker(ABC):
 
     async def ascores(self, query: str, passages: Sequence[Passage], threads: Threads) -> Scores:
         return await threads.run(lambda: self.scores(query, passages))
+
+
+def rerank(
+    given: Any,
+    query: str,
+    chosen: list[Hit],
+    copies: dict[str, list[Hit]],
+    passage_of: Callable[[Hit], Passage],
+) -> Steps[list[Hit]]:
+    """The chosen hits in the order of the reranker's scores. It reads each text once."""
+    first_of = {copy.id: id for id, same in copies.items() for copy in same}
+    finalists = [hit for hit in chosen if hit.id not in first_of]
+    passages = [passage_of(hit).copy() for hit in finalists]
+    reranker, threads = as_reranker(given), Threads()
+    scores = yield Call(
+        lambda: reranker.scores(query, passages),
+        lambda: reranker.ascores(query, passages, threads),
+        threads,
+        None,
+    )
+    by_id = {hit.id: score for hit, score in zip(finalists, scores, strict=True)}
+    for rank, hit in enumerate(chosen, start=1):
+        hit.fused_rank, hit.rerank_score = rank, by_id[first_of.get(hit.id, hit.id)]
+    kept = (hit for hit in chosen if hit.rerank_score is not None)
+    return sorted(kept, key=lambda hit: (hit.id in first_of, -hit.final_score))
 
 
 @singledispatch

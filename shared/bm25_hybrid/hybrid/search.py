@@ -15,20 +15,20 @@ from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Literal
 
-from ..concurrency.threads import Threads
 from ..errors import ClusterUnavailableError
 from ..keyword.searcher import EmbeddedSearcher, Searcher, keyword_hits, reader_of
 from ..observing import Stopwatch, report
 from ..passage import Passage
 from ..results import Hit, SearchResult, Status
-from ..stores.fetch import Fetched, is_outage
+from ..stores.fetch import Fetched, is_outage, warn_of_rejection
 from ..stores.protocol import VectorHit
 from . import calls, relevance
 from .calls import Question
-from .driver import Call, Start, Steps
+from .driver import Start, Steps
 from .fusion import KeywordSide, fuse, keyword_side
 from .options import has_identifier
-from .rerank import as_reranker
+from .parents import ChildSource, as_parents
+from .rerank import rerank
 from .selection import Depth
 
 if TYPE_CHECKING:
@@ -90,10 +90,12 @@ class Search:
         self._strength, self._is_paged = 0.0, is_paged
 
     def observed(self) -> Steps[SearchResult]:
-        """Run the search and tell the observer how it went, whether it ends or raises."""
+        """Run the search for a caller, and tell the observer how it went, even if it raises."""
         result = None
         try:
             result = yield from self.run()
+            if isinstance(self.pipeline.source, ChildSource):
+                result = as_parents(result)
             return result
         finally:
             if observer := self._options.observer:
@@ -115,7 +117,12 @@ class Search:
         if refresher:
             yield from self._catch_up(was_idle, was_behind, passes)
         yield from self.confirm()
-        yield from self._rerank()
+        if self._options.reranker is not None and self._question.text.strip() and self.chosen:
+            with self._watch.stage("rerank"):
+                text, reranker = calls.encodable(self._question.text), self._options.reranker
+                self.chosen = yield from rerank(
+                    reranker, text, self.chosen, self.copies, self.passage_of
+                )
         return self.result()
 
     # Retrieve: both sides work at the same time.
@@ -331,30 +338,6 @@ class Search:
         """The hit's passage, as the store holds it if that is known. It must not be changed."""
         return self._stored.get(hit.id) or hit.shared
 
-    # Rerank
-
-    def _rerank(self) -> Steps[None]:
-        """Order the finalists by the reranker's scores. It reads each text once."""
-        options, text = self._options, calls.encodable(self._question.text)
-        if options.reranker is None or not text.strip() or not self.chosen:
-            return
-        first_of = {copy.id: id for id, copies in self.copies.items() for copy in copies}
-        finalists = [hit for hit in self.chosen if hit.id not in first_of]
-        passages = [self.passage_of(hit).copy() for hit in finalists]
-        reranker, threads = as_reranker(options.reranker), Threads()
-        with self._watch.stage("rerank"):
-            scores = yield Call(
-                lambda: reranker.scores(text, passages),
-                lambda: reranker.ascores(text, passages, threads),
-                threads,
-                None,
-            )
-        by_id = {hit.id: score for hit, score in zip(finalists, scores, strict=True)}
-        for rank, hit in enumerate(self.chosen, start=1):
-            hit.fused_rank, hit.rerank_score = rank, by_id[first_of.get(hit.id, hit.id)]
-        kept = (hit for hit in self.chosen if hit.rerank_score is not None)
-        self.chosen = sorted(kept, key=lambda hit: (hit.id in first_of, -hit.final_score))
-
     # The top k
 
     def result(self) -> SearchResult:
@@ -374,6 +357,10 @@ class Search:
             version=self._in_index.version if self._in_index else None,
             behind=self._is_behind or self._has_met_newer,
         )
+        # A store that silently caps k seems to have no more, but the index knows better.
+        is_emptied = not (top or status.shortfall or status.refused or self._vector_hits)
+        if is_emptied and self.fetched and self._in_index and self._in_index.admitted:
+            warn_of_rejection(self.fetched.rejected)
         hits = [hit.of(stored[hit.id]) if hit.id in stored else hit for hit in top]
         for hit in hits:
             ids = (copy.id for copy in self.copies.get(hit.id, ()))

@@ -1,4 +1,4 @@
-"""Which candidates take the k places: one for each text, and few from a source or much alike.
+"""Which candidates take the k places: one for each text or parent, and few from a source or alike.
 
 Searches, an agent's paging and tuning all choose through `Selector`.
 """
@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ..metadata_keys import SOURCE_KEYS
 from ..passage import Passage, first_text
+from .parents import PARENT_KEY
 
 SourceOf = Callable[[Passage], str | None]
 
@@ -67,7 +68,9 @@ class Selector:
         self, passages: Sequence[Passage], max_per_source: int | None, source_of: SourceOf
     ) -> None:
         self._passages, self._max_per_source = passages, max_per_source
-        self._keys = text_keys(passages)
+        parents = [passage.metadata.get(PARENT_KEY) for passage in passages]
+        self._by_parent = all(parents)
+        self._keys: Sequence[object] = parents if self._by_parent else text_keys(passages)
         self._sources = list(map(source_of, passages)) if max_per_source else []
         self._shingles: dict[int, set[tuple[str, ...]]] = {}
 
@@ -100,7 +103,8 @@ class Selector:
             if len(places) == count:
                 break
         chosen = list(places.values())
-        for position in order:
+        # A parent's other children are no copies, and never take a place.
+        for position in () if self._by_parent else order:
             if (first := places.get(self._keys[position])) and first.position != position:
                 first.copies.append(position)
                 if len(chosen) < count and self._has_room(position, taken):

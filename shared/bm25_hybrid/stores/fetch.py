@@ -150,13 +150,8 @@ class _Rounds:
         if shortfall and k < self._depth:
             self._plan(max(_GROWTH * k, 2 * k * wanted // (len(hits) + 1)))
             return
-        if shortfall and rejected and not hits:
-            _logger.warning(
-                "The filter rejected all of the %d nearest passages, and the store gives no more, "
-                "so passages that it admits may be missed. Give the store a reader that pushes "
-                "this filter down, or set the filter in the store's own search.",
-                len(rejected),
-            )
+        if shortfall and not hits:
+            warn_of_rejection(rejected)
         self.fetched = Fetched(self._vouched_for(hits[:wanted], result), rejected, shortfall)
 
     def _vouched_for(self, hits: list[VectorHit], result: VectorResult) -> list[VectorHit]:
@@ -170,6 +165,17 @@ class _Rounds:
             for match in index.search(self.query.text, k=len(far)):
                 del far[int(match.id)]
         return [hit for hit in hits if id(hit) not in far]
+
+
+def warn_of_rejection(rejected: list[VectorHit]) -> None:
+    """Log that a filter left the vector side with nothing, if that is what happened."""
+    if rejected:
+        _logger.warning(
+            "The filter rejected all of the %d nearest passages, and the store gives no more, "
+            "so passages that it admits may be missed. Give the store a reader that pushes "
+            "this filter down, or set the filter in the store's own search.",
+            len(rejected),
+        )
 
 
 def _sift(result: VectorResult, filter: Filter | None) -> tuple[list[VectorHit], list[VectorHit]]:

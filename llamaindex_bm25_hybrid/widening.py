@@ -1,0 +1,82 @@
+"""Copies of LlamaIndex's retrievers that return more nodes, and are otherwise the same."""
+
+import copy
+from dataclasses import dataclass, field
+from typing import Any
+
+from llama_index.core.retrievers import (
+    AutoMergingRetriever,
+    QueryFusionRetriever,
+    RecursiveRetriever,
+    RouterRetriever,
+    TransformRetriever,
+    VectorIndexRetriever,
+)
+from llama_index.core.schema import NodeWithScore, QueryBundle
+
+from bm25_hybrid.hybrid.wrapped import Parts
+from bm25_hybrid.stores.probing import is_a
+
+from .base import PipelineRetriever
+from .stores import passage_store
+
+
+@dataclass
+class Widener:
+    """One walk through a retriever, which asks each of its parts for `k` nodes."""
+
+    k: int
+    parts: Parts = field(default_factory=Parts)
+
+    def widened(self, retriever: Any) -> Any:
+        """A wider copy of the retriever, or itself if there can be none."""
+        parts = self.parts
+        if isinstance(retriever, PipelineRetriever):
+            parts.widen(retriever.k)
+            return retriever.with_options(k=self.k)
+        if isinstance(retriever, VectorIndexRetriever):
+            parts.widen(retriever.similarity_top_k, passage_store(retriever._index).reader)
+            return _copy(retriever, similarity_top_k=self.k)
+        if is_a(retriever, "llama_index.retrievers.bm25", "BM25Retriever"):
+            parts.widen(retriever.similarity_top_k)
+            size = int(retriever.bm25.scores["num_docs"])  # It refuses a larger k.
+            return _without_padding(_copy(retriever, similarity_top_k=min(self.k, size)))
+        if isinstance(retriever, AutoMergingRetriever):
+            return _copy(retriever, _vector_retriever=self.widened(retriever._vector_retriever))
+        if isinstance(retriever, TransformRetriever):
+            parts.calls_llm = True
+            return _copy(retriever, _retriever=self.widened(retriever._retriever))
+        if isinstance(retriever, RouterRetriever | QueryFusionRetriever):
+            parts.is_merged = True
+            wider = _copy(retriever, _retrievers=list(map(self.widened, retriever._retrievers)))
+            if isinstance(wider, QueryFusionRetriever):
+                wider.similarity_top_k = self.k * len(wider._retrievers) * max(wider.num_queries, 1)
+            parts.calls_llm |= isinstance(wider, RouterRetriever) or wider.num_queries > 1
+            return wider
+        # Each further hit that led to a query engine would cost a call to an LLM.
+        if isinstance(retriever, RecursiveRetriever) and not retriever._query_engine_dict:
+            members = {id: self.widened(member) for id, member in retriever._retriever_dict.items()}
+            if len(members) > 1:
+                parts.is_merged = parts.is_costly = True
+            return _copy(retriever, _retriever_dict=members)
+        parts.cap(retriever)
+        return retriever
+
+
+def _copy(retriever: Any, **attributes: Any) -> Any:
+    other = copy.copy(retriever)
+    for name, value in attributes.items():
+        setattr(other, name, value)
+    return other
+
+
+def _without_padding(bm25: Any) -> Any:
+    """A copy of LlamaIndex's BM25 that returns only matches.
+
+    It fills its k with nodes that score 0, even those that its own filters reject.
+    """
+
+    def matching(query_bundle: QueryBundle) -> list[NodeWithScore]:
+        return [hit for hit in bm25._retrieve(query_bundle) if hit.score]
+
+    return _copy(bm25, _retrieve=matching)
