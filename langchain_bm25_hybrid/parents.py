@@ -9,7 +9,7 @@ from langchain_core.documents import Document
 from langchain_core.vectorstores import VectorStoreRetriever
 
 from bm25_hybrid import Passage, StoreReader, StoreState
-from bm25_hybrid.hybrid.parents import ChildSource, as_child
+from bm25_hybrid.hybrid.parents import PARENT_PREFIX, ChildSource, as_child
 from bm25_hybrid.stores.probing import is_custom
 from bm25_hybrid.stores.protocol import (
     NO_TEXT,
@@ -58,11 +58,17 @@ class ChildStore(PassageStore):
             yield from filter(None, self.joined(page, keep_parents=False))
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
-        return filter(None, self.joined(list(in_pages(self._children, ids))))
+        children, keys = _told_apart(ids)
+        found = self.joined(list(in_pages(self._children, children)))
+        parents = self._retriever.docstore.mget(keys) if keys else []
+        return filter(None, [*found, *_prefixed(keys, parents)])
 
     async def _alookup(self, ids: list[str]) -> Iterable[Passage]:
         assert self._children.alookup is not None
-        return filter(None, await self.ajoined(list(await self._children.alookup(ids))))
+        children, keys = _told_apart(ids)
+        found = await self.ajoined(list(await self._children.alookup(children)) if children else [])
+        parents = await self._retriever.docstore.amget(keys) if keys else []
+        return filter(None, [*found, *_prefixed(keys, parents)])
 
     def canonical(self, id: str) -> str:
         return self._children.canonical(id)
@@ -109,6 +115,17 @@ class ChildStore(PassageStore):
             and as_child(child, parent, keep_parents)
             for child in children
         ]
+
+
+def _told_apart(ids: list[str]) -> tuple[list[str], list[str]]:
+    """The children's ids among these, and the parents' keys."""
+    keys = [id.removeprefix(PARENT_PREFIX) for id in ids if id.startswith(PARENT_PREFIX)]
+    return [id for id in ids if not id.startswith(PARENT_PREFIX)], keys
+
+
+def _prefixed(keys: list[str], found: list[Any]) -> Iterator[Passage]:
+    pairs = zip(keys, found, strict=True)
+    return (_parent(PARENT_PREFIX + key, value) for key, value in pairs if value is not None)
 
 
 def _parent(key: Any, value: Any) -> Passage:

@@ -113,12 +113,11 @@ class Widener:
         async def aretrieve(queries: list[str], run_manager: Any) -> list[Document]:
             return _in_turn(await asyncio.gather(*(aone([q], run_manager) for q in queries)))
 
-        # Its own search for repeats takes quadratic time, and the core drops them anyway.
         return view_of(
             multi_query,
             retrieve_documents=retrieve,
             aretrieve_documents=aretrieve,
-            unique_union=list,
+            unique_union=_distinct,
         )
 
     def _compressing(self, retriever: Any) -> Any:
@@ -153,6 +152,17 @@ def _steps(compressor: Any) -> list[Any]:
 
 def _in_turn(rankings: Iterable[list[Document]]) -> list[Document]:
     return [document for rank in zip_longest(*rankings) for document in rank if document]
+
+
+def _distinct(documents: list[Document]) -> list[Document]:
+    """The documents without repeats. `MultiQueryRetriever`'s own way takes quadratic time."""
+    by_text: dict[str, list[Document]] = {}
+    distinct = []
+    for document in documents:
+        if document not in (earlier := by_text.setdefault(document.page_content, [])):
+            earlier.append(document)
+            distinct.append(document)
+    return distinct
 
 
 def _without_padding(bm25: Any, own_k: int) -> Any:

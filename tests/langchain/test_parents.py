@@ -1,5 +1,6 @@
 """A hybrid search over children that returns their parents."""
 
+import json
 import pickle
 
 import pytest
@@ -124,7 +125,18 @@ def test_the_other_methods_know_parents():
     assert explanation.expected.rank == 1
     report = retriever.evaluate({"ZX9981": ["code"], "pump manual": ["long"]})
     assert report.metrics["hybrid"]["first_hit"] == 1
-    assert "first line" in retriever.as_tools()[0].invoke({"query": "ZX9981"})
     assert pickle.loads(pickle.dumps(retriever)).invoke("ZX9981")[0] == PARENTS["code"]
     with pytest.raises(TypeError, match="ParentDocumentRetriever's add_documents"):
         retriever.add_documents([Document("new")])
+
+
+def test_an_agent_is_shown_parents_and_can_cite_them():
+    parents = parent_retriever("qdrant")
+    tools = HybridRetriever.from_retriever(parents).as_tools()
+    with tools.run() as run:
+        top = json.loads(tools[0].invoke({"query": "ZX9981"}))["passages"][0]
+        assert top["text"] == PARENTS["code"].page_content
+        answer = f"It overheats [{top['id']}]."
+        assert [(cited.status, cited.confirmed) for cited in run.check(answer)] == [("valid", True)]
+        parents.docstore.mdelete(["code"])
+        assert [cited.status for cited in run.check(answer)] == ["stale"]

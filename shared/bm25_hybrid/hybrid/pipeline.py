@@ -199,10 +199,10 @@ class Pipeline:
         return self if scope is self.scope else replace(self, scope=scope)
 
     def search(self, question: Question) -> SearchResult:
-        return driver.run(Search(self.confined(), _checked(question)).observed())
+        return driver.run(Search(self.confined(), _checked(question)).observed(parent_prefix=""))
 
     async def asearch(self, question: Question) -> SearchResult:
-        return await driver.arun(Search(self.confined(), _checked(question)).observed())
+        return await driver.arun(Search(self.confined(), _checked(question)).observed(parent_prefix=""))
 
     def explain(self, question: Question, expected: str | None) -> Explanation:
         return driver.run(explain(self.confined(), _checked(question, expected), expected))

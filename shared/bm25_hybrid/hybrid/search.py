@@ -27,7 +27,7 @@ from .calls import Question
 from .driver import Start, Steps
 from .fusion import KeywordSide, fuse, keyword_side
 from .options import has_identifier
-from .parents import ChildSource, as_parents
+from .parents import PARENT_PREFIX, ChildSource, as_parents
 from .rerank import rerank
 from .selection import Depth
 
@@ -89,13 +89,13 @@ class Search:
         self._is_index_down = self._is_behind = self._is_matched = False
         self._strength, self._is_paged = 0.0, is_paged
 
-    def observed(self) -> Steps[SearchResult]:
+    def observed(self, parent_prefix: str = PARENT_PREFIX) -> Steps[SearchResult]:
         """Run the search for a caller, and tell the observer how it went, even if it raises."""
         result = None
         try:
             result = yield from self.run()
             if isinstance(self.pipeline.source, ChildSource):
-                result = as_parents(result)
+                result = as_parents(result, parent_prefix)
             return result
         finally:
             if observer := self._options.observer:
