@@ -136,7 +136,7 @@ def test_an_agent_is_shown_parents_and_can_cite_them():
     with tools.run() as run:
         top = json.loads(tools[0].invoke({"query": "ZX9981"}))["passages"][0]
         assert top["text"] == PARENTS["code"].page_content
-        answer = f"It overheats [{top['id']}]."
+        answer = f"It overheats [[cite:{top['id']}]]."
         assert [(cited.status, cited.confirmed) for cited in run.check(answer)] == [("valid", True)]
         parents.docstore.mdelete(["code"])
         assert [cited.status for cited in run.check(answer)] == ["stale"]

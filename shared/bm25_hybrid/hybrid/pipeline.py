@@ -202,7 +202,9 @@ class Pipeline:
         return driver.run(Search(self.confined(), _checked(question)).observed(parent_prefix=""))
 
     async def asearch(self, question: Question) -> SearchResult:
-        return await driver.arun(Search(self.confined(), _checked(question)).observed(parent_prefix=""))
+        return await driver.arun(
+            Search(self.confined(), _checked(question)).observed(parent_prefix="")
+        )
 
     def explain(self, question: Question, expected: str | None) -> Explanation:
         return driver.run(explain(self.confined(), _checked(question, expected), expected))
