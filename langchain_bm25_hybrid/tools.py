@@ -16,6 +16,7 @@ from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, Tool
 
 from bm25_hybrid import Passage
 from bm25_hybrid.hybrid.calls import Question
+from bm25_hybrid.passage import has_store_id
 from bm25_hybrid.tools import Run, Tools
 from bm25_hybrid.tools.context import field_of
 from bm25_hybrid.tools.history import Exchange
@@ -25,6 +26,7 @@ from bm25_hybrid.tools.toolkit import Reply, Request, Toolkit
 from .convert import to_document, to_passage
 
 RUN_KEY = "retrieval_run"
+_ID_KEY = "bm25_hybrid_id"
 _STORABLE = (str, bytes, bool, int, float, date, datetime, time, Decimal, UUID, type(None))
 
 Asker = Callable[[str, RunnableConfig, Callbacks], Question]
@@ -112,19 +114,25 @@ def _exchanges(messages: Iterable[object]) -> Iterator[Exchange]:
             yield Exchange(name, arguments, message.content, map(_attached, artifact))
 
 
+def _output(reply: Reply) -> Output:
+    if reply.is_mistake:
+        raise ToolException(reply.text)  # It becomes a ToolMessage whose status is "error".
+    return reply.text, [_artifact(passage) for passage, _ in reply.passages]
+
+
+def _artifact(passage: Passage) -> Document:
+    """The passage as a document that a checkpoint can save, and that can be looked up again."""
+    document = to_document(passage, _storable(passage.metadata))
+    if has_store_id(passage) and document.id != passage.id:  # As for a parent in a docstore.
+        document.metadata[_ID_KEY] = passage.id
+    return document
+
+
 def _attached(item: object) -> Passage | None:
     """The passage of an artifact's document, which a checkpoint may have turned into a dict."""
     if isinstance(item, dict) and "page_content" in item:
         item = Document(item["page_content"], id=item.get("id"), metadata=item.get("metadata", {}))
-    return to_passage(item) if isinstance(item, Document) else None
-
-
-def _output(reply: Reply) -> Output:
-    if reply.is_mistake:
-        raise ToolException(reply.text)  # It becomes a ToolMessage whose status is "error".
-    return reply.text, [
-        to_document(passage, _storable(passage.metadata)) for passage, _ in reply.passages
-    ]
+    return to_passage(item, item.metadata.get(_ID_KEY)) if isinstance(item, Document) else None
 
 
 def _storable(value: Any) -> Any:

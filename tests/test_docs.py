@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 from fastapi.testclient import TestClient
+from langchain.agents import create_agent
+from langchain_core.documents import Document
 from langchain_core.language_models import FakeListChatModel
 from langgraph.checkpoint.memory import InMemorySaver
 
@@ -115,6 +117,37 @@ def test_the_service_keeps_tenants_apart_through_edits_and_deletions(recipe):
     acme.delete("/files/手册.md").raise_for_status()
     assert (found(acme), found(rival)) == ([], ["年假为七天"])
     assert stranger.get("/search", params={"q": "年假"}).status_code == 401
+
+
+def test_a_code_in_one_chunk_finds_its_whole_parent_once(recipe):
+    texts = [
+        f"ERR-{4200 + number} is a fault. {'Routine words. ' * 30}" * 2 for number in range(40)
+    ]
+    store, documents = backend("langchain/memory").store, list(map(Document, texts))
+    names = recipe("ParentDocumentRetriever", vector_store=store, documents=documents)
+    found = [parent.page_content for parent in names["retriever"].invoke("ERR-4217")]
+    assert (found[0], len(found), len(set(found))) == (texts[17], 5, 5)
+
+    # An agent's citation of a parent is checked against the docstore.
+    tools = names["retriever"].as_tools()
+    agent = create_agent(Chat(), tools, checkpointer=InMemorySaver())
+    config = {"configurable": {"thread_id": "1"}}
+    agent.invoke({"messages": [("user", "ERR-4217")]}, config)
+    messages = agent.get_state(config).values["messages"]
+    citations = tools.check(messages[-1].text, messages)
+    assert (citations[0].text, citations.flagged) == (texts[17], [])
+    docstore = names["parents"].docstore
+    docstore.mdelete(list(docstore.yield_keys()))
+    assert {citation.status for citation in tools.check(messages[-1].text, messages)} == {"stale"}
+
+
+def test_multi_query_joins_one_tenants_searches_without_repeats(recipe):
+    store = backend("langchain/memory", [*CROWDED, passage("r", "ECONNRESET!", tenant="rival")])
+    model = FakeListChatModel(responses=["华东区退货率\n退货率\n第23条"])
+    search = recipe("MultiQueryRetriever", vector_store=store.store, model=model)["search"]
+    found = [document.page_content for document in search("ECONNRESET", "acme")]
+    assert {wanted.text for wanted in CORPUS} <= set(found) <= {own.text for own in CROWDED}
+    assert len(found) == len(set(found))
 
 
 def test_the_chats_search_for_the_rewritten_question(recipe):
