@@ -257,3 +257,15 @@ async def test_one_llamaindex_agent_takes_its_filter_from_the_context():
     with pytest.raises(PermissionError):
         tools[0]("E42", ctx={"tenant": "rival"})
     assert not any("ctx" in str(tool.metadata.to_openai_tool()) for tool in tools)
+
+
+def test_a_resumed_agent_can_pass_on_the_id_of_a_hit_that_is_not_indexed():
+    store, saver = backend("langchain/memory", [step(0)]), InMemorySaver()
+    retriever = store.hybrid(refresh=False)
+    store.add([step(2)])
+    hit = json.loads(resumed(retriever, saver, ["search", {"query": "E42"}])[-2].content)
+    (id,) = (entry["id"] for entry in hit["passages"] if entry["text"] == STEPS[2])
+    reply = resumed(retriever, saver, ["neighbors", {"id": id}])[-2]
+    assert texts(json.loads(reply.content)) == [STEPS[2]]
+    store.delete([step(2).id])
+    assert "stale" in resumed(retriever, saver, ["neighbors", {"id": id}])[-2].content

@@ -5,7 +5,7 @@ A reply is JSON, so that no text can pass for the frame round it.
 
 import json
 import threading
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -97,8 +97,8 @@ class Memory:
         with self._lock:
             self.shown.update(passages)
 
-    def among(self, ids: Iterable[str]) -> dict[str, Shown]:
-        """Those of these citation ids that were shown, with their passages."""
+    def among(self, view: "View", ids: Collection[str]) -> dict[str, Shown | None]:
+        """Those of these citation ids that were shown, with their passages, or None if lost."""
         return {id: self.shown[id] for id in ids if id in self.shown}
 
     def is_fruitless(self, ids: Iterable[str]) -> bool:
@@ -106,11 +106,6 @@ class Memory:
         with self._lock:
             self.searches += 1
             return self.searches > 1 and all(id in self.shown or id in self.recalled for id in ids)
-
-    def recall_page(self, key: Hashable, offset: int, end: int, items: Iterable[str]) -> None:
-        """Note a page of the conversation, if the pages before it are known."""
-        if (before := self.paged(key, offset)) or not offset:
-            self._paged[key, end] = before.union(items)
 
     def paged(self, key: Hashable, offset: int) -> frozenset[str]:
         """What the conversation's pages up to this offset held, or nothing if that is not known."""

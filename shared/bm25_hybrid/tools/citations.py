@@ -1,12 +1,11 @@
 """The citation checker: where each `[[cite:id]]` mark in an answer points."""
 
-from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from ..hybrid.driver import Steps
 from ..passage import Passage
-from .call import Shown, View
+from .call import Memory, View
 from .labels import line, marks
 
 _CAVEAT = "This checks where each citation points, not whether the claim is true."
@@ -58,19 +57,14 @@ class Citations(list[Citation]):
         return "\n".join([*lines, self.caveat])
 
 
-def check(
-    view: View, recall: Callable[[Collection[str]], Mapping[str, Shown | None]], answer: str
-) -> Steps[Citations]:
-    """Resolve every mark in the answer against what the model was shown and the store holds.
-
-    `recall` gives those of the cited ids that were shown, with None for one that has gone.
-    """
+def check(view: View, memory: Memory, answer: str) -> Steps[Citations]:
+    """Resolve every mark in the answer against what the model was shown and the store holds."""
     if not isinstance(answer, str):
         raise TypeError(
             f"The answer must be a string, not {type(answer).__name__}. Pass the message's text."
         )
     cited = list(marks(answer))
-    shown = recall({id for id, _ in cited})
+    shown = memory.among(view, {id for id, _ in cited})
     traceable = [seen.passage for seen in shown.values() if seen and seen.is_traceable]
     held = yield from view.current(traceable)
     citations = Citations()

@@ -4,7 +4,7 @@ They stand in for a run's memory, so an agent that resumes in another process lo
 """
 
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from itertools import chain, repeat
 from typing import NamedTuple
 
@@ -22,14 +22,14 @@ class Exchange(NamedTuple):
     arguments: Mapping[str, object]
     reply: object
     passages: Iterable[Passage | None]
-    """The reply's artifact. It is read only to check citations."""
+    """The reply's artifact. It is read only to resolve a citation id."""
 
 
-class History:
+class History(Memory):
     """The earlier replies of one set of tools. Whatever does not read as one is passed over."""
 
     def __init__(self, specs: Sequence[Spec], exchanges: Iterable[Exchange]) -> None:
-        self.memory = Memory()
+        super().__init__()
         self._artifacts: list[tuple[list[str], Iterable[Passage | None]]] = []
         by_name = {spec.name: spec for spec in specs}
         for exchange in exchanges:
@@ -38,10 +38,10 @@ class History:
                 reply = json.loads(str(exchange.reply))
                 ids = [str(entry["id"]) for entry in reply.get("passages", ())]
                 self._artifacts.append((ids, exchange.passages))
-                self.memory.recalled.update(ids)
-                self.memory.searches += "coverage" in reply
+                self.recalled.update(ids)
+                self.searches += "coverage" in reply
                 arguments = spec.read((), exchange.arguments)
-                self.memory.recall_page(
+                self._recall_page(
                     (spec.name, arguments["query"]),
                     arguments["offset"],
                     reply["next_offset"],
@@ -50,12 +50,16 @@ class History:
             except (AttributeError, LookupError, TypeError, ValueError, ToolInputError):
                 continue
 
-    def shown(self, view: View, cited: Collection[str]) -> dict[str, Shown | None]:
-        """The cited passages that the model was shown. One that cannot be found again is None."""
+    def _recall_page(self, key: Hashable, offset: int, end: int, items: Iterable[str]) -> None:
+        """Note a page, if the pages before it are known."""
+        if (before := self.paged(key, offset)) or not offset:
+            self._paged[key, end] = before.union(items)
+
+    def among(self, view: View, ids: Collection[str]) -> dict[str, Shown | None]:
         attached: dict[str, Passage | None] = {}
-        for ids, passages in self._artifacts:
-            for id, passage in zip(ids, chain(passages, repeat(None)), strict=False):
-                if id in cited:
+        for shown, passages in self._artifacts:
+            for id, passage in zip(shown, chain(passages, repeat(None)), strict=False):
+                if id in ids:
                     attached[id] = passage or attached.get(id)
         return {id: _traced(view, id, passage) for id, passage in attached.items()}
 

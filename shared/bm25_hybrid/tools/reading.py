@@ -218,7 +218,7 @@ def _resolve(call: ToolCall, id: str) -> Steps[Passage]:
         raise ToolInputError(
             f"That is not a passage's id. Copy one from {call.prefix}search's results."
         )
-    view, known = call.view, call.memory.shown.get(id)
+    view, known = call.view, call.memory.among(call.view, [id]).get(id)
     if known and not known.is_traceable:
         view.unconfirmed.add(known.passage.id)
         return known.passage

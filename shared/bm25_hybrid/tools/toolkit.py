@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
-from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
 
 from .. import checks
@@ -62,11 +61,11 @@ class Run:
 
         This does not check whether a passage supports the claim.
         """
-        return driver.run(check(self.view(), self.memory.among, answer))
+        return driver.run(check(self.view(), self.memory, answer))
 
     async def acheck(self, answer: str) -> Citations:
         """Say where each `[[cite:id]]` points, as `check` does, from async code."""
-        return await driver.arun(check(self.view(), self.memory.among, answer))
+        return await driver.arun(check(self.view(), self.memory, answer))
 
     def is_within(self, other: "Run") -> bool:
         """Whether this run's filter includes all of the other's conditions."""
@@ -174,12 +173,12 @@ class Toolkit:
     ) -> Steps[Citations]:
         """The steps that check an answer against a conversation's own record of what was shown."""
         view = (self._entered(()) or self._single([context])).view()
-        return check(view, partial(History(self.specs, history).shown, view), answer)
+        return check(view, History(self.specs, history), answer)
 
     def _run_for(self, request: Request) -> Run:
         if not (run := self._entered(request.runs)):
             run = self._single(request.context)
-            run.memory = History(self.specs, request.history).memory
+            run.memory = History(self.specs, request.history)
         return run
 
     def _single(self, context: Sequence[object]) -> Run:
