@@ -209,7 +209,6 @@ class LangChainStore(StagedStore, VectorSource):
             self.check_removal()
 
     def check_ids(self) -> None:
-        # Milvus turns this on by itself, when documents first come without ids.
         self.assigns_ids |= getattr(self.store, "auto_id", None) is True
         super().check_ids()
 

@@ -19,6 +19,8 @@ _KNOWN = {
         "ElasticsearchStore",
     ): "elasticsearch.ElasticsearchStore",
     ("llama_index.vector_stores.faiss", "FaissVectorStore"): "faiss.FaissStore",
+    ("llama_index.vector_stores.lancedb", "LanceDBVectorStore"): "lancedb.LanceStore",
+    ("llama_index.vector_stores.milvus", "MilvusVectorStore"): "milvus.MilvusStore",
     ("llama_index.vector_stores.pinecone", "PineconeVectorStore"): "pinecone.PineconeStore",
     ("llama_index.vector_stores.postgres", "PGVectorStore"): "postgres.PostgresStore",
     ("llama_index.vector_stores.qdrant", "QdrantVectorStore"): "qdrant.QdrantStore",

@@ -198,6 +198,23 @@ class StagedStore(PassageStore):
                 self._discard([id])
 
 
+class NamingStore(PassageStore):
+    """A store that may choose its passages' ids, and that says which it chose."""
+
+    nameless: Collection[str] = ()
+    """The stand-in ids of the passages being written that came without one."""
+    assigned: Mapping[str, str] = {}
+    """The ids that the last write used in place of those that it was given."""
+
+    def names_passages(self) -> bool:
+        """Whether the store chooses the ids."""
+        raise NotImplementedError
+
+    def with_texts(self, texts: list[str]) -> Iterable[Passage]:
+        """The stored passages that have one of these texts."""
+        raise NotImplementedError
+
+
 def _spare_id(id: str) -> str:
     """The id of a passage's spare copy: the same on every try, and a number if the id is one."""
     spare = uuid5(NAMESPACE_OID, f"spare copy of {id!a}")

@@ -1,7 +1,7 @@
 """Write to the store and then to the index, since the store is the truth that searches check."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain, count
@@ -11,9 +11,10 @@ from ..display import progress
 from ..errors import WriteError
 from ..filters import All, AnyOf, Condition, Filter, both, parse_scope
 from ..filters.conditions import comparable
-from ..passage import Passage, digest, has_store_id, is_store_id
+from ..passage import Passage, digest, fingerprint, has_store_id, is_store_id
 from .mirror import Changes, Mirror, admitted, confirm
 from .protocol import PAGE, PassageStore, batches, pushable, retried
+from .staging import NamingStore
 from .sync import whole
 
 
@@ -32,7 +33,10 @@ def upsert(
     store = mirror.writer
     with mirror.lock:
         # Everything that can be refused is refused before either side is touched.
-        named = list(_with_store_ids(mirror, given))
+        naming = store if isinstance(store, NamingStore) and store.names_passages() else None
+        if naming:
+            given = _without_lapsed_ids(naming, given)
+        named = list(_with_store_ids(mirror, given, naming))
         passages = mirror.index._validated(named)
         existing = _current(mirror, [passage.id for passage in passages])
         _require_admitted([*passages, *existing.values()], filter)
@@ -50,19 +54,25 @@ def upsert(
             if passage.id not in existing or not is_unchanged(passage, existing[passage.id])
         ]
         changed = sum(passage.id in existing for passage in fresh)
+        assigned: dict[str, str] = {}
         if store is None:
             mirror.index.edit(fresh, obsolete)
         else:
             store.check_write(fresh, replaces=bool(changed))
             if obsolete:
                 store.check_removal()
-            _write(mirror, fresh, existing, obsolete)
+            if naming:
+                pairs = zip(given, named, strict=True)
+                nameless = {new.id for old, new in pairs if not has_store_id(old)}
+                naming.nameless = nameless - existing.keys()
+            assigned = _write(mirror, fresh, existing, obsolete)
             with _as_write_error(
                 mirror, store.name, "every passage is written, some perhaps twice"
             ):
                 store.remove_spares([passage.id for passage in passages])
             _remove(mirror, list(obsolete))
-    ids, unchanged = [passage.id for passage in named], len(passages) - len(fresh)
+    ids = [assigned.get(passage.id, passage.id) for passage in named]
+    unchanged = len(passages) - len(fresh)
     return Changes(len(fresh) - changed, changed, len(obsolete), unchanged, ids, list(obsolete))
 
 
@@ -145,7 +155,23 @@ def _owner(passage: Passage, keys: tuple[str, ...]) -> Filter:
     return All(tuple(parts))
 
 
-def _with_store_ids(mirror: Mirror, passages: list[Passage]) -> Iterator[Passage]:
+def _without_lapsed_ids(store: NamingStore, passages: list[Passage]) -> list[Passage]:
+    """The passages, without the old id of any that an earlier call stored under a new one."""
+    ids = [passage.id for passage in passages if passage.id.isdigit()]
+    absent = set(ids) - confirm(store.reader, ids, None).keys()
+    texts = [passage.text for passage in passages if passage.id in absent]
+    stored = {digest(copy, store.added_keys) for copy in store.with_texts(texts)}
+    return [
+        passage.copy(fingerprint(passage.text, passage.metadata))
+        if passage.id in absent and digest(passage, store.added_keys) in stored
+        else passage
+        for passage in passages
+    ]
+
+
+def _with_store_ids(
+    mirror: Mirror, passages: list[Passage], naming: NamingStore | None
+) -> Iterator[Passage]:
     """The passages, each under the id that the store would return for it."""
     store = mirror.writer
     nameless = [passage.text for passage in passages if not has_store_id(passage)]
@@ -156,7 +182,13 @@ def _with_store_ids(mirror: Mirror, passages: list[Passage]) -> Iterator[Passage
         passage.copy(store.reader.canonical(passage.id)) if has_store_id(passage) else passage
         for passage in passages
     ]
-    return with_ids(named, filter(has_store_id, copies), store.added_keys)
+    if naming:
+        # No id shows what a failed call has stored, so only the texts can prevent a second copy.
+        copies = list({copy.id: copy for copy in naming.with_texts(nameless)}.values())
+    made = with_ids(named, filter(has_store_id, copies), store.added_keys)
+    if isinstance(store, NamingStore):
+        return (passage.copy(store.canonical(passage.id)) for passage in made)
+    return made
 
 
 def with_ids(
@@ -235,8 +267,11 @@ def find(store: PassageStore, filter: Filter) -> list[Passage]:
 
 def _write(
     mirror: Mirror, fresh: list[Passage], existing: dict[str, Passage], obsolete: dict[str, Passage]
-) -> None:
-    """Write the fresh passages in batches, each to the store and then to the index."""
+) -> dict[str, str]:
+    """Write the fresh passages in batches, each to the store and then to the index.
+
+    It returns the ids that the store chose in place of those given.
+    """
     store, index = mirror.writer, mirror.index
     assert store is not None
     # First index what an earlier, failed call wrote to the store alone.
@@ -246,12 +281,16 @@ def _write(
     with _as_write_error(mirror, "The index", "the store is unchanged"):
         index.upsert([existing[id] for id in behind])
     old, start = existing | obsolete, 0
+    assigned: dict[str, str] = {}
     with progress("Embedding", len(fresh)) as advance:
         for batch in batches(store.reader, fresh):
             with _as_write_error(
                 mirror, store.name, f"{start} of {len(fresh)} passages reached both sides"
             ):
                 store.write(batch, old)
+            moved = _assigned(mirror, existing)
+            assigned |= moved
+            ids = [moved.get(passage.id, passage.id) for passage in batch]
             mirror.writes += 1
             with _as_write_error(
                 mirror,
@@ -259,12 +298,27 @@ def _write(
                 f"{start + len(batch)} of {len(fresh)} passages reached the store",
             ):
                 # Index them as the store has them, or the next sync would see a change.
-                stored = (
-                    _current(mirror, [passage.id for passage in batch]) if store.can_look_up else {}
-                )
-                index.upsert([stored.get(passage.id, passage) for passage in batch])
+                stored = _current(mirror, ids) if store.can_look_up else {}
+                written = zip(ids, batch, strict=True)
+                index.upsert([stored.get(id) or passage.copy(id) for id, passage in written])
+                if replaced := moved.keys() & existing.keys():
+                    index.delete(list(replaced))
             start += len(batch)
             advance(len(batch))
+    return assigned
+
+
+def _assigned(mirror: Mirror, existing: Collection[str]) -> Mapping[str, str]:
+    """The ids that the store has just chosen. A new passage that lost its own id is taken back."""
+    if not isinstance(store := mirror.writer, NamingStore):
+        return {}
+    if lost := store.assigned.keys() - {*existing, *store.nameless}:
+        _remove(mirror, [store.assigned[id] for id in lost])
+        raise WriteError(
+            f"{store.name} assigns ids of its own, so {len(lost)} new passages could not keep "
+            "theirs, and were removed again. Repeat the call without those ids."
+        )
+    return store.assigned
 
 
 def _remove(mirror: Mirror, ids: list[str]) -> None:
