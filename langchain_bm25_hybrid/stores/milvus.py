@@ -24,22 +24,27 @@ class MilvusStore(MilvusReader, LangChainStore):
         self.text_column, self.json_column = store._text_field, store._metadata_field
         self.is_dynamic = getattr(store, "enable_dynamic_field", False)
         self.has_integer_keys = self.has_auto_id = store.auto_id
-        self.added_keys = () if self.json_column else (store._primary_field,)
+        self._name_key(store._primary_field)
         search = getattr(store, "_collection_search", store.similarity_search)
         is_changed = self.changed_search or is_custom(search, "langchain_")
         self.has_own_search, self._own_restriction = bool(is_changed), None
 
+    def _name_key(self, name: str) -> None:
+        self.id_column, self.added_keys = name, () if self.json_column else (name,)
+
     @property
     def _vector_fields(self) -> list[str]:
-        return list(getattr(self.store, "vector_fields", [self.store._vector_field]))
+        return list(dict.fromkeys(getattr(self.store, "vector_fields", [self.store._vector_field])))
 
     def opened(self) -> str | None:
         store = self.store
+        self._name_key(self.id_column)
         if not (store.search_params and set(store.fields) == self.fields.keys()):
             store._init(partition_names=store.partition_names, replica_number=store.replica_number)
         if self._vector_fields[1:]:
             return "fused"
-        return (index := store._get_index()) and index["index_param"]["metric_type"]
+        index = store._get_index()
+        return str(index["index_param"]["metric_type"]) if index else None
 
     def _document(self, row: Row) -> Document:
         text, id = row[self.text_column], str(row[self.id_column])
@@ -52,7 +57,10 @@ class MilvusStore(MilvusReader, LangChainStore):
         return [self.passage(self._document(row)) for row in rows]
 
     def locked(self) -> Any:
-        return view_of(self.store, _parse_document=self._document)
+        # langchain-milvus 0.4.0 appends to its list of fields in each search, and then fails.
+        fields = self._vector_fields
+        own = fields if fields[1:] else fields[0]
+        return view_of(self.store, _parse_document=self._document, _vector_field=own)
 
     def may_push(self, key: str) -> bool:
         return self.has_scores and self.keeps(key)  # It is joined to the user's own `expr`.

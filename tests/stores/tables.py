@@ -37,7 +37,10 @@ class LangChain:
 
     def held(self):
         """The texts that the store's own search finds."""
-        return sorted(hit.page_content for hit in self.store.similarity_search("all", k=500))
+        is_fused = len(getattr(self.store, "vector_fields", ())) > 1
+        options = {"fetch_k": 500, "ranker_type": "rrf"} if is_fused else {}
+        hits = self.store.similarity_search("all", k=500, **options)
+        return sorted(hit.page_content for hit in hits)
 
     @staticmethod
     def upsert(retriever, items, **options):

@@ -117,6 +117,8 @@ def test_the_users_expr_holds_beside_a_filter(opened):
     app.add(notes(app, 9))
     retriever = app.hybrid(search_kwargs={"expr": "year == 2020 or year > 2025"})
     assert sorted(texts(retriever.search("note", filter={"tenant": "t0"}))) == ["note 0", "note 6"]
+    varied = app.store.as_retriever(search_type="mmr", search_kwargs={"expr": "year == 2026"})
+    assert texts(app.adapter.HybridRetriever.from_retriever(varied).search("note")) == ["note 6"]
 
 
 @pytest.mark.parametrize("rekeys", [False, True])
@@ -133,6 +135,13 @@ def test_a_server_that_drops_an_id_is_not_left_with_the_passage(opened, server_r
     with pytest.raises(WriteError, match="without those ids"):
         app.hybrid().upsert([app.item("new", "mine")])
     assert app.held() == ["old"]
+
+
+def test_a_rounded_value_is_not_written_twice_under_auto_id(opened):
+    app = opened(auto_id=True, metadata_schema={"share": {"dtype": DataType.FLOAT}})
+    for _ in range(2):
+        app.hybrid().upsert([app.item("note", share=0.1)])
+    assert app.held() == ["note"]
 
 
 def test_the_indexing_api_under_auto_id(opened):

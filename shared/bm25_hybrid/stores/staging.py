@@ -210,6 +210,10 @@ class NamingStore(PassageStore):
         """Whether the store chooses the ids."""
         raise NotImplementedError
 
+    def as_stored(self, passage: Passage) -> Passage:
+        """The passage as the store would give it back, so that its copy can be recognised."""
+        return passage
+
     def with_texts(self, texts: list[str]) -> Iterable[Passage]:
         """The stored passages that have one of these texts."""
         raise NotImplementedError

@@ -35,7 +35,7 @@ def upsert(
         # Everything that can be refused is refused before either side is touched.
         naming = store if isinstance(store, NamingStore) and store.names_passages() else None
         if naming:
-            given = _without_lapsed_ids(naming, given)
+            given = _without_lapsed_ids(naming, list(map(naming.as_stored, given)))
         named = list(_with_store_ids(mirror, given, naming))
         passages = mirror.index._validated(named)
         existing = _current(mirror, [passage.id for passage in passages])

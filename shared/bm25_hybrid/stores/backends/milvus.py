@@ -6,8 +6,11 @@ Expressions are written here, since neither the client nor the frameworks escape
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 from uuid import NAMESPACE_OID, uuid5
+
+import numpy as np
 
 from ...errors import SyncError
 from ...filters import Condition, Filter, pushdown
@@ -107,6 +110,14 @@ class MilvusReader(TableReader, NamingStore):
         self.is_empty()
         return self.has_auto_id
 
+    def as_stored(self, passage: Passage) -> Passage:
+        rounded = {
+            name: float(np.float32(value))
+            for name, field in (self.fields if self._schema else {}).items()
+            if field["type"].name == "FLOAT" and type(value := passage.metadata.get(name)) is float
+        }
+        return replace(passage, metadata=passage.metadata | rounded)
+
     def canonical(self, id: str) -> str:
         if self._schema is None:
             self.is_empty()
@@ -162,7 +173,7 @@ class MilvusReader(TableReader, NamingStore):
             if field := not self.json_column and fields.get(key):
                 _check_value(field, value)
             elif is_new or self.json_column or self._has_dynamic:
-                json.dumps(value, allow_nan=False)
+                json.dumps(value, allow_nan=False, default=_as_json)
             else:
                 raise ValueError("the collection has no such field, and no dynamic ones")
 
@@ -222,6 +233,13 @@ def _check_value(field: Row, value: Any) -> None:
         raise ValueError(f"its type is {name}")
     if limit and isinstance(value, str) and len(value.encode()) > limit:
         raise ValueError(f"it holds {limit:,} bytes")
+
+
+def _as_json(value: Any) -> Any:
+    """What the client stores for an array or a date, neither of which is JSON."""
+    if convert := getattr(value, "tolist", getattr(value, "isoformat", None)):
+        return convert()
+    raise TypeError(f"{type(value).__name__} is not JSON")
 
 
 def _among(path: str, values: Iterable[object]) -> str:
