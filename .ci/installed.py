@@ -2,10 +2,12 @@
 
 import importlib
 import sys
+import tempfile
 from importlib.resources import files
 from importlib.util import find_spec
+from pathlib import Path
 
-from bm25_hybrid import Index, Passage
+from bm25_hybrid import Analyzer, Index, Passage
 
 extra = sys.argv[1]
 texts = ["食堂菜单", "华东区退货率为3.5%"]
@@ -14,9 +16,13 @@ assert "site-packages" in str(files("bm25_hybrid"))
 assert files("bm25_hybrid").joinpath("py.typed").is_file()
 assert find_spec("shared") is None
 
-index = Index()
+with tempfile.TemporaryDirectory() as folder:
+    synonyms = Path(folder, "synonyms.txt")
+    synonyms.write_text("退货率, 退款率\n年假, 年休假\n", encoding="gbk")
+    index = Index(analyzer=Analyzer(synonyms=synonyms))
 index.upsert(Passage(text, text) for text in texts)
 best = index.search("退货率")[0].id
+assert index.search("退款率").missing == ()
 
 for name, framework in {"langchain": "langchain_core", "llamaindex": "llama_index"}.items():
     assert (find_spec(framework) is not None) == (name == extra)

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from bm25_hybrid.evaluation.qrels import read_qrels
+
 LABELS = Path("qrels", "test.tsv")
 
 
@@ -97,18 +99,13 @@ def samples(data: LabelledSet, size: int, most: int = 15) -> Iterator[LabelledSe
 
 
 def _read_labels(path: Path) -> dict[str, dict[str, int]]:
-    labels: dict[str, dict[str, int]] = {}
-    for number, line in enumerate(path.read_text(encoding="utf-8-sig").splitlines(), 1):
-        try:
-            query, passage, text = line.split("\t")
-            grade = int(text)
-        except ValueError:
-            # The first line is usually a header, but not in every export.
-            if number == 1 or not line.strip():
-                continue
-            raise SetError(f"{path}:{number} is not a query, a passage and a grade.") from None
-        labels.setdefault(query, {})[passage] = grade
-    return labels
+    try:
+        labels = read_qrels(path)
+    except ValueError as error:
+        raise SetError(str(error)) from None
+    if not all(grade.is_integer() for grades in labels.values() for grade in grades.values()):
+        raise SetError(f"{path} has a grade that is not a whole number, which trec_eval needs.")
+    return {query: {id: int(grade) for id, grade in labels[query].items()} for query in labels}
 
 
 def _file(folder: Path, stem: str) -> Path | None:

@@ -1,6 +1,7 @@
 """Compare vector-only and hybrid retrieval over a folder of documents."""
 
 import argparse
+import codecs
 import io
 import logging
 import os
@@ -31,7 +32,7 @@ EXAMPLES = """examples:
 def main(argv: Sequence[str] | None = None) -> None:
     options = parse_arguments(argv)
     model = MULTILINGUAL if options.multilingual else ENGLISH
-    library = index_folder(find_folder(options.folder), model, options.index)
+    library = index_folder(find_folder(options.folder), model, options.index, options.encoding)
     # Both columns share one set of vectors.
     store, retriever = library.store, library.retriever.with_options(k=options.k)
 
@@ -64,12 +65,17 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     add("-q", "--ask", action="append", default=[], metavar="QUESTION", help="needs no folder")
     add("-k", type=int, default=3, help="results in each column (default: 3)")
     add("--index", type=Path, metavar="FOLDER", help="keep the index here between runs")
+    add("--encoding", metavar="NAME", help="of the text files, such as big5 (default: detected)")
     add("--multilingual", action="store_true", help="use a multilingual model (480 MB, PyTorch)")
     add("--explain", action="store_true", help="show what each side and each word scored")
     options = parser.parse_intermixed_args(argv)
     options.question += options.ask
     if options.k < 1:
         parser.error(f"-k must be at least 1, not {options.k}")
+    try:
+        codecs.lookup(options.encoding or "utf-8")
+    except LookupError:
+        parser.error(f"--encoding must be a name such as gbk or big5, not {options.encoding}")
     if not all(text.strip() for text in options.question):
         parser.error("a question is blank")
     return options
@@ -83,8 +89,10 @@ def find_folder(name: str | None) -> Path:
     return KNOWLEDGE_BASE if name is None else Path(name)
 
 
-def index_folder(folder: Path, model: str, saved: Path | None) -> Library:
-    loaded = load_folder(folder, ignored=saved)
+def index_folder(
+    folder: Path, model: str, saved: Path | None, encoding: str | None = None
+) -> Library:
+    loaded = load_folder(folder, ignored=saved, encoding=encoding)
     for note in loaded.notes:
         say(f"Note: {note}")
     if not loaded.chunks:

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import pypdf
 from markdown_it import MarkdownIt
 
+from bm25_hybrid.text_files import read_text
+
 from . import word
 
 _MARKDOWN = MarkdownIt().enable("table").disable("inline")
@@ -60,20 +62,23 @@ class _Outline:
         return " > ".join(filter(None, self._titles.values()))
 
 
-def text_of(path: Path) -> str:
+def text_of(path: Path, encoding: str | None) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise Unreadable("it is not UTF-8. Save it as UTF-8 and run again.") from None
+        return read_text(path, encoding)
+    except UnicodeError:
+        problem = f"it is not in {encoding}" if encoding else "its encoding could not be told"
+        raise Unreadable(
+            f"{problem}. Save it as UTF-8, or name the right one with --encoding."
+        ) from None
 
 
-def read_text(path: Path) -> list[Block]:
-    return [Block(text_of(path).strip())]
+def read_plain(text: str) -> list[Block]:
+    return [Block(text.strip())]
 
 
-def read_markdown(path: Path) -> list[Block]:
+def read_markdown(text: str) -> list[Block]:
     """By a real parser: LangChain's header splitter strips the indentation from code."""
-    outline, text = _Outline(), text_of(path)
+    outline = _Outline()
     # Its closing line would make it a heading.
     if front := _FRONT_MATTER.match(text):
         outline.add(front[0].strip("-\n"))
@@ -128,13 +133,12 @@ def read_word(path: Path) -> list[Block]:
     return outline.blocks
 
 
-READERS: dict[str, Callable[[Path], list[Block]]] = {
+TEXT_READERS: dict[str, Callable[[str], list[Block]]] = {
     ".md": read_markdown,
     ".markdown": read_markdown,
-    ".txt": read_text,
-    ".pdf": read_pdf,
-    ".docx": read_word,
+    ".txt": read_plain,
 }
+READERS: dict[str, Callable[[Path], list[Block]]] = {".pdf": read_pdf, ".docx": read_word}
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from pathlib import Path
 from langchain_core.documents import Document
 
 from .chunking import CHUNK_CHARACTERS, packed
-from .formats import READERS, Block, Unreadable, text_of
+from .formats import READERS, TEXT_READERS, Block, Unreadable, text_of
 
 CORPUS = "corpus.jsonl"
 SUPPORTED = f".md, .txt, .pdf and .docx files, and {CORPUS}"
@@ -36,7 +36,7 @@ class Loaded:
         return None
 
 
-def load_folder(folder: Path, ignored: Path | None = None) -> Loaded:
+def load_folder(folder: Path, ignored: Path | None = None, encoding: str | None = None) -> Loaded:
     """The chunks of every supported file, but for those in the folder `ignored`."""
     loaded = Loaded()
     unsupported: Counter[str] = Counter()
@@ -44,7 +44,10 @@ def load_folder(folder: Path, ignored: Path | None = None) -> Loaded:
         source, suffix = path.relative_to(folder).as_posix(), path.suffix.lower()
         try:
             if path.name.lower() == CORPUS:
-                loaded.chunks += _records(text_of(path), source, loaded.notes)
+                loaded.chunks += _records(text_of(path, encoding), source, loaded.notes)
+            elif suffix in TEXT_READERS:
+                blocks = TEXT_READERS[suffix](text_of(path, encoding))
+                loaded.chunks += _chunks(blocks, source, loaded.notes)
             elif suffix in READERS:
                 loaded.chunks += _chunks(READERS[suffix](path), source, loaded.notes)
             else:

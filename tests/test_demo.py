@@ -129,7 +129,7 @@ def test_the_multilingual_model_names_its_extra(folder, monkeypatch):
 def test_files_left_out_are_reported(folder):
     (folder / ".git").mkdir()
     (folder / ".git" / "notes.md").write_text("hidden")
-    (folder / "old.txt").write_text("退货政策", encoding="gbk")
+    (folder / "old.txt").write_bytes(b"\x00\x81\xff")
     (folder / "corpus.jsonl").write_text('{"_id": "a", "text": "fine"}\n{"_id": "b"}\n')
     for name in ("report.pdf", "sheet.xlsx", "word.docx", "~$word.docx"):
         (folder / name).write_text("not what its name says")
@@ -138,7 +138,7 @@ def test_files_left_out_are_reported(folder):
     corpus, encoding, pdf, scan, word, types = loaded.notes
     assert [chunk.metadata["source"] for chunk in loaded.chunks] == ["errors.TXT", "hr/leave.md"]
     assert "corpus.jsonl: line 2" in corpus
-    assert "old.txt: it is not UTF-8. Save it as UTF-8" in encoding
+    assert "old.txt: its encoding could not be told. Save it as UTF-8" in encoding
     assert "report.pdf: it could not be read as a PDF" in pdf
     assert "scan.pdf: its pages have no text" in scan
     assert "word.docx: it could not be read as a Word document" in word
@@ -300,7 +300,7 @@ def test_a_saved_index_embeds_what_changed_and_forgets_what_is_gone(folder, tmp_
     (folder / "errors.TXT").unlink()
     both = ["手册 > 年假\n每年十天。", "手册 > 病假\n须有证明。"]
     assert update() == ((1, 1, []), both)
-    leave.write_text("年假", encoding="gbk")
+    leave.write_bytes(b"\x00\x81\xff")
     assert update() == ((0, 0, ["hr/leave.md"]), both)
     leave.write_text("年假五天", encoding="utf-8")
     assert update() == ((1, 0, []), ["年假五天"])

@@ -31,6 +31,8 @@ class Analyzer:
         boosts: a factor for a word or phrase, `{"华东区": 2}`.
         idf_floors: the lowest idf that a word or phrase may have, `{"华东区": 3}`.
 
+    The encoding of the two files is detected, unless `encoding` names it. It is not a setting.
+
     Pass it to an index or a retriever as `analyzer=`:
 
     >>> analyzer = Analyzer(synonyms=[["AI", "人工智能"]], words=["年假申请"])
@@ -48,13 +50,14 @@ class Analyzer:
         segmenter: SegmenterChoice | None = None,
         boosts: Mapping[str, float] | None = None,
         idf_floors: Mapping[str, float] | None = None,
+        encoding: str | None = None,
     ) -> None:
         language = snowball_name(language)
         self._settings: dict[str, Any] = {
             "language": language,
             "tokenizer": tokenizer,
-            "synonyms": None if synonyms is None else read_synonyms(synonyms),
-            "words": None if words is None else read_words(words),
+            "synonyms": None if synonyms is None else read_synonyms(synonyms, encoding),
+            "words": None if words is None else read_words(words, encoding),
             "segmenter": segmenter,
             "boosts": _by_phrase("boosts", boosts),
             "idf_floors": _by_phrase("idf_floors", idf_floors),
@@ -98,6 +101,7 @@ class Analyzer:
         segmenter: SegmenterChoice | None = _UNCHANGED,
         boosts: Mapping[str, float] | None = _UNCHANGED,
         idf_floors: Mapping[str, float] | None = _UNCHANGED,
+        encoding: str | None = None,
         **unknown: object,
     ) -> "Analyzer":
         """A copy with the given settings replaced. They mean what they do in the constructor.
@@ -105,13 +109,13 @@ class Analyzer:
         >>> Analyzer(language="german").with_options(boosts={"Frist": 2}).settings["language"]
         'german'
         """
-        checks.known(unknown, self._settings)
+        checks.known(unknown, [*self._settings, "encoding"])
         given: dict[str, Any] = {
             "language": language, "tokenizer": tokenizer, "synonyms": synonyms, "words": words,
             "segmenter": segmenter, "boosts": boosts, "idf_floors": idf_floors,
         }  # fmt: skip
         changed = {name: value for name, value in given.items() if value is not _UNCHANGED}
-        return Analyzer(**self._settings | changed)
+        return Analyzer(**self._settings | changed, encoding=encoding)
 
     def words(self, text: str) -> list[str]:
         """The words that a query is read as, each once and as it was typed.

@@ -70,13 +70,6 @@ def test_a_beir_folder_gives_one_split(tmp_path):
         read(tmp_path)
 
 
-def test_another_encoding_must_be_named(tmp_path):
-    path = saved(tmp_path, "a.csv", "问题,相关文档\n退货率,a\n", "gb18030")
-    with pytest.raises(ValueError, match="Save it as UTF-8"):
-        read(path)
-    assert read(path, encoding="gb18030") == [("退货率", {"a": 1})]
-
-
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [

@@ -5,18 +5,16 @@ import io
 import json
 import math
 import os
-import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
 from .. import checks
-
-# A comma does not separate ids, since file names hold commas.
-_BETWEEN_IDS = re.compile(r"[;；|\n]")
-_UNANSWERABLE = ("none", "无", "無")
+from ..text_files import read_text
+from .cells import ids_in, labels_in, possible_ids, quoted_list
+from .qrels import read_qrels
 
 # Names for the keys of a record and the columns of a sheet, ours first.
 NAMES = {
@@ -45,6 +43,8 @@ class LabelledQuestion:
     relevant: dict[str, float]
     kind: str | None
     id: str | None
+    _written: dict[str, float] | None = field(init=False, repr=False, compare=False)
+    """The labels as a sheet has them, if some may hold several ids."""
 
     def __init__(
         self, text: str, relevant: Any, kind: str | None = None, id: str | None = None
@@ -55,6 +55,35 @@ class LabelledQuestion:
         object.__setattr__(self, "relevant", _grades(text, relevant))
         object.__setattr__(self, "kind", None if kind in (None, "") else str(kind))
         object.__setattr__(self, "id", None if id is None else str(id))
+        object.__setattr__(self, "_written", None)
+
+
+def ids_to_look_up(question: LabelledQuestion) -> Iterable[str]:
+    """Every id that the question's labels may mean."""
+    written = question._written or ()
+    return [*question.relevant, *(id for label in written for id in possible_ids(label))]
+
+
+def resolved(question: LabelledQuestion, known: Container[str]) -> LabelledQuestion:
+    """The question with its sheet's labels read again, now that these ids are known to exist."""
+    return _split(question, question._written, known) if question._written else question
+
+
+def _split(
+    question: LabelledQuestion, written: dict[str, float], known: Container[str] = ()
+) -> LabelledQuestion:
+    """The question with the ids that these labels from a sheet hold."""
+    grades = _highest(
+        (id, grade) for label, grade in written.items() for id in ids_in(label, known)
+    )
+    question = LabelledQuestion(question.text, grades, question.kind, question.id)
+    if any(id != label for label in written for id in possible_ids(label)):
+        object.__setattr__(question, "_written", written)
+    return question
+
+
+def _highest(labels: Iterable[tuple[str, float]]) -> dict[str, float]:
+    return dict(sorted(labels, key=lambda label: label[1]))
 
 
 def role_of(name: object) -> str | None:
@@ -107,11 +136,14 @@ def merged(questions: Iterable[LabelledQuestion]) -> list[LabelledQuestion]:
                     f"{question.text!r} is of kind {earlier.kind!r} and {question.kind!r}. "
                     "Keep one."
                 )
-            both = [*earlier.relevant.items(), *question.relevant.items()]
-            highest = dict(sorted(both, key=lambda label: label[1]))
+            both = (earlier, question)
+            grades = _highest(label for row in both for label in row.relevant.items())
             question = LabelledQuestion(
-                question.text, highest, earlier.kind or question.kind, question.id
+                question.text, grades, earlier.kind or question.kind, question.id
             )
+            if any(row._written for row in both):
+                labels = (label for row in both for label in (row._written or row.relevant).items())
+                object.__setattr__(question, "_written", _highest(labels))
         joined[question.id, question.text] = question
     return list(joined.values())
 
@@ -164,17 +196,12 @@ def _sheet(text: str, path: Path) -> Iterator[LabelledQuestion]:
         raise ValueError(f"{path}, line {above + rows.line_num}: {error}") from None
 
 
-def ids_in(cell: str, question: object) -> list[str]:
-    """The ids in a sheet's cell, or none if it marks the question as unanswerable."""
-    if cell.strip().casefold() in _UNANSWERABLE:
-        return []
-    # A blank may only mean that nobody has labelled it yet.
-    if not (ids := [id for id in _cells(_BETWEEN_IDS.split(cell)) if id]):
-        raise ValueError(
-            f"{question!r} has no id. Give one, write 'none' if nothing answers it, or remove the "
-            "row."
-        )
-    return ids
+def _from_cells(record: dict[Any, Any], column: Any, text: object) -> LabelledQuestion:
+    """The question of a sheet's row, whose labels are the text in `column`."""
+    if exact := quoted_list(record[column]):
+        return from_record(record | {column: exact})
+    question = from_record(record | {column: labels_in(record[column], text)})
+    return _split(question, question.relevant)
 
 
 def _is_header(row: list[str]) -> bool:
@@ -192,26 +219,27 @@ def _question(row: list[str], header: list[str]) -> LabelledQuestion:
         role: row[column] if column < len(row) else ""
         for role, column in columns_of(header).items()
     }
-    text, kind = cells["question"], cells.get("kind")
-    if not text:
+    if not (text := cells["question"]):
         raise ValueError("The question is blank. Repeat it on each of its rows, or remove the row.")
-    if not (ids := ids_in(cells["relevant"], text)):
-        return LabelledQuestion(text, [], kind)
-    try:
-        grade = float(cells.get("grade", 1))
-    except ValueError:
-        raise ValueError(f"The grade {cells['grade']!r} must be a number like 2 or 0.5.") from None
-    return LabelledQuestion(text, dict.fromkeys(ids, grade), kind)
+    record: dict[str, Any] = dict(cells)
+    if "grade" in cells and labels_in(cells["relevant"], text):
+        try:
+            record["grade"] = float(cells["grade"])
+        except ValueError:
+            raise ValueError(
+                f"The grade {cells['grade']!r} must be a number like 2 or 0.5."
+            ) from None
+    return _from_cells(record, "relevant", text)
 
 
 def read_questions(
-    given: Any, *, split: str | None = None, encoding: str = "utf-8"
+    given: Any, *, split: str | None = None, encoding: str | None = None
 ) -> list[LabelledQuestion]:
     """Read a dict, a list of records, a DataFrame, LlamaIndex's dataset, a file or a BEIR folder.
 
     Args:
         split: which of a BEIR folder's qrels to read; by default "test".
-        encoding: of the files, such as "gb18030" for Excel's plain CSV on Chinese Windows.
+        encoding: of the files, such as "big5". By default it is detected.
     """
     path = Path(given) if isinstance(given, str | os.PathLike) else None
     if path and not path.exists():
@@ -231,7 +259,7 @@ def _objects(given: Any) -> Iterable[LabelledQuestion]:
     if hasattr(given, "queries") and hasattr(given, "relevant_docs"):
         return _joined(given.queries, given.relevant_docs)
     if hasattr(given, "columns") and hasattr(given, "to_dict"):
-        given = _rows(given)
+        return _rows(given)
     if isinstance(given, Mapping):
         if {"question", "relevant"} <= set(map(role_of, given)):
             raise ValueError(
@@ -249,14 +277,15 @@ def _objects(given: Any) -> Iterable[LabelledQuestion]:
     )
 
 
-def _rows(frame: Any) -> Iterator[dict[Any, Any]]:
-    """A DataFrame's records. It is most often a sheet, so its cells are read as a sheet's are."""
+def _rows(frame: Any) -> Iterator[LabelledQuestion]:
+    """A DataFrame's questions. It is most often a sheet, so its cells are read as a sheet's are."""
     names = {role: frame.columns[column] for role, column in columns_of(frame.columns).items()}
     # Empty cells are NaN, which would become a kind.
     for row in frame.astype(object).where(frame.notna(), None).to_dict("records"):
-        if isinstance(cell := row.get(names.get("relevant")), str):
-            row[names["relevant"]] = ids_in(cell, row.get(names.get("question")))
-        yield row
+        if isinstance(row.get(names.get("relevant")), str):
+            yield _from_cells(row, names["relevant"], row.get(names.get("question")))
+        else:
+            yield from_record(row)
 
 
 def _joined(texts: Mapping[str, str], labels: Mapping[str, Any]) -> list[LabelledQuestion]:
@@ -266,14 +295,14 @@ def _joined(texts: Mapping[str, str], labels: Mapping[str, Any]) -> list[Labelle
     return [LabelledQuestion(text, labels[id], id=id) for id, text in texts.items() if id in labels]
 
 
-def _file(path: Path, encoding: str) -> Iterable[LabelledQuestion]:
+def _file(path: Path, encoding: str | None) -> Iterable[LabelledQuestion]:
     suffix = path.suffix.lower()
     if suffix in (".csv", ".tsv", ".txt"):
-        return _sheet(_text(path, encoding), path)
+        return _sheet(read_text(path, encoding), path)
     if suffix in (".jsonl", ".ndjson"):
         return _lines(path, encoding, from_record)
     if suffix == ".json":
-        text = _text(path, encoding)
+        text = read_text(path, encoding)
         try:
             return list(_objects(json.loads(text)))
         except (ValueError, TypeError) as error:
@@ -284,7 +313,7 @@ def _file(path: Path, encoding: str) -> Iterable[LabelledQuestion]:
     )
 
 
-def _beir(folder: Path, split: str, encoding: str) -> list[LabelledQuestion]:
+def _beir(folder: Path, split: str, encoding: str | None) -> list[LabelledQuestion]:
     path = folder / "qrels" / f"{split}.tsv"
     if not path.is_file():
         others = ", ".join(sorted(qrels.stem for qrels in path.parent.glob("*.tsv"))) or "none"
@@ -292,18 +321,7 @@ def _beir(folder: Path, split: str, encoding: str) -> list[LabelledQuestion]:
             f"There is no {path}. A BEIR folder has queries.jsonl and qrels/{split}.tsv; "
             f"read_questions(folder, split=...) reads another split (here: {others})."
         )
-    labels: dict[str, dict[str, float]] = {}
-    rows = [(n, row) for n, row in enumerate(_text(path, encoding).split("\n"), 1) if row.strip()]
-    for number, row in rows:
-        try:
-            query, passage, grade = map(str.strip, row.strip().split("\t"))
-            labels[query] = labels.get(query, {}) | {passage: float(grade)}
-        except ValueError:
-            if number != rows[0][0] or any(map(str.isdigit, row)):  # The header is optional.
-                raise ValueError(
-                    f"{path}, line {number}: expected a query id, a passage id and a grade, "
-                    "with tabs between."
-                ) from None
+    labels = read_qrels(path, encoding)
     return _joined(dict(_lines(folder / "queries.jsonl", encoding, _beir_query)), labels)
 
 
@@ -313,9 +331,9 @@ def _beir_query(record: Any) -> tuple[str, str]:
     return str(record["_id"]), record["text"]
 
 
-def _lines(path: Path, encoding: str, convert: Any) -> Iterator[Any]:
+def _lines(path: Path, encoding: str | None, convert: Any) -> Iterator[Any]:
     # Not splitlines(), which also splits at separators that JSON strings may hold.
-    for number, line in enumerate(_text(path, encoding).split("\n"), start=1):
+    for number, line in enumerate(read_text(path, encoding).split("\n"), start=1):
         try:
             if line.strip():
                 yield convert(json.loads(line))
@@ -325,13 +343,3 @@ def _lines(path: Path, encoding: str, convert: Any) -> Iterator[Any]:
             ) from None
         except (ValueError, TypeError) as error:
             raise ValueError(f"{path}, line {number}: {error}") from None
-
-
-def _text(path: Path, encoding: str) -> str:
-    try:
-        return path.read_text(encoding).removeprefix("\ufeff")
-    except UnicodeError:
-        raise ValueError(
-            f"{path} is not in {encoding}. Save it as UTF-8, or name its "
-            'encoding: read_questions(path, encoding="gb18030").'
-        ) from None

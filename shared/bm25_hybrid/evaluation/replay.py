@@ -17,7 +17,7 @@ from ..hybrid.search import Search
 from ..passage import Passage
 from ..stores.fetch import Fetched
 from ..stores.mirror import admitted
-from .questions import LabelledQuestion
+from .questions import LabelledQuestion, ids_to_look_up, resolved
 
 Ask = Callable[[str], Question]
 """How an adapter makes a question of a text."""
@@ -200,13 +200,13 @@ def record(
         raise TypeError(f"source_key must be a metadata key, not {source_key!r}.")
     # That key alone, or the passage with the id "7" would pass for page 7.
     keys = (source_key,) if source_key else DEFAULT_KEYS
-    labels = dict.fromkeys(label for labelled in questions for label in labelled.relevant)
-    if not labels:
+    possible = dict.fromkeys(id for labelled in questions for id in ids_to_look_up(labelled))
+    if not possible:
         raise ValueError(
             "Every question is unanswerable. Label some with the ids that answer them."
         )
     looked_up: dict[str, Passage | None] = {}
-    known = known_labels(pipeline, labels, keys, looked_up) if pipeline.has_index else {}
+    known = known_labels(pipeline, possible, keys, looked_up) if pipeline.has_index else {}
 
     asked: dict[str, Question] = {}
     seen: dict[str, Passage] = {}
@@ -230,6 +230,8 @@ def record(
             advance(1)
     # The store may hold what the index lacks.
     known = {name: p.id for p in seen.values() for name in names_of(p, keys)} | known
+    questions = [resolved(labelled, known) for labelled in questions]
+    labels = dict.fromkeys(label for labelled in questions for label in labelled.relevant)
     missing = [label for label in labels if label not in known]
     if len(missing) == len(labels):
         raise ValueError(_none_known(missing[0], next(iter(seen), None), keys))

@@ -9,10 +9,10 @@ import re
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import NamedTuple
 
 from ..analysis.normalize import HAN
+from ..text_files import read_text
 from .model import Term, Word
 
 Signature = tuple[Hashable, ...]
@@ -109,20 +109,15 @@ class Vocabulary:
                     yield start, start + length, self._entries[signature]
 
 
-def _lines(path: FilePath, argument: str) -> Iterator[tuple[str, str]]:
+def _lines(path: FilePath, argument: str, encoding: str | None) -> Iterator[tuple[str, str]]:
     """Each line of a file that has content, with its place for error messages."""
     try:
-        text = Path(path).read_text(encoding="utf-8-sig")
+        text = read_text(path, encoding)
     except FileNotFoundError:
         raise FileNotFoundError(
             f"{argument}={os.fspath(path)!r} is not a file. Give a file's path, or a list."
         ) from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"{path}, line {line}: not UTF-8. Save the file as UTF-8.") from None
     for number, line_text in enumerate(text.split("\n"), start=1):
-        if "\0" in line_text:
-            raise ValueError(f"{path}, line {number}: not UTF-8. Save the file as UTF-8.")
         if content := _content(line_text):
             yield content, f"{path}, line {number}"
 
@@ -162,10 +157,10 @@ def _strings(values: Iterable[str], argument: str) -> tuple[str, ...]:
     return strings
 
 
-def read_synonyms(source: Synonyms) -> tuple[Rule, ...]:
+def read_synonyms(source: Synonyms, encoding: str | None = None) -> tuple[Rule, ...]:
     """The rules in a file, a one-way mapping, or a list of groups or lines."""
     if isinstance(source, str | os.PathLike):
-        return tuple(_rule(line, where) for line, where in _lines(source, "synonyms"))
+        return tuple(_rule(line, where) for line, where in _lines(source, "synonyms", encoding))
     if isinstance(source, Mapping):
         return tuple(
             Rule(
@@ -190,12 +185,12 @@ def read_synonyms(source: Synonyms) -> tuple[Rule, ...]:
     return tuple(rules)
 
 
-def read_words(source: WordList) -> tuple[str, ...]:
+def read_words(source: WordList, encoding: str | None = None) -> tuple[str, ...]:
     """The words in a list, or in a jieba dictionary, whose lines are such as `退货率 100 n`."""
     if not isinstance(source, str | os.PathLike):
         return _strings(source, "words")
     words = []
-    for line, where in _lines(source, "words"):
+    for line, where in _lines(source, "words", encoding):
         entry = _ENTRY.fullmatch(line.replace('"', ""))
         if entry is None or _UNCLEAR_ENTRY.search(entry[1]):
             raise ValueError(
