@@ -22,6 +22,7 @@ with tempfile.TemporaryDirectory() as folder:
     index = Index(analyzer=Analyzer(synonyms=synonyms))
 index.upsert(Passage(text, text) for text in texts)
 best = index.search("退货率")[0].id
+assert index.search("colour waranty").missing == ("colour", "waranty")  # It reads both word lists.
 assert index.search("退款率").missing == ()
 
 for name, framework in {"langchain": "langchain_core", "llamaindex": "llama_index"}.items():

@@ -352,7 +352,8 @@ class PipelineRetriever(WritingRetriever):
         if self.awaits_filter:
             raise TypeError(
                 "The result would ignore the configurable filter. Set that first with with_config, "
-                "or call configurable_fields last. Tools take theirs from tools.run(filter=...)."
+                "or call configurable_fields last. Tools take theirs from context_filter= or "
+                "tools.run(filter=...)."
             )
         bound = self.configurable | (config or {}).get("configurable", {})
         # The pipeline has taken in the rest of `search_kwargs`.

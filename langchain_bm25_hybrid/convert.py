@@ -68,6 +68,7 @@ def _scores(hit: Hit, result: SearchResult) -> dict[str, Any]:
     details = hit.sides() | {
         "strength": result.strength,
         "missing": list(result.missing),
+        "read_as": dict(result.read_as),
         "status": result.status.to_dict(),
     }
     if hit.rerank_score is not None:

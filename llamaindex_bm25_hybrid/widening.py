@@ -35,8 +35,9 @@ class Widener:
             parts.widen(retriever.k)
             return retriever.with_options(k=self.k)
         if isinstance(retriever, VectorIndexRetriever):
-            parts.widen(retriever.similarity_top_k, passage_store(retriever._index).reader)
-            return _copy(retriever, similarity_top_k=self.k)
+            known = passage_store(retriever._index)
+            parts.widen(retriever.similarity_top_k, known.reader)
+            return _copy(retriever, similarity_top_k=self.k, _vector_store=known.store)
         if is_a(retriever, "llama_index.retrievers.bm25", "BM25Retriever"):
             parts.widen(retriever.similarity_top_k)
             size = int(retriever.bm25.scores["num_docs"])  # It refuses a larger k.

@@ -99,7 +99,7 @@ class _Model:
         value = getattr(self._model, name)
         if not (callable(value) and name.startswith(("embed_", "aembed_"))):
             return value
-        call = _acall if name.startswith("a") else _call
+        call = _acall if name.startswith("a") or iscoroutinefunction(value) else _call
         return partial(call, self._memo, name, value)
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:

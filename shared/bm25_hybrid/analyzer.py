@@ -124,7 +124,7 @@ class Analyzer:
         ['华东区', '退货率', 'in', 'Q3']
         """
         query = self.parse(text)
-        return query.typed(range(len(query.words)))
+        return query.typed(query.read)
 
     def parse(self, query: str) -> Query:
         """The query as words and weighted terms, ready for an index to score."""

@@ -101,3 +101,14 @@ def ids(values: Iterable[str]) -> list[str]:
         if not isinstance(id, str):
             raise TypeError(f"An id must be a string, not {id!r}.")
     return listed
+
+
+def keys(name: str, value: object) -> tuple[str, ...]:
+    """The metadata keys of an option that takes one key or a list of them."""
+    names = tuple(value) if isinstance(value, list | tuple | set | frozenset) else (value,)
+    if not all(isinstance(key, str) and key for key in names):
+        raise TypeError(
+            f'{name} takes a metadata key such as "tenant", or a list of keys, not {value!r}. '
+            "Give only the keys, without their values."
+        )
+    return names

@@ -169,6 +169,7 @@ class SearchResult(_Result, list[Hit]):
         status: which sides answered, and whether the store confirmed the hits.
         strength: how fully the best passage matches the query's words; about 1 for all of them.
         missing: the query's words and identifiers that no visible passage holds.
+        read_as: what the hits have for a typo, a partial code or another absent spelling.
 
     Example:
         >>> result = retriever.search("华东区退货率")
@@ -178,24 +179,32 @@ class SearchResult(_Result, list[Hit]):
     status: Status
     strength: float
     missing: tuple[str, ...]
+    read_as: dict[str, str]
     hits: list[Hit] = property(list)  # type: ignore[assignment]  # noqa: RUF009
 
     def __init__(
-        self, hits: Iterable[Hit], status: Status, strength: float, missing: tuple[str, ...]
+        self,
+        hits: Iterable[Hit],
+        status: Status,
+        strength: float,
+        missing: tuple[str, ...],
+        read_as: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(hits)
         self.status = status
         self.strength = strength
         self.missing = missing
+        self.read_as = dict(read_as or {})
 
     def to_dict(self) -> dict[str, Any]:
-        """The hits, status, strength and missing words, as values that JSON can hold."""
+        """Every attribute, as values that JSON can hold."""
         return {name: _plain(getattr(self, name)) for name in self.__dataclass_fields__}
 
     def _blocks(self) -> list[Block]:
         status = self.status
         notes = {
             f"Not found: {', '.join(self.missing)}.": self.missing,
+            **{f"Read {typed} as {meant}.": True for typed, meant in self.read_as.items()},
             REFUSED: status.refused,
             "The vector side did not answer, so BM25 searched alone.": status.is_fallback,
             "The keyword index did not answer.": status.bm25 == "unavailable",

@@ -26,7 +26,7 @@ def retriever(request):
 def test_a_result_as_a_dict(retriever):
     result = retriever.search("华东区退货率 E9999")
     data = json.loads(json.dumps(result.to_dict()))
-    assert data.keys() == {"hits", "status", "strength", "missing"}
+    assert data.keys() == {"hits", "status", "strength", "missing", "read_as"}
     assert (data["missing"], data["strength"]) == (["E9999"], result.strength)
     assert data["status"]["vector"] == "answered"
     assert data["hits"] == [hit.to_dict() for hit in result]

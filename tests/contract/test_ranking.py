@@ -17,10 +17,11 @@ from llama_index.core.schema import TextNode
 
 import langchain_bm25_hybrid
 import llamaindex_bm25_hybrid
-from bm25_hybrid import Index, Passage
+from bm25_hybrid import Analyzer, Index, Passage
 from examples.embeddings import load_embeddings
 
 from ..backends import LangChainEmbeddings, LlamaEmbedding
+from ..core.helpers import index_of
 from ..core.test_analysis import ASKED, error_code_corpus
 
 HANDBOOK = [
@@ -178,6 +179,53 @@ def test_a_heading_that_the_splitter_moved_to_metadata_is_still_the_passages_own
     splitter = MarkdownHeaderTextSplitter([("#", "Header 1"), ("##", "Header 2")])
     retriever = langchain_bm25_hybrid.BM25Retriever.from_documents(splitter.split_text(page))
     assert retriever.invoke("劳动合同法第47条")[0].metadata["Header 2"] == "第四十七条"
+
+
+@pytest.mark.parametrize(
+    "clause",
+    ["4.2 Fees", '4.2 "Fee" means', "4.2 (a) The", "4.2\nFees", "It ends. 4.2 Fees", "§ 4.2 Fees"],
+)
+def test_a_clause_beats_its_citation_and_the_table_of_contents(clause):
+    contents = "\n".join(f"4.{number} Title {number}" for number in range(1, 6))
+    texts = [f"{clause} {RESET}", "As Section 4.2 says.", contents, "lunch"]
+    assert index_of(texts).search("Section 4.2")[0].id == "0"
+
+
+@pytest.mark.parametrize(
+    ("query", "texts"),
+    [
+        ("firewall rule 12", ["Firewall rule 12 blocks mail.", "Rule 12: No glass", "A firewall"]),
+        ("会议室12", ["会议室12在三楼东侧", "第十二条 访客须登记。", "会议室须预订"]),
+        ("What does ECONNRESET mean?", ["ECONNRESET: the peer left.", f"What does it print? ECONNRESET. {RESET}", "lunch"]),
+    ],
+)  # fmt: skip
+def test_a_heading_or_stop_words_do_not_take_over_a_query(query, texts):
+    assert index_of(texts).search(query)[0].id == "0"
+
+
+@pytest.mark.parametrize("question", ["Tell me about {}", "How do I contact {}?", "请介绍一下{}"])
+def test_a_name_is_no_stray_word(question):
+    texts = [*RULES, "The east wing is looked after by Okonkwo."]
+    report = langchain(texts).explain(question.format("Okonkwo"))
+    assert (report.hits[0].text, report.trust.evidence) == (texts[-1], 1)
+
+
+def test_the_synonym_of_a_code_leads_too():
+    texts = ["BaristaPro warranty is two years", "QX4410 on sale", "Other warranty", "lunch"]
+    analyzer = Analyzer(synonyms=[["QX4410", "BaristaPro"]])
+    assert index_of(texts, analyzer=analyzer).search("QX4410 warranty")[0].id == "0"
+
+
+def test_equal_texts_that_the_query_names_apart_each_get_a_place():
+    paid = [
+        Document("Paid in full.", metadata={"Header 2": f"INV-2024-{n}"}) for n in (101, 102, 103)
+    ]
+    retriever = langchain_bm25_hybrid.BM25Retriever.from_documents(
+        [*paid, Document("Not paid yet.")], k=2
+    )
+    found = retriever.invoke("Are INV-2024-101 and INV-2024-102 paid?")
+    assert {it.metadata.get("Header 2") for it in found} == {"INV-2024-101", "INV-2024-102"}
+    assert len({it.page_content for it in retriever.invoke("paid")}) == 2
 
 
 def test_a_citation_is_found_where_the_article_itself_is_absent():

@@ -24,7 +24,7 @@ CASES = [
     for line in path.read_text("utf-8").splitlines()
 ]
 
-PIECES = [*"退货率的第条二十三年月日百分之，。 \n\r-_./:,%#+'@\\&aAbZ019", "ｶ", "ﾞ", "\u1100", "\u1161", "한", "ที่", "\xad", "\u200b", "ﬁ", "é", "\u0301", "İ", "ß", "①", "\ud800", "\0", "2024", "000", "getUser", "第3条", "Article 4.2 ", "§", "\ue000", "😀"]  # fmt: skip
+PIECES = [*"退货率的第条二十三年月日百分之，。 \n\r-_./:,%#+'@\\&aAbZ019", "ｶ", "ﾞ", "\u1100", "\u1161", "한", "ที่", "\xad", "\u200b", "ﬁ", "é", "\u0301", "İ", "ß", "①", "\ud800", "\0", "2024", "000", "getUser", "第3条", "Article 4.2 ", "<td a=b>", "`", "万", "12345678", "Urlaubsantrag", "§", "\ue000", "😀"]  # fmt: skip
 TEXTS = st.one_of(
     st.text(st.characters()), st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
 )

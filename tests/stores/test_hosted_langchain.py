@@ -97,6 +97,8 @@ async def test_the_async_elasticsearch_store(elastic):
             searcher.search("code3", filter={"n": {"$lt": 4}}),
         ):
             assert ids(result) == ["p3", "p0"]
+    mmr = HybridRetriever.from_retriever(store.as_retriever(search_type="mmr"))
+    assert (await mmr.ainvoke("passage code9"))[0].page_content == "passage code9"
     await store.aclose()
 
 

@@ -1,8 +1,12 @@
 """LlamaIndex's Elasticsearch, Pinecone and Redis stores, against stand-ins for their servers."""
 
+import asyncio
+
 import pytest
 from llama_index.core import Document, MockEmbedding, VectorStoreIndex
+from llama_index.core.llms import MockLLM
 from llama_index.core.node_parser import SentenceSplitter
+from llama_index.core.retrievers import BaseRetriever, QueryFusionRetriever
 from llama_index.core.schema import NodeRelationship, RelatedNodeInfo, TextNode
 from llama_index.core.vector_stores import MetadataFilter, MetadataFilters
 from llama_index.vector_stores.elasticsearch import ElasticsearchStore
@@ -15,7 +19,7 @@ from llamaindex_bm25_hybrid import HybridRetriever, check_reader
 
 from . import stand_ins
 from .hosted import *  # noqa: F403
-from .hosted import vector
+from .hosted import rows, vector
 
 
 class App:
@@ -97,6 +101,23 @@ def connect():
     for app in apps:
         if app.is_elastic:
             app.store.close()
+
+
+def test_retrievers_around_the_elasticsearch_store_work_by_default(elastic):
+    class Opaque(BaseRetriever):
+        def __init__(self, inner):
+            super().__init__()
+            self.inner = inner
+
+        def _retrieve(self, query_bundle):
+            return self.inner.retrieve(query_bundle)
+
+    elastic.add(rows(20))
+    own = elastic.index.as_retriever(similarity_top_k=20)
+    for wrapped in (Opaque(own), QueryFusionRetriever([own, own], MockLLM(), num_queries=1)):
+        retriever = HybridRetriever.from_retriever(wrapped)
+        assert retriever.search("code7")[0].id == "p7"
+        assert asyncio.run(retriever.asearch("code7"))[0].id == "p7"
 
 
 def test_a_file_that_is_split_again_reuses_its_vectors(app):

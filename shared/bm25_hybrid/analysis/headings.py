@@ -5,17 +5,17 @@
     4.2 Termination                  ^4.2
     依照劳动合同法第四十七条规定        nothing
 
-A number is a heading if it begins a line, or stands apart after the title that opens the text. It
-gives one term alone, and one with each piece of that title. A query that names a number asks for
-the same terms, so its other words need not tell the article from a passage that cites it.
+A number is a heading if it begins a line or a sentence, or stands apart after the title that opens
+the text. It gives one term alone, and one with each piece of that title. A query that names a
+number asks for the same terms, as its words cannot tell the article from a passage that cites it.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from .normalize import HAN, UNSPACED
+from .normalize import EMOJI, HAN, UNSPACED
 from .numbers import ARTICLE, article_terms
 
 _DOTTED = r"[0-9]{1,3}(?:\.[0-9]{1,3}){1,4}"
@@ -24,11 +24,18 @@ _NAMED = rf"(?<![A-Za-z]){_WORD}({_DOTTED}|[0-9]{{1,4}}[A-Za-z]?|(?<= )[IVX]{{1,
 # Its groups are a Latin number, a dotted Chinese one, and then those of `ARTICLE`.
 _REFERENCE = re.compile(rf"{_NAMED}|第?({_DOTTED}) ?[条节]|{ARTICLE.pattern}(?<![款项])")
 # Folding has made "|" of bullets and wide brackets.
-_MARKS = r"[ \t#*>|\[(=-]{0,12}"
-_LINE = re.compile(rf"{_MARKS}(?:{_REFERENCE.pattern}|({_DOTTED})\.?(?=[ *]+[A-Z{HAN}]))")
-_NEXT_LINE = re.compile("\n" + _LINE.pattern)
+_MARKS = rf"[ \t#*>|\[(={EMOJI}-]{{0,12}}"
+# A clause may have a bare number: "4.2 Termination", "7. Governing law".
+_BARE = rf"({_DOTTED}|[0-9]{{1,3}}(?=\.\s))\.?(?=[\s*]+(?:[A-Z{HAN}\"|]|\([a-z]\)))"
+_LINE = re.compile(rf"{_MARKS}(?:{_REFERENCE.pattern}|{_BARE})")
+# Where line breaks were lost, a heading still follows a full stop, and a space follows it.
+_BREAK = r"[\n|.](?:(?<=\n)|(?<=\|)(?= ?第)|(?<=[a-z]\.)(?= [A-Z0-9]))"
+_NEXT_LINE = re.compile(_BREAK + _LINE.pattern)
 # In prose, a citation is followed by more of its sentence.
-_RUNS_ON = re.compile(r"(?:\([^)\n]{1,5}\))*(?:[,，;)第]|\s+[a-z])")
+_RUNS_ON = re.compile(r"(?:\([^)\n]{1,5}\))*(?:[,，;)第的至和或及所]|规定|\|第|[ \t]+[a-z])")
+# An entry in a table of contents, or in a list, is one short line that is no sentence.
+_ENTRY = re.compile(r"[^\n]{0,80}[^\s.;|]\s*")
+_MOST_ENTRIES = 3
 _STANDS_APART = re.compile(r"[\s:(\[*-]|\.\s|\|?$")
 _LONGEST_OPENING = 100
 _OPENING = re.compile(rf"\s{{0,20}}([^\n，;!?]{{0,{_LONGEST_OPENING}}})")
@@ -58,14 +65,17 @@ def heading_terms(folded: str) -> Iterator[tuple[str, int, int]]:
     opening = _OPENING.match(folded)
     assert opening is not None
     lines = filter(None, [_LINE.match(folded), *_NEXT_LINE.finditer(folded)])
-    found = [_reference(line) for line in lines if not _RUNS_ON.match(folded, line.end())]
+    found = _without_entries(folded, [_reference(line) for line in lines if _heads(line)])
     first = _after_title(folded, *opening.span(1))
     if first and not (found and found[0].start < first.end):
         found.insert(0, first)
     if not found:
         return
-    title = folded[opening.start(1) : min(found[0].start, opening.end(1))]
-    pieces = ["", *title_pieces([title])]
+    title = folded[opening.start(1) : min(found[0].start, opening.end(1))].strip()
+    # A chunk may open with the last sentence of another article. Brackets make an even count.
+    is_cut = found[0].start > opening.end() and folded.startswith("，", opening.end())
+    is_prose = is_cut or title.endswith(".") or (title.endswith("|") and title.count("|") % 2)
+    pieces = [""] if is_prose else ["", *title_pieces(title, title)]
     for start, end, number in found:
         for piece in pieces:
             yield heading_term(number, piece), start, end
@@ -76,17 +86,34 @@ def heading_term(number: str, piece: str = "") -> str:
     return f"^{number} {piece}"
 
 
-def title_pieces(texts: Sequence[str]) -> list[str]:
-    """The pieces that a title is known by: its words, its pairs of characters, and its ending.
+def title_pieces(name: str, spaced: str) -> list[str]:
+    """The pieces that a title is known by: pairs of characters, words, and the ending of each.
 
-    The ending tells 劳动合同法 from 劳动合同法实施条例. It is that of the first text with a name.
+    The ending tells 劳动合同法 from 劳动合同法实施条例.
     """
-    names = [name for text in texts if (name := _NOT_HAN.sub("", text).rstrip("的中之"))]
-    endings = [f"{name[-size:]}$" for name in names[:1] for size in (2, 3) if name[size - 1 :]]
-    pairs = [left + right for name in names for left, right in pairwise(name[-_LONGEST_TITLE:])]
-    words = _TITLE_WORD.findall(" ".join(texts).casefold())
-    endings += [f"{word}$" for word in words[-1:]]
-    return list(dict.fromkeys(endings + words + pairs))[:_LONGEST_TITLE]
+    name = _NOT_HAN.sub("", name).rstrip("的中之")[-_LONGEST_TITLE:]
+    words = _TITLE_WORD.findall(spaced.casefold())
+    endings = [name[-size:] for size in (2, 3) if name[size - 1 :]] + words[-1:]
+    pieces = [f"{ending}$" for ending in endings] + words + list(map("".join, pairwise(name)))
+    return list(dict.fromkeys(pieces))[:_LONGEST_TITLE]
+
+
+def _heads(line: re.Match[str]) -> bool:
+    """Whether the number at the start of a line or sentence is a heading, and no citation."""
+    text, end = line.string, line.end()
+    begins_line = line.start() == 0 or text[line.start()] == "\n"
+    return not _RUNS_ON.match(text, end) and (begins_line or text[end : end + 1].isspace())
+
+
+def _without_entries(folded: str, found: list[Reference]) -> list[Reference]:
+    """The headings that have a text under them, if there are so many without that it is a list."""
+    stops = [*(reference.start for reference in found[1:]), len(folded)]
+    full = [
+        it
+        for it, stop in zip(found, stops, strict=False)
+        if not _ENTRY.fullmatch(folded, it.end, stop)
+    ]
+    return full if len(found) - len(full) > _MOST_ENTRIES else found
 
 
 def _after_title(folded: str, start: int, end: int) -> Reference | None:

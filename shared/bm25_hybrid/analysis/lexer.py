@@ -21,11 +21,12 @@ from ..cache import Memo
 from . import batch
 from .batch import ChunkCache
 from .headings import heading_terms
+from .markup import set_apart
 from .normalize import UNSPACED, fold, origins
-from .numbers import find_numbers
+from .numbers import NumberKind, find_numbers
 from .stemming import Stemming
-from .terms import Occurrences, pair_key, sizes_of, word_key
-from .tokenizer import TOKEN, Token, analyse_token
+from .terms import Occurrences, pair_key, sizes_of, word_key, word_keys
+from .tokenizer import TOKEN, Token, analyse_token, is_word
 
 _UNIT = re.compile(f"[{UNSPACED}]|{TOKEN.pattern}")
 BLANK = "".join(map(chr, range(ord(" ") + 1)))
@@ -69,6 +70,9 @@ class Lexer:
 
     def locate(self, text: str) -> Iterator[tuple[int, int, int]]:
         """Each term's key, start and end in the original text."""
+        text, markup = set_apart(text)
+        for term, (start, end) in markup.items():
+            yield word_key(term), start, end
         folded = fold(text)
         starts, ends = origins(text)
         before = 0
@@ -87,9 +91,36 @@ class Lexer:
 
     def occurrences(self, texts: Sequence[str]) -> Occurrences:
         """The terms that `locate` gives, for many texts at once and without offsets."""
-        found = batch.occurrences(texts, self._chunks)
+        parted = list(map(set_apart, texts))
+        found = batch.occurrences([prose for prose, _ in parted], self._chunks)
         self.trim(_MOST_CHUNKS)
-        return found
+        if not (markup := [term for _, terms in parted for term in terms]):
+            return found
+        owners = np.arange(len(texts)).repeat([len(terms) for _, terms in parted])
+        keys = np.concatenate([found.keys, word_keys(markup)])
+        return Occurrences(keys, np.concatenate([found.texts, owners]), found.lengths)
+
+    def phrase_keys(self, folded: str) -> list[int]:
+        """The keys of a passage that has this phrase, or this term if "#" or "~" marks it."""
+        if folded.startswith(("#", "~")):
+            return [word_key(folded)]
+        if is_word(folded):
+            return [word_key(self._stemming.stem(folded))]
+        for number in find_numbers(folded):
+            if number.kind is NumberKind.DATE and number.end - number.start == len(folded):
+                return [word_key(number.terms[0])]
+        units = list(self.units(folded))
+        # A unit that is in a pair needs no key of its own.
+        paired = [*(unit.pair for unit in units[1:]), None]
+        return [
+            unit.pair or unit.key
+            for unit, pair in zip(units, paired, strict=False)
+            if unit.pair or not pair
+        ]
+
+    def stems(self, words: list[str]) -> list[str]:
+        """The main stem of each word."""
+        return self._stemming.terms(words)
 
     def trim(self, most: int) -> None:
         """Free each cache of analysed words that holds more than `most`."""

@@ -25,12 +25,14 @@ _KANA = [(0x3041, 0x30FF), (0x31F0, 0x31FF)]
 _HANGUL = [(0x1100, 0x11FF), (0xAC00, 0xD7FF)]
 # Thai and Lao, Myanmar, Khmer, Bopomofo.
 _OTHER = [(0x0E00, 0x0EFF), (0x1000, 0x109F), (0x1780, 0x17FF), (0x3105, 0x312F)]
-UNSPACED_RANGES = _HAN + _KANA + _HANGUL + _OTHER
+# Pictographs, dingbats and the other blocks that emoji come from.
+_EMOJI = [(0x231A, 0x23FF), (0x2600, 0x27BF), (0x2B00, 0x2BFF), (0x1F1E6, 0x1FAFF)]
+UNSPACED_RANGES = _HAN + _KANA + _HANGUL + _OTHER + _EMOJI
 
 # The same ranges, to put between the brackets of a regular expression.
-HAN, KANA, UNSPACED = (
+HAN, KANA, EMOJI, UNSPACED = (
     "".join(f"{chr(first)}-{chr(last)}" for first, last in ranges)
-    for ranges in (_HAN, _KANA, UNSPACED_RANGES)
+    for ranges in (_HAN, _KANA, _EMOJI, UNSPACED_RANGES)
 )
 
 # Punctuation and symbols outside ASCII all become this, which no token or pair crosses.
@@ -59,11 +61,12 @@ _SPECIAL = {
     "゛": "\u3099",
     "゜": "\u309a",
 }
-# Marks that writers leave out at will: variation selectors, fillers, Hebrew and Arabic vowels.
+# Marks that writers leave out at will: variation selectors, fillers, Semitic vowels, skin tones.
 _OPTIONAL = re.compile(
     "[\u034f\u115f\u1160\u180b-\u180d\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef"
-    "\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u0640\u064b-\u0652\u0670]"
+    "\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u0640\u064b-\u0652\u0670\U0001f3fb-\U0001f3ff]"
 )
+_IS_EMOJI = re.compile(f"[{EMOJI}]")
 _SOFT_WRAP = re.compile("\xad(?=[ \t]{0,8}[\r\n])")
 # Half-width kana and text from macOS arrive in pieces: カ + ゙ is ガ.
 _DECOMPOSED = re.compile("[ぁ-ヾ][\u3099\u309a]|[\u1100-\u1112][\u1161-\u1175][\u11a8-\u11c2]?")
@@ -93,6 +96,8 @@ def _fold_normalized(char: str) -> str:
         return ""
     if category == "Nd":
         return str(unicodedata.decimal(char))
+    if category == "So" and _IS_EMOJI.match(char):
+        return char
     if category[0] not in "LMN":
         return " " if char.isspace() else _BOUNDARY
     # One character at a time, so that a query and a passage fold alike whatever surrounds it.

@@ -28,6 +28,12 @@ _SMALL = rf"[0-9]{{1,2}}|{_NUMERAL}{{1,3}}"
 
 # An article that was inserted later is numbered after its neighbour: 第133条之一.
 _INSERTED = rf"(?:之({_SMALL}))?"
+NUMERALS = rf"{_NUMERAL}[{_NUMERAL[1:-1]}万亿]{{0,20}}+"
+MEASURES = "号期年月天日周层楼级次届倍人名位岁元块件台套批版类等个种份家栋室轮项小分秒折成"
+"""The first characters of the words that most often follow a number."""
+_QUANTITY = re.compile(
+    rf"({NUMERALS})(?:(?=([{MEASURES}]))|(?<={_NUMERAL}[百千万亿佰仟])|(?<=[百千万亿佰仟]{_NUMERAL}))"
+)
 ARTICLE = re.compile(rf"第{_GAP}({_NUMBER}){_GAP}([编章节条款项]){_INSERTED}")
 # No noun or measure word follows: 刑法264条 and 民法典1079, but not 5条建议 or 罚款500元.
 _UNCOUNTED = re.compile(r"[\s|，?的是怎规内说讲]|$")
@@ -42,6 +48,8 @@ _ARTICLE_LIST = re.compile(
 )
 _LISTED = re.compile(rf"({_TO})?第?({_NUMBER})")
 _MOST_LISTED = 20
+# Past this many characters, a query is a pasted text, which spells its numbers in full.
+_LONGEST_GUESSED = 300
 _WRITTEN_DATE = re.compile(
     rf"(?<![0-9])(?:([0-9]{{4}}|{_NUMERAL}{{4}}){_GAP}年{_GAP})?"
     rf"({_SMALL}){_GAP}月(?:{_GAP}({_SMALL}){_GAP}[日号])?"
@@ -65,6 +73,8 @@ class NumberKind(Enum):
     ARTICLE = auto()
     DATE = auto()
     PERCENTAGE = auto()
+    QUANTITY = auto()
+    """A number in Chinese numerals. A query finds it through `query/spellings.py`."""
     GUESS = auto()
     """One reading of text that has others, so its own terms count too."""
     LIST = auto()
@@ -95,8 +105,14 @@ class Notation(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def _value(numeral: str) -> int:
+def value_of(numeral: str) -> int:
     """The value of a numeral: 一百零八, 一〇八 and 108 are all 108."""
+    for scale, size in (("亿", 10**8), ("万", 10**4)):
+        if scale in numeral:
+            high, low = numeral.split(scale, 1)
+            # 三万六 is 36,000.
+            low_value = _DIGITS[low] * size // 10 if low in _DIGITS else value_of(low)
+            return value_of(high) * size + low_value
     total = digits = 0
     for char in numeral:
         if char in _UNITS:
@@ -107,9 +123,15 @@ def _value(numeral: str) -> int:
     return total + digits
 
 
+def _quantity_terms(numerals: str, measure: str) -> Terms:
+    """The term of an amount, or of a small count with its measure word: #36000, #3号."""
+    value = value_of(numerals)
+    return (f"#{value}",) if value >= 1000 else (f"#{value}{measure}",) if measure else ()
+
+
 def _date_terms(*fields: str | None) -> Terms:
     """The terms of a year, month and day, of which the year or the day may be missing."""
-    year, month, day = (_value(field) if field else 0 for field in fields)
+    year, month, day = (value_of(field) if field else 0 for field in fields)
     if not 1 <= month <= 12 or day > 31:
         return ()
     terms = []
@@ -129,13 +151,13 @@ def _numeric_date_terms(year: str, _: str, month: str, day: str, last_month: str
 
 def article_terms(numeral: str, unit: str = "条", inserted: str | None = None) -> Terms:
     """The terms of an article's number. An inserted article also has its neighbour's."""
-    term = f"第{_value(numeral)}{unit}"
-    return (f"{term}之{_value(inserted)}", term) if inserted else (term,)
+    term = f"第{value_of(numeral)}{unit}"
+    return (f"{term}之{value_of(inserted)}", term) if inserted else (term,)
 
 
 def _percentage_terms(whole: str, decimals: str | None) -> Terms:
     digits = "".join(str(_DIGITS.get(char, "")) for char in decimals or "")
-    return (f"{_value(whole)}.{digits}".rstrip(".") + "%",)
+    return (f"{value_of(whole)}.{digits}".rstrip(".") + "%",)
 
 
 def _written_dates(text: str) -> Iterator[re.Match[str]]:
@@ -161,6 +183,7 @@ CHINESE_NOTATIONS = (
     Notation(NumberKind.ARTICLE, ARTICLE.finditer, article_terms),
     Notation(NumberKind.DATE, _written_dates, _date_terms),
     Notation(NumberKind.PERCENTAGE, _PERCENTAGE.finditer, _percentage_terms),
+    Notation(NumberKind.QUANTITY, _QUANTITY.finditer, _quantity_terms),
     Notation(NumberKind.GUESS, _wide_grouped, lambda number: (number.replace("，", ""),)),
 )
 
@@ -177,11 +200,12 @@ def find_numbers(
 
 def guess_articles(query: str) -> Iterator[Number]:
     """The articles that a query names as no passage would: 第36-38条, 刑法264条, 民法典1079."""
+    query = query[:_LONGEST_GUESSED]
     taken = [match.span() for match in ARTICLE.finditer(query)]
     for match in _ARTICLE_LIST.finditer(query) if "条" in query else ():
         listed: list[int] = []
         for to, numeral in _LISTED.findall(match[1]):
-            last = _value(numeral)
+            last = value_of(numeral)
             listed += range(listed[-1] + 1, last + 1)[:_MOST_LISTED] if to and listed else [last]
         terms = tuple(article_terms(str(number))[0] for number in listed[:_MOST_LISTED])
         taken.append(match.span())
@@ -189,7 +213,7 @@ def guess_articles(query: str) -> Iterator[Number]:
     for match in _BARE_ARTICLE.finditer(query):
         numeral, (start, end) = match[1] or match[3], match.span(3 if match[3] else 0)
         # 一条 and 三条 nearly always count things.
-        is_count = not numeral.isdigit() and _value(numeral) < 10
+        is_count = not numeral.isdigit() and value_of(numeral) < 10
         if not is_count and not any(first < end and start < last for first, last in taken):
             yield Number(start, end, _kind(match), article_terms(numeral, "条", match[2])[:1])
 

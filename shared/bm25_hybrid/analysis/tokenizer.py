@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from .normalize import UNSPACED
 from .stemming import LONGEST_WORD, Stemming
-from .word_delimiter import HASH, delimit, exact, names_in, run_together, tidy
+from .word_delimiter import HASH, delimit, exact, helping_terms, names_in, run_together, tidy
 
 # A token is words with joiners between them. C++, C# and 3.5% have a suffix, and .NET has a dot.
 _WORD = rf"[^\x00-\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x7f，{UNSPACED}]"
@@ -53,7 +53,7 @@ class Role(Enum):
     INNER = auto()
     """A name or two parts inside a longer identifier."""
     PREFIX = auto()
-    """The start of a version or hash."""
+    """A term that "~" marks, such as the start of a version or hash."""
 
 
 class Shape(IntEnum):
@@ -118,6 +118,7 @@ def analyse_token(text: str, stemming: Stemming) -> Token:
     if is_word(text):
         stems = stemming.stems(text)
         others = {} if text.isascii() else {exact(text): Role.EXACT}
+        others |= dict.fromkeys(helping_terms(text), Role.PREFIX)
         return Token(stems[0], [(text, stems)], [], others, [])
 
     text = tidy(text)

@@ -4,9 +4,11 @@
     max_pool_size    max pool size  =max_pool_size maxpoolsize maxpool poolsize
     v4.2.11          v 4.2.11       =v4.2.11 v4.2.11 ~4.2
     getUser          get User       =getuser getUser
+    Elasticsearch    Elasticsearch  ~=elasticsearch ~[elast ~]earch
 
-"=" marks the spelling as written, "~" the start of a version or hash. `Stemming.terms` leaves those
-as they are, and stems the rest.
+"=" marks the spelling as written, and "~" a term that only helps to find others: the start of a
+version or hash, a word before stemming, or the edge of a long word or number. `Stemming.terms`
+leaves those as they are, and stems the rest.
 """
 
 import re
@@ -17,6 +19,10 @@ from .stemming import LONGEST_WORD
 
 SHORT_HASH = 7
 """How many characters of a hash people quote, as Git does."""
+LONG_NUMBER, _LONG_WORD = 7, 9
+DIGITS_EDGE, LETTERS_EDGE = 4, 5
+"""How many characters at each end of a long number or word get a term."""
+_LONG_DIGITS = re.compile(f"[0-9]{{{LONG_NUMBER},}}")
 
 _GROUPED = re.compile(r"(?<![0-9.])(?<![0-9],)[1-9][0-9]{0,2}(?:,[0-9]{3})+(?!,?[0-9])")
 # Loosest joint first: a path falls into names, a name at its dots, and those pieces at hyphens.
@@ -69,12 +75,39 @@ def delimit(text: str) -> tuple[list[str], str, list[str], list[str]]:
                 others += _version_prefixes(part)
             elif len(part) > SHORT_HASH and is_hash(part):
                 others.append("~" + part[:SHORT_HASH].lower())
+    for part in parts:
+        others += helping_terms(part)
     if "'" in text:
         # The t of don't and the l of l'eau are not words.
         words = [part for part in parts if len(part) > 1]
         if 0 < len(words) < len(parts):
             return words, joined, [], others
     return parts, joined, pairs, others
+
+
+def helping_terms(part: str) -> list[str]:
+    """A part's terms besides its stems: its form, and its edges if it is long."""
+    if not part.isalpha():
+        return [
+            term for digits in _LONG_DIGITS.findall(part) for term in edges(digits, DIGITS_EDGE)
+        ]
+    terms = [form_term(part)] if has_form(part) else []
+    return terms + edges(part, LETTERS_EDGE) if len(part) >= _LONG_WORD else terms
+
+
+def has_form(word: str) -> bool:
+    """Whether a word has a `form_term`. Outside ASCII, `exact` does that job."""
+    return 3 < len(word) <= LONGEST_WORD and word.isascii() and word.isalpha()
+
+
+def form_term(word: str) -> str:
+    """The term that tells a word from others with its stem: customs from custom."""
+    return f"~={word.lower()}"
+
+
+def edges(part: str, size: int) -> list[str]:
+    """The terms of the long words or numbers that begin as this does, and of those that end so."""
+    return [f"~[{part[:size].lower()}", f"~]{part[-size:].lower()}"]
 
 
 def names_in(text: str) -> list[str]:

@@ -133,7 +133,10 @@ def sweep(pipeline: Pipeline, run: RecordedRun, grid: Grid, metric: str) -> Floa
                 stored = {hit.id: found.passage_of(hit) for hit in found.hits}
                 passages = [stored[passage.id] for passage in fused.passages]
                 met = labels_met(passages, case.grades, run.source_keys).tolist()
-                grades, selector = list(case.grades.values()), view.selector(passages)
+                grades, selector = (
+                    list(case.grades.values()),
+                    view.selector(passages, found.searcher),
+                )
                 table[row, column] = _measured(fused, selector, view.options, met, grades, metric)
                 advance(1)
     return table.reshape(len(cases), -1)

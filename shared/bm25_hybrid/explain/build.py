@@ -53,7 +53,7 @@ def word_scores(searcher: Searcher, id: str) -> tuple[float, list[WordScore]]:
         words.append(
             WordScore(
                 word=typed,
-                synonym=variant.synonym,
+                synonym=variant.synonym or searcher.spelling(position, [id]),
                 score=factor * score,
                 frequency=_frequency(variant.word, places),
                 idf=_mean_idf(variant, weight),
@@ -149,14 +149,15 @@ def explain(
     result, parsed = searched.result, searched.searcher.weight.query
     return Explanation(
         query,
-        parsed.typed(range(len(parsed.words))),
-        [word.form for word in parsed.words],
+        parsed.typed(parsed.read),
+        [parsed.words[position].form for position in parsed.read],
         [_explain_hit(hit, searched) for hit in result],
         result.strength,
         list(result.missing),
         result.status,
         None if expected is None else _explain_expected(expected, passage, searched, has_index),
         searched.trust,
+        result.read_as,
     )
 
 

@@ -92,6 +92,7 @@ def _summary(report: "Explanation") -> list[str]:
         lines.append(f"The vector side failed ({status.vector}), so BM25 answered alone.")
     if status.bm25 == "unavailable":
         lines.append("The keyword index failed, so BM25 only re-ranked the vector side's hits.")
+    lines += (f"Not found as typed: {typed} → {meant}" for typed, meant in report.read_as.items())
     if report.missing:
         lines.append(f"Found nowhere: {', '.join(report.missing)}")
     if status.behind:
@@ -99,7 +100,7 @@ def _summary(report: "Explanation") -> list[str]:
     if not status.confirmed:
         lines.append("Not confirmed against the vector store.")
     if status.shortfall:
-        lines.append(f"The filter left the vector side {status.shortfall} candidates short.")
+        lines.append(f"The vector side was {status.shortfall} candidates short.")
     for rank, hit in enumerate(report.hits, start=1):
         if hit.copies:
             more = f" and {len(hit.copies) - 5} more" if hit.copies[5:] else ""

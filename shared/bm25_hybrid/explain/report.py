@@ -47,7 +47,7 @@ class WordScore:
 
     word: str
     synonym: str | None
-    """The synonym that scored in its place."""
+    """The synonym or other spelling that scored in its place."""
     score: float
     frequency: int
     """How often the passage holds it whole; 0 where only parts match."""
@@ -128,6 +128,7 @@ class Explanation:
         status: how each side of the search fared.
         expected: what became of the expected passage, if one was named.
         trust: how far the default fusion believed BM25, if BM25 matched.
+        read_as: what the hits have for a typo, a partial code or another absent spelling.
 
     Example:
         explanation = index.explain("退货率", expected="a1")
@@ -143,6 +144,7 @@ class Explanation:
     status: Status
     expected: Expected | None = None
     trust: Trust | None = None
+    read_as: dict[str, str] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         """The whole explanation as dicts, lists, strings and numbers, ready for `json.dumps`."""

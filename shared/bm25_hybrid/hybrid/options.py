@@ -243,7 +243,11 @@ class Options:
             changes["vector_weight"], changes["bm25_weight"] = _weights(vector, bm25)
         if "require_filter" in changes:
             # Like a filter, it can be added to and never lifted.
-            keys = (*self.require_filter, *_keys(changes["require_filter"]))
+            given = changes["require_filter"]
+            keys = (
+                *self.require_filter,
+                *checks.keys("require_filter", () if given is None else given),
+            )
             changes["require_filter"] = tuple(dict.fromkeys(keys))
         return replace(self, **changes) if changes else self
 
@@ -285,19 +289,6 @@ def renamed(options: Mapping[str, Any], **aliases: str) -> dict[str, Any]:
 
 def _is_finite(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-
-
-def _keys(given: Any) -> list[str]:
-    """The metadata keys that a `require_filter` names."""
-    if given is None:
-        return []
-    keys = list(given) if isinstance(given, list | tuple | set | frozenset) else [given]
-    if not all(isinstance(key, str) and key for key in keys):
-        raise TypeError(
-            f'require_filter takes a metadata key such as "tenant", or a list of keys, not '
-            f"{given!r}. The values go in each search's filter."
-        )
-    return keys
 
 
 def _rules(vector: Any, bm25: Any) -> tuple[FusionWeight, FusionWeight]:

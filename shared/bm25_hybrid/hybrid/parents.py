@@ -34,4 +34,4 @@ def as_parents(result: SearchResult, prefix: str) -> SearchResult:
         for hit in result
         if isinstance(parent := hit.shared.origin, Passage)
     ]
-    return SearchResult(hits, result.status, result.strength, result.missing)
+    return SearchResult(hits, result.status, result.strength, result.missing, result.read_as)

@@ -12,6 +12,7 @@ from ..filters import Filter, FilterSpec, both, confining, parse_filter, parse_s
 from ..filters.dialect import to_spec
 from ..index.base import KeywordIndex
 from ..index.embedded import Index
+from ..keyword.searcher import Searcher
 from ..passage import Passage
 from ..results import SearchResult
 from ..segments.settings import INDEX_OPTIONS
@@ -81,6 +82,8 @@ class Pipeline:
         version = options.pop("version", None)
         if source is not None and source.retriever_k > Options().fetch_k:
             options.setdefault("fetch_k", source.retriever_k)
+        if source is not None and source.needs_callers_thread:
+            options.setdefault("vector_timeout", None)
         # Before a file is made, or any passage read.
         blank = Index(**settings)
         pipeline = cls(source, Mirror(blank), blank).with_options(**options)
@@ -134,9 +137,9 @@ class Pipeline:
             return KEYWORD_OPTIONS
         return RERANK_OPTIONS if isinstance(self.source, GivenHits) else ALL_OPTIONS
 
-    def selector(self, passages: Sequence[Passage]) -> Selector:
+    def selector(self, passages: Sequence[Passage], searcher: Searcher) -> Selector:
         """What chooses the hits among these passages."""
-        return Selector(passages, self.options.max_per_source, self.source_of)
+        return Selector(passages, self.options.max_per_source, self.source_of, searcher.held_words)
 
     def depth(self, width: int) -> Depth:
         """What decides whether a side's best `width` are enough to choose the hits from."""
@@ -193,7 +196,8 @@ class Pipeline:
                 raise ValueError(
                     f"require_filter is set, and no filter confines {key!r} to named values. Pass "
                     f"filter={{{key!r}: ...}}, or use scoped({{{key!r}: ...}}), which a wrapper or "
-                    "a forgotten config cannot drop. Tools take it from tools.run(filter=...)."
+                    "a forgotten config cannot drop. Tools take it from context_filter= or "
+                    "tools.run(filter=...)."
                 )
             scope = both(scope, part)
         return self if scope is self.scope else replace(self, scope=scope)

@@ -315,7 +315,7 @@ class Search:
 
     def _choose(self, count: int) -> None:
         hits = self.eligible
-        places = self.pipeline.selector(list(map(self.passage_of, hits))).select(
+        places = self.pipeline.selector(list(map(self.passage_of, hits)), self.searcher).select(
             range(len(hits)), count, [hit.score for hit in hits], self._options.diversity
         )
         self.chosen = [hits[place.position] for place in places]
@@ -366,7 +366,7 @@ class Search:
             ids = (copy.id for copy in self.copies.get(hit.id, ()))
             hit.copies = [id for id in ids if id in stored or pipeline.mirror.store is None]
         missing = () if status.behind else self.searcher.missing()
-        return SearchResult(hits, status, self._strength, missing)
+        return SearchResult(hits, status, self._strength, missing, self.searcher.read_as(hits))
 
     @property
     def _vector_hits(self) -> list[VectorHit]:

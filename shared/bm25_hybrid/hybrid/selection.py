@@ -5,7 +5,7 @@ Searches, an agent's paging and tuning all choose through `Selector`.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import sqrt
 from typing import NamedTuple
 
@@ -14,6 +14,8 @@ from ..passage import Passage, first_text
 from .parents import PARENT_KEY
 
 SourceOf = Callable[[Passage], str | None]
+WordsOf = Callable[[list[str]], Mapping[str, frozenset[int]]]
+"""The query's words that each passage holds, by id."""
 
 _GROWTH = 10
 _DEEPEST = 4000
@@ -51,6 +53,24 @@ def text_keys(passages: Sequence[Passage]) -> list[object]:
     ]
 
 
+def _told_apart(
+    keys: Sequence[object], passages: Sequence[Passage], words_of: WordsOf
+) -> list[object]:
+    """The keys, with equal texts parted where each has a word of the query that the other lacks.
+
+    Their headings or file names then differ, and both were asked for: two invoices "Paid in full".
+    """
+    held = words_of([passage.id for passage in passages])
+    words = [held.get(passage.id, frozenset()) for passage in passages]
+    kinds: dict[object, set[frozenset[int]]] = {}
+    for key, own in zip(keys, words, strict=True):
+        kinds.setdefault(key, set()).add(own)
+    return [
+        (key, max((len(kind), *sorted(kind)) for kind in kinds[key] if own <= kind))
+        for key, own in zip(keys, words, strict=True)
+    ]
+
+
 class Place(NamedTuple):
     """A chosen passage, by its position among the candidates."""
 
@@ -65,12 +85,18 @@ class Selector:
     """The rules for choosing among some passages, in whichever order they are ranked."""
 
     def __init__(
-        self, passages: Sequence[Passage], max_per_source: int | None, source_of: SourceOf
+        self,
+        passages: Sequence[Passage],
+        max_per_source: int | None,
+        source_of: SourceOf,
+        words_of: WordsOf | None = None,
     ) -> None:
         self._passages, self._max_per_source = passages, max_per_source
         parents = [passage.metadata.get(PARENT_KEY) for passage in passages]
         self._by_parent = all(parents)
         self._keys: Sequence[object] = parents if self._by_parent else text_keys(passages)
+        if words_of and not self._by_parent and len(set(self._keys)) < len(passages):
+            self._keys = _told_apart(self._keys, passages, words_of)
         self._sources = list(map(source_of, passages)) if max_per_source else []
         self._shingles: dict[int, set[tuple[str, ...]]] = {}
 

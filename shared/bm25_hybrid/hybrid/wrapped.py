@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from ..filters import Filter
 from ..stores.fetch import Fetched, afetch, fetch
-from ..stores.probing import overrides
+from ..stores.probing import holds_bound_store, overrides
 from ..stores.protocol import WRAPPED, GivenHits, VectorQuery, VectorResult, VectorSource
 from ..stores.reader import StoreReader
 
@@ -33,17 +33,21 @@ class Parts:
     calls_llm: bool = False
     is_costly: bool = False
     """Whether each hit costs a model's time or a search, so that a filter must not fetch more."""
+    is_bound: bool = False
+    """Whether a part's client belongs to one event loop."""
     reader: StoreReader = field(default_factory=StoreReader)
     """The reader of a store that limits k, if there is one."""
 
     def widen(self, own_k: object, reader: StoreReader | None = None) -> None:
         """Note a part that can be widened, with the reader of its store."""
         self.is_widened, self.k = True, max(self.k, own_k if isinstance(own_k, int) else 0)
+        self.is_bound |= bool(reader and reader.is_bound_to_loop)
         if reader and (reader.max_k or overrides(reader, StoreReader, "note_refusal")):
             self.reader = reader
 
     def cap(self, part: object) -> None:
         """Note a part that has to be called as it is."""
+        self.is_bound |= holds_bound_store(part)
         limits = (getattr(part, name, None) for name in ("k", "top_k", "similarity_top_k"))
         self.capped[type(part).__name__] = next((k for k in limits if isinstance(k, int)), 1)
 
@@ -62,6 +66,10 @@ class WrappedSource(VectorSource):
     @property
     def reader(self) -> StoreReader:
         return self.parts.reader
+
+    @property
+    def needs_callers_thread(self) -> bool:
+        return self.parts.is_bound
 
     def fetch(self, query: VectorQuery, filter: Filter | None) -> Fetched:
         """The best `query.k` hits that pass the filter, from each ranking that it joins."""

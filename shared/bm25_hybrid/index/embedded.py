@@ -24,7 +24,7 @@ from ..segments.sqlite.file import open_file
 from ..segments.storage import MemoryStorage, Storage
 from .base import KeywordIndex, Stoppable, copies, given
 
-_LEAST_CACHE_BYTES, _MOST_CACHE_BYTES = 3 << 20, 384 << 20
+_LEAST_CACHE_BYTES, _MOST_CACHE_BYTES = 2 << 20, 384 << 20
 
 
 class Index(KeywordIndex):
@@ -44,7 +44,7 @@ class Index(KeywordIndex):
         metadata_boosts: pairs of a filter and a factor for the passages it admits.
         reindex: analyse a file's passages again with these settings, where they conflict with it.
         read_only: never write to the file.
-        cache_mb: the memory for decoded postings. By default 4 KB a passage, from 3 to 384 MB,
+        cache_mb: the memory for decoded postings. By default 4 KB a passage, from 2 to 384 MB,
             and less for a file of under 100,000 passages.
 
     Example:

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from ..passage import Passage
 from ..query.model import Term
 from ..segments.settings import Scoring, Settings
 
@@ -38,6 +39,9 @@ class Corpus(Protocol):
 
     def find(self, terms: Sequence[Term]) -> Sequence[TermStatistics]:
         """The statistics of each term."""
+
+    def sample(self, term: Term, count: int) -> list[Passage]:
+        """Some passages that hold a term: those of lowest checksum, so that every index agrees."""
 
 
 def lucene_idf(doc_freq: int, doc_count: int) -> float:

@@ -93,6 +93,13 @@ class Reader(ABC):
         new = self._read([term for term, hit in zip(terms, cached, strict=True) if not hit])
         return [hit or new[term.key] for term, hit in zip(terms, cached, strict=True)]
 
+    def sample(self, term: Term, count: int) -> list[Passage]:
+        """The passages of lowest checksum among those that hold a term."""
+        rows = self.find([term])[0].rows()
+        return self.passages(
+            rows[self.checksums.take(rows).argsort(kind="stable")[:count]].tolist()
+        )
+
     @cached_property
     def checksums(self) -> NDArray[np.uint32]:
         """The checksum of each row's text."""

@@ -1,18 +1,27 @@
 """The rewrites of a query that depend on the corpus, such as which identifiers lead."""
 
 from dataclasses import replace
+from itertools import islice, product
 from typing import NamedTuple
 
+from ..analysis.headings import heading_term, title_pieces
+from ..analysis.numbers import Number, NumberKind
+from ..analysis.terms import word_key
 from ..analysis.tokenizer import Shape
-from ..query.model import CONTENT, LIGHT, Evidence, Query, Term
-from ..query.term_weights import whole_key
+from ..analysis.word_delimiter import form_term, has_form
+from ..query.model import CONTENT, LIGHT, WORD, Evidence, Query, Term, any_form
+from ..query.term_weights import ARTICLE, scaled, whole_key
 from .bm25 import Corpus, TermStatistics
+from .loosening import loosen
 from .weight import Weight
 
 # A word's spelling is checked in the passages themselves while at most this many hold it.
 _MOST_CHECKED = 64
 # The factor on the words of "Article 23" or 第23条, where some passage has that as its heading.
 _CITED = 0.1
+# A word counts this many times more in the passage that has the number as its heading.
+_BESIDE_HEADING = 2.0
+_MOST_NAME_WORDS = 12
 # How many times the rest of the query an identifier weighs. A code needs more than as much to win
 # after fusion, where the same stack trace with another code is also the vector side's first.
 _NAME_LEAD, _CODE_LEAD = 1.0, 3.0
@@ -21,19 +30,26 @@ _COMMON = 100
 # Beside the other words, a leading identifier's own terms weigh this much. More would let the
 # shortest holder win, whatever else it says.
 _OWN_SHARE = 0.1
+# A query of so few content words gets `_reward_all_words`, which adds this weight for each.
+_FEW_WORDS, _ALL_WORDS = 4, 1.0
+_MOST_FORMS = 20
 
 
 def weigh(query: Query, corpus: Corpus) -> Weight:
     """The query's weight, after the rewrites that depend on the corpus. They change `query`."""
     weight = Weight(query, corpus)
+    if loosen(weight):
+        weight = Weight(query, corpus)
     if _promote_function_words(weight):
         weight = Weight(query, corpus)
     if _require_spellings(weight):
         weight = Weight(query, corpus)
-    if _discount_citations(weight):
+    if _reward_headings(weight):
         weight = Weight(query, corpus)
     if leads := _identifiers(weight):
         weight = Weight(query, corpus, _lead_with(leads, weight))
+    if _reward_all_words(weight, bool(leads or query.spellings)):
+        weight = Weight(query, corpus, weight.lead)
     return weight
 
 
@@ -69,19 +85,89 @@ def _require_spellings(weight: Weight) -> bool:
     return changed
 
 
-def _discount_citations(weight: Weight) -> bool:
-    """Turn down the words of an article's number if it heads a passage, and return whether so."""
+def _reward_headings(weight: Weight) -> bool:
+    """Favour the passages that the query's articles head, and return whether it names any.
+
+    Every law has an article 23, so a heading counts by how much else of the query its passage has,
+    in its text, its metadata or its title. As far as some passage has, citations are turned down.
+    """
     query = weight.query
-    is_heading = any(weight.statistics[term].doc_freq for term in weight.bonuses)
-    for position, terms in enumerate(query.terms if is_heading else ()):
-        # A phrase that runs into the number is how a citation is written.
-        query.terms[position] = tuple(
-            term._replace(weight=_CITED * term.weight)
-            if position in query.citing or (term.is_cross_word and term.forms)
-            else term
-            for term in terms
+    if not query.articles:
+        return False
+    citing = [query.overlapping(article.start, article.end) for article in query.articles]
+    others = [n for n in weight.content_words() if not any(n in words for words in citing)]
+    worth = {n: weight.worth(n) for n in others if weight.of_word(n).doc_freq}
+    others = sorted(worth, key=worth.__getitem__, reverse=True)[:_MOST_NAME_WORDS]
+    # The document's name stands before the numbers, or else after them.
+    before, after = query.folded[: query.articles[0].start], query.folded[query.articles[-1].end :]
+    spaced = " ".join(query.folded[slice(*query.offsets[n])] for n in sorted(others))
+    pieces = title_pieces(
+        before if any(query.offsets[n][0] < len(before) for n in others) else after, spaced
+    )
+    for article, words in zip(query.articles, citing, strict=True):
+        alone = _heading(
+            article, ARTICLE if not others else float(article.kind != NumberKind.GUESS)
         )
-    return is_heading
+        beside = [_heading(article, 0.0, keys=query.terms[n][0].indexed_forms[0]) for n in others]
+        first, *found = weight.corpus.find([alone, *beside])
+        if not (words and first.doc_freq):
+            continue
+        bonuses, named = [alone], 0.0
+        bonuses += (_heading(article, ARTICLE if "$" in it else WORD, it) for it in pieces)
+        for position, term, it in zip(others, beside, found, strict=True):
+            if it.doc_freq and it.idf > 0:
+                bonuses.append(term._replace(weight=_BESIDE_HEADING * worth[position] / it.idf))
+                named += worth[position]
+        query.bonuses += [(words[-1], term) for term in bonuses]
+        total = sum(map(worth.__getitem__, others))
+        factor = 1 - (1 - _CITED) * (named / total if total > 0 else 1.0)
+        for position, terms in enumerate(query.terms):
+            # A phrase that runs into the number is how a citation is written.
+            query.terms[position] = tuple(
+                term._replace(weight=factor * term.weight)
+                if position in words or (term.is_cross_word and term.forms)
+                else term
+                for term in terms
+            )
+    return True
+
+
+def _heading(article: Number, weight: float, piece: str = "", keys: tuple[int, ...] = ()) -> Term:
+    """The term of the passages that an article heads, with this piece of title and these keys."""
+    forms = [(word_key(heading_term(number, piece)), *keys) for number in article.terms]
+    return any_form(forms, weight, Evidence.STRONG, optional=True)
+
+
+def _reward_all_words(weight: Weight, has_unpaired: bool) -> bool:
+    """Give bonuses for holding every word of a short query, and return whether there are any.
+
+    One is for the very forms that were typed: customs, not custom. The other is for a query with a
+    code or another spelling, which makes no pairs with its neighbours. Without it, a short passage
+    with a part of the query would beat a longer one with all of it.
+    """
+    query, before = weight.query, len(weight.query.bonuses)
+    loosened = {typed: word for typed, word in query.covered.items() if word in query.spellings}
+    content = {loosened.get(position, position) for position in weight.content_words()}
+    held = sorted(position for position in content if weight.of_word(position).doc_freq)
+    if not 0 < len(held) <= _FEW_WORDS or query.lexer is None or query.synonyms:
+        return False
+    choices = product(*(query.terms[position][0].indexed_forms for position in held))
+    forms = [sum(choice, ()) for choice in islice(choices, _MOST_FORMS)]
+    if has_unpaired and len(held) > 1:
+        query.bonuses.append(
+            (held[0], any_form(forms, _ALL_WORDS * len(held), Evidence.STRONG, True))
+        )
+    texts = {n: query.folded[slice(*query.offsets[n])] for n in held if n not in query.spellings}
+    typed = {n: word_key(form_term(text)) for n, text in texts.items() if has_form(text)}
+    if typed and len(held) == len(content):
+        loose = any_form(forms, 0.0, Evidence.STRONG)
+        exact = any_form([(*form, *typed.values()) for form in forms], 0.0, Evidence.STRONG)
+        stems, as_typed = weight.corpus.find([loose, exact])
+        # It is needed only where some passage has all the stems in other forms.
+        if 0 < as_typed.doc_freq < stems.doc_freq and as_typed.idf > 0:
+            bonus = sum(map(weight.worth, typed)) / as_typed.idf
+            query.bonuses.append((next(iter(typed)), exact._replace(weight=bonus)))
+    return len(query.bonuses) > before
 
 
 class _Identifier(NamedTuple):
@@ -118,7 +204,9 @@ def _identifiers(weight: Weight) -> list[_Identifier]:
         # The corpus must write it as a code: always for a plain word, mostly for one in capitals.
         is_written_so = 0 < _doc_freq(joined) <= holders * (2 if lead.shape else 1)
         if is_written_so and statistics.idf > 0 and (holders < common or is_code):
-            bonus = Term(term.key, 0.0, Evidence.STRONG, forms=term.forms)
+            synonyms = [weight.terms[it.terms[0]] for it in weight.variants(position)[1:]]
+            forms = [form for it in (term, *synonyms) for form in it.indexed_forms]
+            bonus = any_form(forms, 0.0, Evidence.STRONG)
             times = _CODE_LEAD if is_code or lead.needs_exact else _NAME_LEAD
             rarity = max(common - holders, 0) / max(common - 1, 1)
             by_key.setdefault(
@@ -137,22 +225,20 @@ def _lead_with(leads: list[_Identifier], weight: Weight) -> float:
     place of most of the identifier's own terms, so that among the holders the other words decide.
     """
     query, leading = weight.query, {lead.position for lead in leads}
-    totals, held = [], []
-    for position in range(len(query.words)):
-        typed = weight.variants(position)[0]
-        weights = {term: typed.scale * weight.expected_weights[term] for term in typed.terms}
-        totals.append(sum(weights.values()))
-        held.append(sum(weights[term] for term in weights if weight.statistics[term].doc_freq))
-    others = sum(total for position, total in enumerate(totals) if position not in leading)
-    deciding = sum(held[position] for position in weight.content_words() if position not in leading)
+    rest = [position for position in range(len(query.words)) if position not in leading]
+    others = sum(map(weight.worth, rest))
+    # The identifier's own score must still outweigh "what" and "the", but not the other words.
+    small = sum(
+        weight.worth(position, held=True)
+        * (_OWN_SHARE if query.words[position].word_class <= LIGHT else 2)
+        for position in rest
+    )
     rarities, rare, whole = sum(lead.rarity for lead in leads), 0.0, others
     for position, _, term, idf, times, rarity in leads:
-        own = kept = totals[position]
-        if 0 < _OWN_SHARE * deciding / len(leads) < own:
-            kept = _OWN_SHARE * deciding / len(leads)
-            query.terms[position] = tuple(
-                part._replace(weight=part.weight * kept / own) for part in query.terms[position]
-            )
+        own = kept = weight.worth(position)
+        if 0 < small / len(leads) < own:
+            kept = small / len(leads)
+            query.terms[position] = scaled(query.terms[position], kept / own)
         bonus = max(own - kept, rarity and times * others * rarity**2 / rarities)
         if bonus > 0:
             query.bonuses.append((position, term._replace(weight=bonus / idf)))

@@ -1,6 +1,6 @@
 """One query's scores: the hot loop over a reader's rows, and the top k of one reader or several."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import reduce
 from itertools import compress, islice
 from typing import cast
@@ -326,6 +326,18 @@ class MultiScorer:
             scored = zip(rows_by_id, scorer.scores(rows).tolist(), strict=True)
             found.update(compress(scored, scorer.accumulator.matched.take(rows).tolist()))
         return {id: found[id] for id in ids if id in found}
+
+    def holding(self, ids: Collection[str], terms: Sequence[int]) -> dict[str, frozenset[int]]:
+        """For each of those ids that is visible, the numbers of the given terms that it holds."""
+        found: dict[str, frozenset[int]] = {}
+        for scorer in self._scorers if terms else ():
+            by_id, postings = scorer.rows(ids), scorer.accumulator.postings
+            rows = np.fromiter(by_id.values(), np.intp, len(by_id))
+            freqs = np.array([postings[term].freqs_in(rows) for term in terms]).T.tolist()
+            found.update(
+                zip(by_id, (frozenset(compress(terms, row)) for row in freqs), strict=True)
+            )
+        return found
 
     def coverage(self, ids: Collection[str]) -> dict[str, float]:
         """The coverage of those ids that are visible."""

@@ -1,7 +1,7 @@
 """The seam between a search and an index: one query's BM25 results, wherever the passages are."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -111,6 +111,32 @@ class Searcher(ABC):
         ]
         return tuple(weight.query.typed(absent))
 
+    def held_words(self, ids: Collection[str]) -> dict[str, frozenset[int]]:
+        """For each passage, the first terms of the query's content words that it holds whole."""
+        words = [*self.weight.content_words(), *self.weight.query.spellings]
+        return self.scorer.holding(ids, [self.weight.starts[word] for word in words])
+
+    def spelling(self, position: int, ids: Sequence[str]) -> str | None:
+        """The other spelling of a word in the first of these passages that has one."""
+        texts, start = self.weight.query.spellings.get(position, ()), self.weight.starts[position]
+        held = self.scorer.holding(ids, range(start + 1, start + 1 + len(texts)))
+        spelled = (texts[min(held[id]) - start - 1] for id in ids if held.get(id))
+        return next(filter(None, spelled), None)
+
+    def read_as(self, hits: Sequence[Hit]) -> dict[str, str]:
+        """What the hits have in place of each part of the query that no passage has as typed.
+
+        Only hits are asked, since the index may still hold what the store has deleted.
+        """
+        weight, ids = self.weight, [hit.id for hit in hits] if self.weight.query.spellings else []
+        return {
+            typed: spelling
+            for position in weight.query.spellings
+            if not weight.statistics[weight.starts[position] + 1].size
+            for typed in weight.query.typed([position])
+            if (spelling := self.spelling(position, ids)) and spelling != typed.lower()
+        }
+
     def _score(self, passages: list[Passage]) -> None:
         """Score a few passages as if the corpus held them."""
         self.scorer.add(reader_of(passages, self.corpus.settings, self.corpus.average_length))
@@ -188,7 +214,8 @@ def keyword_result(searcher: Searcher, k: int, min_strength: float) -> SearchRes
         refused=refused,
         version=searcher.version,
     )
-    return SearchResult([] if refused else hits, status, strength, searcher.missing())
+    shown = [] if refused else hits
+    return SearchResult(shown, status, strength, searcher.missing(), searcher.read_as(shown))
 
 
 def _scores_alike(old: Passage | None, new: Passage, settings: Settings) -> bool:

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from ..cache import cached_property
 from ..query.model import LIGHT, Query, Word
+from ..query.word_lists import is_english
 from .bm25 import Corpus, TermStatistics, lucene_idf
 
 # A match is beyond chance with this many words that no other passage holds, or this sum of idf.
 _ENOUGH_WORDS, _ENOUGH_IDF = 2.5, 10.0
 # A word that no more passages hold than this is as good as a name.
-_FEW_HOLDERS = 3
+FEW_HOLDERS = 3
 
 
 class Variant(NamedTuple):
@@ -88,13 +89,21 @@ class Weight:
 
         Some passage holds one of a question's words by chance, above all in a small corpus, where
         every word is rare. So a match must be either most of the query or several words' worth,
-        unless the query is a list of names, all of which the corpus has.
+        unless the query has a rare name, or nothing but rare words.
         """
-        if all(0 < self.of_word(word).size <= _FEW_HOLDERS for word in self.content_words()):
+        words = self.content_words()
+        few = [word for word in words if 0 < self.of_word(word).size <= FEW_HOLDERS]
+        if few == words or any(map(self._is_name, few)):
             return 1.0
         rare = lucene_idf(1, max(self.corpus.doc_count, 1))
         enough = self.query.word_weight * min(_ENOUGH_WORDS * rare, _ENOUGH_IDF)
         return min(coverage * max(self.reference_score / enough, 1.0), 1.0) ** 2
+
+    def worth(self, position: int, held: bool = False) -> float:
+        """A typed word's part of the reference score, or only that of its terms in the corpus."""
+        typed = self.variants(position)[0]
+        terms = (term for term in typed.terms if not held or self.statistics[term].doc_freq)
+        return typed.scale * sum(self.expected_weights[term] for term in terms)
 
     def of_word(self, position: int) -> TermStatistics:
         """The statistics of a typed word as a whole."""
@@ -125,6 +134,17 @@ class Weight:
             weight if found.doc_freq or not term.optional else 0.0
             for term, found, weight in weighted
         ]
+
+    def _is_name(self, position: int) -> bool:
+        """Whether a word is too unusual in its language to stand in a passage by chance."""
+        if self.query.lexer is None:
+            return False
+        start, end = self.query.offsets[position]
+        text = self.query.folded[start:end]
+        if not self.query.words[position].tokens:
+            return self.corpus.settings.analyzer.segmenter.is_proper(text)
+        is_capitalized = text[0].isupper() and start > 0 and not self.query.folded.istitle()
+        return len(text) > 2 and (is_capitalized or not is_english(text))
 
     def _typed(self, position: int) -> Variant:
         numbers = range(self.starts[position], self.starts[position + 1])

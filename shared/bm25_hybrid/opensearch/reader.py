@@ -142,6 +142,13 @@ class ClusterReader:
             self._terms.add(new, _TERM_BYTES * len(new))
         return [cached.get(term.key) or new[term.key] for term in terms]
 
+    def sample(self, term: Term, count: int) -> list[Passage]:
+        """The passages of lowest checksum among those that hold a term."""
+        query = all_of(holding(term, self.settings), self.admitted)
+        body = {"query": query, "size": count, "sort": ["checksum", "key"], "_source": RECORD}
+        hits = self.cluster.search(self.index, body)["hits"]["hits"]
+        return [passage_in(hit["_source"]) for hit in hits]
+
     def _doc_freqs(self, terms: list[Term]) -> Iterator[int]:
         queries = [holding(term, self.settings) for term in terms]
         if self.doc_count > _MOST_AGGREGATED:

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+from ..analysis.lexer import Lexer
 from ..analysis.normalize import origins
+from ..analysis.numbers import Number
 from ..analysis.tokenizer import Shape
 
 Forms = tuple[tuple[int, ...], ...]
@@ -122,10 +124,29 @@ class Query:
 
     They mark what a passage is, such as the article asked for, which its length does not change.
     """
-    citing: set[int] = field(default_factory=set)
-    """The words that spell the number of an article or section."""
+    articles: Sequence[Number] = ()
+    """The articles and sections that it names, in order."""
     word_weight: float = WORD
     """The weight of an ordinary word."""
+    folded: str = ""
+    lexer: Lexer | None = None
+    """What reads other spellings of the query, or None under a user's own tokenizer."""
+    spellings: dict[int, list[str]] = field(default_factory=dict)
+    """For a word that stands for other spellings: the text of each term after its first."""
+
+    @property
+    def offsets(self) -> list[tuple[int, int]]:
+        """`places`, where the built-in analysis made the query."""
+        return cast("list[tuple[int, int]]", self.places)
+
+    @property
+    def read(self) -> list[int]:
+        """The numbers of the words that were read in the text, and do not stand for others."""
+        return sorted(set(range(len(self.words))).difference(self.covered.values()))
+
+    def overlapping(self, start: int, end: int) -> list[int]:
+        """The numbers of the words that reach into a stretch of the folded text."""
+        return [n for n, (first, last) in enumerate(self.offsets) if first < end and start < last]
 
     def typed(self, numbers: Sequence[int]) -> list[str]:
         """These words as they were typed."""

@@ -2,10 +2,9 @@
 
 from bisect import bisect_left
 from dataclasses import replace
-from itertools import pairwise
-from typing import cast
+from itertools import islice, pairwise
 
-from ..analysis.headings import references, title_pieces
+from ..analysis.headings import references
 from ..analysis.lexer import BLANK, CustomLexer, Lexer, Unit
 from ..analysis.normalize import fold
 from ..analysis.numbers import OVERLAID, Number, NumberKind
@@ -18,8 +17,7 @@ from .words import Offsets, Span, WordReader, disjoint, overlapped
 
 # Beyond this many units, nobody expects to find words just as they typed them.
 _LONGEST_PHRASE = 8
-# A query that names more articles than this is a pasted text, not a look-up.
-_MOST_HEADINGS = 5
+_MOST_ARTICLES = 5
 
 
 class Parser:
@@ -50,7 +48,8 @@ class Parser:
         for number in overlaid:
             _overlay(query, places, starts, number)
         query = _without_repeats(query)
-        _ask_for_headings(query, folded, overlaid, self._stop_words)
+        query.folded, query.lexer = folded, self._lexer
+        query.articles = _articles(folded, overlaid)
         return query
 
     def signature(self, phrase: str) -> Signature:
@@ -170,35 +169,15 @@ def _overlay(query: Query, places: Offsets, starts: list[int], number: Number) -
     places.append((number.start, number.end))
 
 
-def _ask_for_headings(
-    query: Query, folded: str, overlaid: list[Number], stop_words: frozenset[str]
-) -> None:
-    """Add bonuses for the passages that the query's articles and sections are the headings of."""
+def _articles(folded: str, overlaid: list[Number]) -> list[Number]:
+    """The articles and sections that a query names, unless it is a pasted text full of them."""
     guessed = [number for number in overlaid if number.terms[0].startswith("第")]
     named = guessed + [
         Number(start, end, NumberKind.ARTICLE, (number,))
-        for start, end, number in references(folded)
+        for start, end, number in islice(references(folded), 4 * _MOST_ARTICLES)
         if not any(other.start <= start < other.end for other in guessed)
     ]
-    if not 0 < len(named) <= _MOST_HEADINGS:
-        return
-    # The document's name stands before, between or after the numbers.
-    edges = [0, *sorted(edge for number in named for edge in number[:2]), len(folded)]
-    pieces = title_pieces(
-        [folded[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
-    )
-    pieces = [piece for piece in pieces if piece not in stop_words]
-    places = cast(Offsets, query.places)
-    for number in named:
-        # A repeated word has kept only one of its places.
-        spelling = [
-            position
-            for position, (start, end) in enumerate(places)
-            if start < number.end and number.start < end
-        ]
-        query.citing.update(spelling)
-        for position in spelling[-1:]:
-            query.bonuses += [(position, term) for term in term_weights.heading(number, pieces)]
+    return sorted(named, key=lambda number: number.start) if len(named) <= _MOST_ARTICLES else []
 
 
 def _without_repeats(query: Query) -> Query:

@@ -14,7 +14,7 @@ from typing import Any, Literal
 import rjieba
 
 from ..analysis.lexer import Tokenizer, call_tokenizer
-from ..analysis.normalize import HAN
+from ..analysis.normalize import EMOJI, HAN
 from ..cache import Memo
 from ..concurrency.locks import ProcessLock
 from .model import CONTENT, FUNCTION, GRAMMAR, LIGHT, NAME, WordClass
@@ -29,7 +29,8 @@ ENGLISH = frozenset(
     don't during each for from had hadn't has hasn't have haven't having he hello her here hers hey
     hi him his how i i'd i'll i'm i've if in into is isn't it its just me might more most much must
     my no nor not of on or other our ours please shall she should shouldn't so some somebody someone
-    something such than thanks that the their theirs them then there these they they're they've
+    something such tell than thanks that the their theirs them then there these they
+    they're they've
     this those through to too us very was wasn't we we'd we'll we're we've were weren't what when
     where whether which while who whom whose why will with won't would wouldn't you you'd you'll
     you're you've your yours
@@ -46,6 +47,7 @@ CHINESE = frozenset(
     什么 啥 谁 哪 几 何 咋 怎 怎么 怎样 怎么样 怎么办 咋办 怎么回事 如何 为什么 为何 为啥 什么样
     哪个 哪些 哪里 哪儿 哪种 哪位 哪一 哪家 多少 几个 多久 何时 何处 何种 是否 能否 可否
     是不是 有没有 能不能 可不可以 会不会 要不要 请问 你好 您好 谢谢 帮我
+    介绍 告诉 请教 讲讲 说说 知道
     可以 能够 应该 没有 不是 就是 还是 或者 以及 但是 而且 并且 因为 所以 如果 虽然 然后
     关于 对于 已经 到底 究竟 的话 时候
     """.split()  # noqa: SIM905
@@ -67,7 +69,7 @@ KOREAN = re.compile(
     "|(?:하|되|인|합|됩|입|할|될)(?:나요|가요|니까|니다|까요|는지)|주세요|누가|몇|수|것|및|이|그|저|좀"
 )
 
-_SCRIPT_RUN = re.compile(f"([{HAN}]+)|([ぁ-ゟ]+)|[ァ-ヿ]+|[^{HAN}ぁ-ヿ]+")
+_SCRIPT_RUN = re.compile(f"([{HAN}]+)|([ぁ-ゟ]+)|([{EMOJI}])|[ァ-ヿ]+|[^{HAN}{EMOJI}ぁ-ヿ]+")
 # Dictionaries leave these apart from the noun they complete: 退货/率.
 _SUFFIXES = frozenset("率量额费价单表部区员器机性度法权期制证书品者化型式类号码店厂")
 _HAN_WORD = re.compile(f"[{HAN}]+")
@@ -102,6 +104,8 @@ class Segmenter:
             if match[1] and not japanese:
                 for start in range(0, len(text), _LONGEST_RUN):
                     words += self._chinese_words(text[start : start + _LONGEST_RUN])
+            elif match[3]:  # It is more often an ornament than the subject.
+                words.append((text, LIGHT))
             elif text in JAPANESE or KOREAN.fullmatch(text):
                 words.append((text, FUNCTION))
             else:
@@ -162,6 +166,20 @@ class Segmenter:
                 return True
             start = text.find(word, start + 1)
         return False
+
+    def is_proper(self, word: str) -> bool:
+        """Whether a word is a name, or at least too long to be an everyday one."""
+        return len(word) > 2 or rjieba.tag(word)[0][1] in ("nr", "ns", "nt", "nz")
+
+    def is_phrase(self, text: str, start: int, stop: int) -> bool:
+        """Whether `text[start:stop]` is whole words, none of which is a function word."""
+        before = text[max(start - _CONTEXT, 0) : start]
+        words = self._cut(before + text[start : stop + _CONTEXT], guess=False)
+        edges = [edge - len(before) for edge in accumulate(map(len, words), initial=0)]
+        inside = [
+            word for word, edge in zip(words, edges, strict=False) if 0 <= edge < stop - start
+        ]
+        return {0, stop - start}.issubset(edges) and CHINESE.isdisjoint(inside)
 
     def _crosses(self, text: str, start: int, stop: int) -> bool:
         """Whether `text[start:stop]` is made of pieces of different words."""

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from ..analysis.headings import heading_term
 from ..analysis.numbers import OVERLAID, Number, NumberKind
 from ..analysis.terms import pair_key, word_key
 from ..analysis.tokenizer import Role, Shape, Token
@@ -28,7 +27,6 @@ PAIR = 0.5
 WORD_PAIR = 0.4
 ARTICLE = 6.0
 DATE = 4.0
-TITLE_PIECE = 2.0
 # These two are factors on the weights above.
 CHINESE_FUNCTION = 0.2
 STOP_WORD = 0.1
@@ -81,6 +79,11 @@ def in_short_query(word: Word, content_words: int) -> tuple[Term, ...]:
     bonus = WHOLE * len(word.units) / content_words
     whole = Term(whole_key(word), bonus, _STRONG, optional=True, forms=first.indexed_forms)
     return first._replace(weight=0.0 if first.forms else PAIR), whole, *rest
+
+
+def scaled(terms: Sequence[Term], factor: float) -> tuple[Term, ...]:
+    """The terms, with their weights times a factor."""
+    return tuple(term._replace(weight=factor * term.weight) for term in terms)
 
 
 def whole_key(word: Word) -> int:
@@ -146,23 +149,10 @@ def number(found: Number) -> Word:
 def overlaid(found: Number) -> Word:
     """A number that only adds to the words that spell it. Any one of a list's members will do."""
     members = found.terms if found.kind in OVERLAID else found.terms[:1]
-    weight = _NUMBERS.get(found.kind, WORD)
+    is_unsure = found.kind is NumberKind.GUESS and members[0].startswith("第")
+    weight = PAIR if is_unsure else _NUMBERS.get(found.kind, WORD)
     term = any_form([(word_key(member),) for member in members], weight, _STRONG, optional=True)
     return Word(" ".join(members).removeprefix("#"), (term,), LIGHT)
-
-
-def heading(found: Number, title_pieces: list[str]) -> list[Term]:
-    """The bonuses for having this number as a heading, and for each piece of the title above it."""
-    weights = {"": _NUMBERS.get(found.kind, WORD)} | dict.fromkeys(title_pieces, TITLE_PIECE)
-    return [
-        any_form(
-            [(word_key(heading_term(number, piece)),) for number in found.terms],
-            weight,
-            _STRONG,
-            optional=True,
-        )
-        for piece, weight in weights.items()
-    ]
 
 
 def stop_word(token: Token) -> Word:

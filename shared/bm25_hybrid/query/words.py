@@ -71,7 +71,8 @@ class WordReader:
 
     def numbers(self, folded: str) -> tuple[list[Span], list[Number]]:
         """The numbers that replace the text they cover, and those that only add to it."""
-        found = [*find_numbers(folded), *guess_articles(folded)]
+        found = [number for number in find_numbers(folded) if number.kind != NumberKind.QUANTITY]
+        found += guess_articles(folded)
         units = list(self._lexer.units(folded)) if found else []
         starts, ends = {unit.start for unit in units}, {unit.end for unit in units}
         lists = [number for number in found if number.kind is NumberKind.LIST]

@@ -7,12 +7,14 @@ import textwrap
 from collections.abc import Callable, Coroutine, Mapping
 from functools import lru_cache
 from importlib import import_module
+from itertools import islice
 from types import CodeType
 from typing import Any, TypeVar
 
 from ..concurrency.threads import Threads
 
 T = TypeVar("T")
+_SEARCHES = ("query", "_retrieve", "similarity_search", "_get_relevant_documents")
 
 
 def is_a(value: object, package: str, name: str) -> bool:
@@ -36,7 +38,22 @@ def is_custom(method: object, package: str) -> bool:
 def runs_a_loop(method: object) -> bool:
     """Whether a sync method drives the calling thread's event loop, to which its client is tied."""
     code = getattr(inspect.unwrap(method), "__code__", None) if callable(method) else None
-    return code is not None and "run_until_complete" in code.co_names
+    names = code.co_names if code else ()
+    makes_its_own = "new_event_loop" in names and "get_event_loop" not in names
+    return "run_until_complete" in names and not makes_its_own
+
+
+def holds_bound_store(owner: object, depth: int = 4) -> bool:
+    """Whether a retriever of an unknown kind holds a store whose search `runs_a_loop`."""
+    if any(runs_a_loop(getattr(type(owner), name, None)) for name in _SEARCHES):
+        return True
+    if inspect.ismodule(owner) or inspect.isclass(owner):
+        return False
+    if isinstance(owner, dict | list | tuple):
+        parts = list(islice(owner.values() if isinstance(owner, dict) else owner, 10))
+    else:
+        parts = list(getattr(owner, "__dict__", {}).values())
+    return depth > 0 and any(holds_bound_store(part, depth - 1) for part in parts)
 
 
 def known_class(value: object, known: Mapping[tuple[str, str], str], package: str) -> Any:

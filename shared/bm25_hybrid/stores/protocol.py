@@ -83,6 +83,11 @@ class VectorSource:
         """The reader of the store behind it, which knows that store's filters and limits."""
         return StoreReader()
 
+    @property
+    def needs_callers_thread(self) -> bool:
+        """Whether no other thread may call it, so that by default a search has no deadline."""
+        return self.reader.is_bound_to_loop
+
     def may_push(self, key: str) -> bool:
         """Whether a condition on this key may be sent to the store. It must displace no other."""
         return False
@@ -122,6 +127,7 @@ class PassageStore(StoreReader):
         """Let the user's reader, if there is one, take the place of this one."""
         if reader is not None:
             self._reader, self.can_look_up, self.depth = reader, True, reader.depth
+            reader.is_bound_to_loop |= self.is_bound_to_loop
             self.added_keys += reader.added_keys
             self.replaces_by_id |= reader.replaces_by_id
             if reader.is_distance is not None:

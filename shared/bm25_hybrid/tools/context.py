@@ -7,6 +7,7 @@ tool's exception on to the model.
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from .. import checks
 from ..filters import Filter, parse_scope
 
 _LISTS = (list, tuple, set, frozenset)
@@ -48,19 +49,11 @@ def field_of(source: object, name: str) -> Any:
     return source.get(name) if isinstance(source, Mapping) else getattr(source, name, None)
 
 
-def key_names(option: str, keys: object) -> tuple[str, ...]:
-    """The metadata keys of an option that takes one key or a list of them."""
-    names = tuple(keys) if isinstance(keys, _LISTS) else (keys,)
-    if not all(isinstance(name, str) and name for name in names):
-        raise TypeError(f"{option} takes a metadata key or a list of them, not {keys!r}.")
-    return names
-
-
 def as_function(context_filter: ContextFilter) -> Callable[[ContextValues], Any]:
     """The function that makes a request's filter."""
     if callable(context_filter):
         return context_filter
-    if not (keys := key_names("context_filter", context_filter)):
+    if not (keys := checks.keys("context_filter", context_filter)):
         raise ValueError('context_filter is empty. Name a key, such as "tenant".')
     return lambda values: {key: _one_of(values[key]) for key in keys}
 

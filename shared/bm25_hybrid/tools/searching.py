@@ -49,9 +49,9 @@ def first_tier(call: ToolCall, query: str) -> Steps[Ranking]:
     if options.reranker is None:
         return (yield from _tier(call, query, (), options.width))
     # It reads no more than in any other search. The rest follow in the fused order.
-    pipeline = _pipeline(call, k=options.finalists)
-    result = yield from Search(pipeline, call.question(query)).observed()
-    return Ranking(_joined(pipeline, result, with_copies=False), 0, result, False)
+    search = Search(_pipeline(call, k=options.finalists), call.question(query))
+    result = yield from search.observed()
+    return Ranking(_joined(search, result, with_copies=False), 0, result, False)
 
 
 def next_tier(call: ToolCall, query: str, ranking: Ranking) -> Steps[Ranking]:
@@ -70,12 +70,13 @@ def _tier(
     ranking = Ranking((), width, result, len(search.eligible) < width)
     known = {hit.id for hit in earlier}
     hits = [*earlier, *(hit for hit in result if hit.id not in known)]
-    return ranking._replace(hits=_joined(pipeline, hits, with_copies=not ranking.can_grow))
+    return ranking._replace(hits=_joined(search, hits, with_copies=not ranking.can_grow))
 
 
-def _joined(pipeline: Pipeline, hits: Sequence[Hit], with_copies: bool) -> tuple[Hit, ...]:
+def _joined(search: Search, hits: Sequence[Hit], with_copies: bool) -> tuple[Hit, ...]:
     """The hits of several tiers, under the rules for the hits of one search."""
-    places = pipeline.selector([hit.shared for hit in hits]).select(range(len(hits)), len(hits))
+    selector = search.pipeline.selector([hit.shared for hit in hits], search.searcher)
+    places = selector.select(range(len(hits)), len(hits))
     return tuple(hits[place.position] for place in places if with_copies or not place.is_repeat)
 
 
@@ -181,6 +182,8 @@ def _coverage(call: ToolCall, ranking: Ranking, returned: int) -> dict[str, Any]
     result, has_index = ranking.latest, call.view.pipeline.has_index
     has_index = has_index and result.status.bm25 != "unavailable"
     sources, passages = call.view.catalog.size() if has_index else (None, None)
+    spelled = list(result.read_as.items())[: _MOST_MISSING // 2]
+    read_as = {line(typed, 30): line(meant, 30) for typed, meant in spelled}
     # Without an index, nothing is known of the passages that the vector side did not return.
     missing = "words_found_nowhere" if has_index else "words_in_no_candidate"
     return {
@@ -188,6 +191,7 @@ def _coverage(call: ToolCall, ranking: Ranking, returned: int) -> dict[str, Any]
         "passages_in_scope": passages,
         "passages_returned": returned,
         missing: [line(word, 30) for word in result.missing[:_MOST_MISSING]],
+        **({"words_read_as": read_as} if read_as else {}),
         "vector_search": result.status.vector,
     }
 

@@ -15,7 +15,7 @@ from ..metadata_keys import SOURCE_KEYS
 from ..passage import Passage
 from .call import BEHIND, LEAST_CHARACTERS, Budget, Memory, ToolCall, ToolInputError, View, dumps
 from .citations import Citations, check
-from .context import ContextFilter, as_function, key_names, scope_from
+from .context import ContextFilter, as_function, scope_from
 from .history import Exchange, History
 from .labels import Extras, Labeller, no_extras
 from .specs import BROWSING, INSTRUCTIONS, SEARCH, Spec
@@ -137,7 +137,7 @@ class Toolkit:
         self._prefix = prefix
         self._characters = max_characters
         self._requires_run = require_run
-        self._metadata_keys = key_names("show_metadata", show_metadata)
+        self._metadata_keys = checks.keys("show_metadata", show_metadata)
         self._to_filter = to_filter
         self.context_filter = None if context_filter is None else as_function(context_filter)
         self.specs = [
