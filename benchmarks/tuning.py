@@ -1,90 +1,136 @@
 """What tuning on 50 questions gains on the rest: python -m benchmarks.tuning FOLDER [SET ...]
 
-Each set is swept once. Every draw then hands its rows to the function that `tune` decides with.
+Each set is ranked once under every setting. Every draw then has its pools labelled by `tune`'s own
+judging, and hands the figures to the function that `tune` decides with.
 """
 
 import argparse
-from collections.abc import Iterator
+import io
+import random
+from collections.abc import Callable, Iterator
+from contextlib import redirect_stderr
+from dataclasses import replace
 from pathlib import Path
-from time import process_time
 
 import numpy as np
 
 from bm25_hybrid import read_questions
-from bm25_hybrid.evaluation import replay
-from bm25_hybrid.evaluation.tune import (
-    CONFIDENCE,
-    GRID,
-    decide,
-    make_grid,
-    sweep,
-    without_idle_fields,
-)
+from bm25_hybrid.evaluation import replay, tune
+from bm25_hybrid.evaluation.judging import Judge
+from bm25_hybrid.evaluation.metrics import measure
 from bm25_hybrid.hybrid.calls import Question
-from bm25_hybrid.hybrid.pipeline import Pipeline
+from examples.embeddings import CrossEncoder
 from langchain_bm25_hybrid import HybridRetriever
 
 from .beir import find_sets, is_labelled, read_set
 from .stores import Stores
 from .tables import markdown_table
 
-DRAWS = 40
-# One setting that suits the sets, and one that does not: the weight that many tutorials give.
-STARTS = (0.3, 0.7)
+ASKED = 50
+MOST_QUESTIONS = 600
+Scorer = Callable[[str, list[str]], list[float]]
 
 
-def sets_with_vectors(description: str | None) -> list[Path]:
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("folder", type=Path, help="of BEIR-layout sets, each with vectors.npz")
-    parser.add_argument("sets", nargs="*")
-    arguments = parser.parse_args()
-    found = find_sets(arguments.folder, arguments.sets)
-    return [each for each in found if is_labelled(each) and (each / "vectors.npz").is_file()]
+class Trial:
+    """One set, with each setting's ranking of each question and its true nDCG."""
+
+    def __init__(self, folder: Path, k: int, asked_from: int) -> None:
+        data, self.k = read_set(folder), k
+        pipeline = HybridRetriever.from_vectorstore(Stores(data).langchain, k=10).pipeline
+        questions = [question for question in read_questions(folder) if question.relevant]
+        random.Random(0).shuffle(questions)
+        wide = pipeline.with_options(fetch_k=max(tune.GRID["fetch_k"]))
+        run = replay.record(wide, questions[:MOST_QUESTIONS], lambda text: Question(text, {}), None)
+        grid = tune.without_idle_fields(tune.make_grid(pipeline, None), run)
+        self.tried, self.truth = grid.settings(), tune.sweep(pipeline, run, grid, "ndcg")
+        self.answers = {
+            (case.labelled.text, data.passages[id]) for case in run.answerable for id in case.grades
+        }
+        self.run = replace(run, answerable=run.answerable[:asked_from])
+        pipeline = pipeline.with_options(k=k)
+        self.pools = tune.pooled_over(pipeline, self.run, grid)
+        places = [{id: n for n, id in enumerate(pool.passages)} for pool in self.pools]
+        tops: list[list[list[int]]] = [[] for _ in places]
+        for row, rankings in tune.ranked(pipeline, self.run, grid):
+            known = [places[row].get(passage.id) for passage in rankings.passages]
+            for top in rankings.places(k):
+                tops[row].append([known[place.position] for place in top] + [-1] * (k - len(top)))
+        self.tops = np.array(tops)
+
+    def erring(self, rate: float) -> Scorer:
+        """A judge that gives the true labels, but the opposite for this share of the pairs."""
+
+        def judge(query: str, texts: list[str]) -> list[float]:
+            return [((query, text) in self.answers) != (chance.random() < rate) for text in texts]
+
+        chance = random.Random(0)
+        return judge
+
+    def gains(self, judge: Scorer | None, draws: int) -> Iterator[float]:
+        """For each draw, the true gain on the other questions. No judge means the true labels."""
+        chance = np.random.default_rng(0)
+        for _ in range(draws):
+            rows = chance.permutation(len(self.pools))[:ASKED]
+            run = replace(self.run, answerable=[self.run.answerable[row] for row in rows])
+            table = self.truth[rows]
+            if judge:
+                run, table = self._judged(judge, run, rows)
+            texts = [case.labelled.text for case in run.answerable]
+            best, _, _ = tune.decide(table, self.tried, texts, tune.CONFIDENCE, run.is_credible)
+            rest = np.delete(self.truth, rows, axis=0).mean(0)
+            yield rest[best] - rest[0]
+
+    def _judged(self, judge: Scorer, run: replay.RecordedRun, rows: np.ndarray) -> tuple:
+        row_of = {id(case.labelled): row for case, row in zip(run.answerable, rows, strict=True)}
+        with redirect_stderr(io.StringIO()):
+            run = Judge(judge, None, 1, None).label(run, [self.pools[row] for row in rows])
+        table = []
+        for case in run.answerable:
+            row = row_of[id(case.labelled)]
+            met = replay.labels_met(self.pools[row].passages.values(), case, (None,))
+            grades = list(case.grades.values())
+            table.append(measure(np.append(met, -1)[self.tops[row]], grades, self.k)["ndcg"])
+        return run, np.array(table)
 
 
-def recorded(folder: Path, fetch_k: int) -> tuple[Pipeline, replay.RecordedRun]:
-    pipeline = HybridRetriever.from_vectorstore(Stores(read_set(folder)).langchain, k=10).pipeline
-    wide = pipeline.with_options(fetch_k=fetch_k)
-    return pipeline, replay.record(wide, read_questions(folder), lambda q: Question(q, {}), None)
+def remembering(model: Scorer) -> Scorer:
+    """The model, asked about each pair once over all the draws."""
+    scores: dict[tuple[str, str], float] = {}
 
+    def judge(query: str, texts: list[str]) -> list[float]:
+        if new := [text for text in texts if (query, text) not in scores]:
+            scores.update(zip([(query, text) for text in new], model(query, new), strict=True))
+        return [scores[query, text] for text in texts]
 
-def draws(table: np.ndarray, tried: list[dict], texts: list[str], size: int) -> Iterator[tuple]:
-    """For each draw: whether the settings changed, the gain on the rest, and the plain best's."""
-    random = np.random.default_rng(0)
-    for _ in range(DRAWS):
-        labelled, rest = np.split(random.permutation(len(table)), [size])
-        best, _, (low, _) = decide(table[labelled], tried, [texts[n] for n in labelled], CONFIDENCE)
-        gains = table[rest].mean(0) - table[rest, 0].mean()
-        yield low > 0, gains[best if low > 0 else 0], gains[table[labelled].mean(0).argmax()]
+    return judge
 
 
 def main() -> None:
-    rows: dict[float, dict[str, list[float]]] = {start: {} for start in STARTS}
-    for folder in sets_with_vectors(__doc__):
-        pipeline, run = recorded(folder, max(GRID["fetch_k"]))
-        plan = without_idle_fields(make_grid(pipeline, None), run)
-        started = process_time()
-        table, tried = sweep(pipeline, run, plan, "ndcg"), plan.settings()
-        print(f"{folder.name}: swept in {process_time() - started:.0f} s of CPU", flush=True)
-        texts = [case.labelled.text for case in run.answerable]
-        for start, by_set in rows.items():
-            first = tried.index(tried[0] | {"vector_weight": start})
-            order = [first, *(at for at in range(len(tried)) if at != first)]
-            own, settings = table[:, order], [tried[at] for at in order]
-            changed, gain, plain = np.array(list(draws(own, settings, texts, 50))).T
-            best_possible = own.mean(0).max() - own[:, 0].mean()
-            by_set[folder.name] = [
-                *(own[:, 0].mean(), changed.mean(), gain.mean(), gain.min()),
-                *(plain.mean(), plain.min(), best_possible),
-            ]
-    header = ["Set", "nDCG@10", "Changed", "Gain", "Worst", "Plain best", "Its worst", "Hindsight"]
-    for start, by_set in rows.items():
-        by_set["Mean"] = np.mean(list(by_set.values()), axis=0).tolist()
-        cells = [
-            [name, f"{now:.3f}", f"{changed:.0%}", *(f"{each:+.3f}" for each in gains)]
-            for name, (now, changed, *gains) in by_set.items()
-        ]
-        print(f"\nFrom vector_weight={start}\n\n{markdown_table(header, cells)}")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="of BEIR-layout sets, each with vectors.npz")
+    parser.add_argument("sets", nargs="*")
+    parser.add_argument("--k", type=int, default=10, help="to tune at; the score is nDCG@10")
+    parser.add_argument("--draws", type=int, default=100)
+    parser.add_argument("--judge", help="a cross-encoder, in place of the simulated judges")
+    arguments = parser.parse_args()
+    model = arguments.judge and remembering(CrossEncoder(arguments.judge))
+    names = [arguments.judge] if model else ["True labels", "A tenth wrong", "Random"]
+    rows = []
+    for folder in find_sets(arguments.folder, arguments.sets):
+        if not (is_labelled(folder) and (folder / "vectors.npz").is_file()):
+            continue
+        # A real judge is slow, so its draws come from fewer questions.
+        trial = Trial(folder, arguments.k, 2 * ASKED if model else MOST_QUESTIONS)
+        means = trial.truth.mean(0)
+        vectors = means[trial.tried.index(trial.tried[0] | {"vector_weight": 1})]
+        pairs = np.mean([len(pool.passages) for pool in trial.pools])
+        rows.append([folder.name, f"{pairs:.0f}", f"{vectors:.3f}", f"{means[0]:.3f}"])
+        for judge in [model] if model else [None, trial.erring(0.1), trial.erring(0.5)]:
+            gains = list(trial.gains(judge, arguments.draws))
+            rows[-1].append(f"{np.mean(gains):+.3f} ({min(gains):+.3f})")
+        print(*rows[-1], flush=True)
+    print("\nThe mean gain, and the worst draw's\n")
+    print(markdown_table(["Set", "Pairs a question", "Vectors", "Default", *names], rows))
 
 
 if __name__ == "__main__":

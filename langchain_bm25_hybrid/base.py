@@ -15,8 +15,12 @@ from langchain_core.runnables.utils import AnyConfigurableField
 from pydantic import ConfigDict, Field
 
 from bm25_hybrid import Evaluation, Explanation, SearchResult, Tuning, checks
-from bm25_hybrid.evaluation.report import evaluate
+from bm25_hybrid.evaluation.generation import GeneratedQuestions, generate_questions
+from bm25_hybrid.evaluation.judging import Judge
+from bm25_hybrid.evaluation.models import CONCURRENCY, as_llm
+from bm25_hybrid.evaluation.report import FilePath, evaluate
 from bm25_hybrid.evaluation.tune import CONFIDENCE, tune, unswept
+from bm25_hybrid.evaluation.twins import twin
 from bm25_hybrid.filters import FilterSpec
 from bm25_hybrid.hybrid.calls import Question
 from bm25_hybrid.hybrid.facade import spelled_out
@@ -35,11 +39,13 @@ from bm25_hybrid.hybrid.rerank import as_reranker
 from .configured import ScoreOptions
 from .convert import to_documents
 from .last_stage import CompressorStage
+from .llm import prompted
 from .writes import WritingRetriever
 
 Config = RunnableConfig | None
 
 as_reranker.register(BaseDocumentCompressor, CompressorStage)
+as_llm.register(Runnable, prompted)
 
 
 class OwnFields(ScoreOptions, total=False):
@@ -199,16 +205,24 @@ class PipelineRetriever(WritingRetriever):
         self,
         questions: Any,
         *,
+        judge: Any = None,
+        judgements: FilePath | None = None,
+        concurrency: int = CONCURRENCY,
+        max_calls: int | None = None,
         source_key: str | None = None,
         filter: FilterSpec | None = None,
         config: Config = None,
         **options: Unpack[SearchOptions],
     ) -> Evaluation:
-        """Score vectors, BM25 and the hybrid on labelled questions. It needs a vector side.
+        """Score vectors, BM25 and the hybrid on your questions. It needs a vector side.
 
         Args:
             questions: a dict from each question to the ids that answer it, or anything else
-                that `read_questions` reads.
+                that `read_questions` reads. With a judge, plain questions: a list or a file.
+            judge: what labels them: an LLM, or anything that `reranker=` takes.
+            judgements: a CSV file that keeps its grades, to resume from and to correct.
+            concurrency: how many calls to the judge run at once.
+            max_calls: raise, before the first call to the judge, if it would take more.
             source_key: the metadata key whose values the labels are, if they are not ids.
             filter: a metadata filter for every question.
 
@@ -216,13 +230,19 @@ class PipelineRetriever(WritingRetriever):
             print(retriever.evaluate({"What does E42 mean?": ["manual-7"]}, k=10))
         """
         pipeline = self._with(with_common(options, filter=filter))
-        return evaluate(pipeline, questions, partial(self._question, config=config), source_key)
+        ask = partial(self._question, config=config)
+        judge = Judge(judge, judgements, concurrency, max_calls)
+        return evaluate(pipeline, questions, ask, source_key, judge)
 
     @spelled_out
     def tune(
         self,
         questions: Any,
         *,
+        judge: Any = None,
+        judgements: FilePath | None = None,
+        concurrency: int = CONCURRENCY,
+        max_calls: int | None = None,
         metric: str = "ndcg",
         grid: Mapping[str, Iterable[Any]] | None = None,
         confidence: float = CONFIDENCE,
@@ -231,23 +251,50 @@ class PipelineRetriever(WritingRetriever):
         config: Config = None,
         **options: Unpack[SearchOptions],
     ) -> Tuning:
-        """Look for settings that do better on labelled questions. The retriever is not changed.
+        """Look for settings that do better on your questions. The retriever is not changed.
+
+        It takes its questions and its judge as `evaluate` does.
 
         Args:
-            questions: a dict from each question to the ids that answer it, or anything else
-                that `read_questions` reads.
-            source_key: the metadata key whose values the labels are, if they are not ids.
-            filter: a metadata filter for every question.
             metric: what to improve: "ndcg", "recall", "mrr" or "first_hit".
             grid: the values to try for each setting. A setting that is tuned is given only here.
-            confidence: how sure the gain on held-out questions must be to advise a change.
+            confidence: how sure a gain must be to advise a change.
 
         Example:
-            tuned = retriever.with_options(**retriever.tune("questions.csv").settings)
+            tuned = retriever.with_options(**retriever.tune(questions, judge=llm).settings)
         """
         pipeline = self._with(unswept(with_common(options, filter=filter)))
         ask = partial(self._question, config=config)
-        return tune(pipeline, questions, ask, source_key, metric, grid, confidence)
+        judge = Judge(judge, judgements, concurrency, max_calls)
+        return tune(pipeline, questions, ask, source_key, metric, grid, confidence, judge)
+
+    @spelled_out
+    def generate_questions(
+        self,
+        llm: Any,
+        n: int = 50,
+        *,
+        seed: int = 0,
+        concurrency: int = CONCURRENCY,
+        filter: FilterSpec | None = None,
+    ) -> GeneratedQuestions:
+        """Have an LLM write up to `n` questions from sampled passages. Real ones are better.
+
+        Args:
+            llm: the framework's LLM, or a function from a prompt to the reply.
+            seed: which sample of the passages to take.
+            concurrency: how many calls run at once.
+            filter: a metadata filter for the passages.
+
+        Example:
+            result = retriever.tune(retriever.generate_questions(llm), judge=llm)
+        """
+        pipeline = self._with(with_common({}, filter=filter))
+        return generate_questions(pipeline, llm, n, seed, concurrency)
+
+    aevaluate = twin(evaluate)
+    atune = twin(tune)
+    agenerate_questions = twin(generate_questions)
 
     def scoped(self, filter: FilterSpec, *, config: Config = None) -> Self:
         """Return a read-only retriever that can never see past `filter`.

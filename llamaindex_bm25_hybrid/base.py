@@ -8,14 +8,19 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypedDict, Unpack
 
 from llama_index.core import Settings
 from llama_index.core.base.base_retriever import BaseRetriever
+from llama_index.core.base.llms.base import BaseLLM
 from llama_index.core.callbacks import CallbackManager
 from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.schema import BaseNode, IndexNode, NodeWithScore, QueryBundle, QueryType
 from llama_index.core.vector_stores import MetadataFilter, MetadataFilters
 
 from bm25_hybrid import Changes, Evaluation, Explanation, SearchResult, Tuning, checks
-from bm25_hybrid.evaluation.report import evaluate
+from bm25_hybrid.evaluation.generation import GeneratedQuestions, generate_questions
+from bm25_hybrid.evaluation.judging import Judge
+from bm25_hybrid.evaluation.models import CONCURRENCY, as_llm
+from bm25_hybrid.evaluation.report import FilePath, evaluate
 from bm25_hybrid.evaluation.tune import CONFIDENCE, tune, unswept
+from bm25_hybrid.evaluation.twins import twin
 from bm25_hybrid.filters import FilterSpec
 from bm25_hybrid.hybrid.calls import Question
 from bm25_hybrid.hybrid.facade import Retriever, spelled_out
@@ -36,6 +41,7 @@ from .last_stage import PostprocessorStage
 from .tracing import muted
 
 as_reranker.register(BaseNodePostprocessor, PostprocessorStage)
+as_llm.register(BaseLLM, lambda llm: lambda prompt: llm.complete(prompt).text)
 
 Filters = MetadataFilters | MetadataFilter | FilterSpec
 
@@ -186,15 +192,23 @@ class PipelineRetriever(Retriever, BaseRetriever):
         self,
         questions: Any,
         *,
+        judge: Any = None,
+        judgements: FilePath | None = None,
+        concurrency: int = CONCURRENCY,
+        max_calls: int | None = None,
         source_key: str | None = None,
         filter: Filters | None = None,
         **options: Unpack[CallOptions],
     ) -> Evaluation:
-        """Score vectors, BM25 and the hybrid on labelled questions. It needs a vector side.
+        """Score vectors, BM25 and the hybrid on your questions. It needs a vector side.
 
         Args:
             questions: a dict from each question to the ids that answer it, or anything else
-                that `read_questions` reads.
+                that `read_questions` reads. With a judge, plain questions: a list or a file.
+            judge: what labels them: an LLM, or anything that `reranker=` takes.
+            judgements: a CSV file that keeps its grades, to resume from and to correct.
+            concurrency: how many calls to the judge run at once.
+            max_calls: raise, before the first call to the judge, if it would take more.
             source_key: the metadata key whose values the labels are, if they are not ids.
             filter: a metadata filter for every question.
 
@@ -202,13 +216,18 @@ class PipelineRetriever(Retriever, BaseRetriever):
             print(retriever.evaluate({"What does E42 mean?": ["manual-7"]}, k=10))
         """
         pipeline = self._with(with_common(options, filter=filter))
-        return evaluate(pipeline, questions, to_question, source_key)
+        judge = Judge(judge, judgements, concurrency, max_calls)
+        return evaluate(pipeline, questions, to_question, source_key, judge)
 
     @spelled_out
     def tune(
         self,
         questions: Any,
         *,
+        judge: Any = None,
+        judgements: FilePath | None = None,
+        concurrency: int = CONCURRENCY,
+        max_calls: int | None = None,
         metric: str = "ndcg",
         grid: Mapping[str, Iterable[Any]] | None = None,
         confidence: float = CONFIDENCE,
@@ -216,22 +235,49 @@ class PipelineRetriever(Retriever, BaseRetriever):
         filter: Filters | None = None,
         **options: Unpack[CallOptions],
     ) -> Tuning:
-        """Look for settings that do better on labelled questions. The retriever is not changed.
+        """Look for settings that do better on your questions. The retriever is not changed.
+
+        It takes its questions and its judge as `evaluate` does.
 
         Args:
-            questions: a dict from each question to the ids that answer it, or anything else
-                that `read_questions` reads.
-            source_key: the metadata key whose values the labels are, if they are not ids.
-            filter: a metadata filter for every question.
             metric: what to improve: "ndcg", "recall", "mrr" or "first_hit".
             grid: the values to try for each setting. A setting that is tuned is given only here.
-            confidence: how sure the gain on held-out questions must be to advise a change.
+            confidence: how sure a gain must be to advise a change.
 
         Example:
-            tuned = retriever.with_options(**retriever.tune("questions.csv").settings)
+            tuned = retriever.with_options(**retriever.tune(questions, judge=llm).settings)
         """
         pipeline = self._with(unswept(with_common(options, filter=filter)))
-        return tune(pipeline, questions, to_question, source_key, metric, grid, confidence)
+        judge = Judge(judge, judgements, concurrency, max_calls)
+        return tune(pipeline, questions, to_question, source_key, metric, grid, confidence, judge)
+
+    @spelled_out
+    def generate_questions(
+        self,
+        llm: Any,
+        n: int = 50,
+        *,
+        seed: int = 0,
+        concurrency: int = CONCURRENCY,
+        filter: Filters | None = None,
+    ) -> GeneratedQuestions:
+        """Have an LLM write up to `n` questions from sampled passages. Real ones are better.
+
+        Args:
+            llm: the framework's LLM, or a function from a prompt to the reply.
+            seed: which sample of the passages to take.
+            concurrency: how many calls run at once.
+            filter: a metadata filter for the passages.
+
+        Example:
+            result = retriever.tune(retriever.generate_questions(llm), judge=llm)
+        """
+        pipeline = self._with(with_common({}, filter=filter))
+        return generate_questions(pipeline, llm, n, seed, concurrency)
+
+    aevaluate = twin(evaluate)
+    atune = twin(tune)
+    agenerate_questions = twin(generate_questions)
 
     @spelled_out
     def upsert(self, nodes: Iterable[BaseNode], replace_sources: bool = False) -> Changes:

@@ -20,9 +20,12 @@ from .results import Hit, SearchResult, Status
 
 if TYPE_CHECKING:
     from .evaluation.comparison import Comparison, compare
+    from .evaluation.generation import GeneratedQuestions
+    from .evaluation.judging import UnjudgedWarning
     from .evaluation.questions import LabelledQuestion, read_questions
     from .evaluation.replay import UnknownIdWarning
     from .evaluation.report import Evaluation
+    from .evaluation.settings import load_settings
     from .evaluation.tuning import Tuning
     from .explain.report import Explanation
     from .hybrid.options import ByIdentifier, has_identifier
@@ -34,6 +37,9 @@ if TYPE_CHECKING:
 _ON_DEMAND = {
     "Comparison": ".evaluation.comparison",
     "compare": ".evaluation.comparison",
+    "GeneratedQuestions": ".evaluation.generation",
+    "UnjudgedWarning": ".evaluation.judging",
+    "load_settings": ".evaluation.settings",
     "LabelledQuestion": ".evaluation.questions",
     "read_questions": ".evaluation.questions",
     "UnknownIdWarning": ".evaluation.replay",
@@ -59,6 +65,7 @@ __all__ = [
     "ConfirmationError",
     "Evaluation",
     "Explanation",
+    "GeneratedQuestions",
     "Hit",
     "Index",
     "IndexFileError",
@@ -73,10 +80,12 @@ __all__ = [
     "StoreState",
     "SyncError",
     "Tuning",
+    "UnjudgedWarning",
     "UnknownIdWarning",
     "WriteError",
     "compare",
     "has_identifier",
+    "load_settings",
     "read_questions",
     "register_reader",
 ]

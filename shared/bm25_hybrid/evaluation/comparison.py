@@ -36,6 +36,7 @@ class Comparison(Displayable):
     failures: list[str]
     worse: list[tuple[QuestionResult, QuestionResult]]
     """Before and after, for each question whose nDCG fell; worst first."""
+    is_model_labelled: bool = False
 
     @property
     def passed(self) -> bool:
@@ -67,6 +68,8 @@ class Comparison(Displayable):
             blocks.append(
                 Table([f"nDCG@{self.k} fell on {len(self.worse)}", "Before", "After"], rows)
             )
+        if self.is_model_labelled:
+            blocks.append("Model-labelled: each report is measured within its own pool.")
         return blocks
 
 
@@ -112,9 +115,8 @@ def compare(
     known = {label for question in old.questions for label in question.relevant}
     if gone := [label for label in new.unknown if label in known]:
         failures.append(f"Labels no longer found: {len(gone)}, such as {gone[0]!r}.")
-    return Comparison(
-        old.k, changes, failures, sorted((pair for pair in pairs if _gain(pair) < -1e-9), key=_gain)
-    )
+    worse = sorted((pair for pair in pairs if _gain(pair) < -1e-9), key=_gain)
+    return Comparison(old.k, changes, failures, worse, bool(old.judge or new.judge))
 
 
 def _report(given: Evaluation | Tuning | FilePath) -> Evaluation:

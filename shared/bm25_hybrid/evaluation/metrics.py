@@ -6,15 +6,19 @@ settings in force, which are column 0.
 """
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 FOLDS = 5
+UNJUDGED = -2
+"""In place of a label's position, for a hit that has no grade."""
 _RESAMPLES = 2000
 # One side alone is cheaper to run, so it wins when it comes this close to the best.
 _NEGLIGIBLE = 0.005
+# The width of the Gaussian that blends weights: one step of the default grid.
+_NEIGHBOURHOOD = 0.1
 
 Floats = NDArray[np.float64]
 
@@ -31,10 +35,13 @@ def measure(met: NDArray[np.intp], grades: Sequence[float], k: int) -> dict[str,
     """Each metric, for each ranking.
 
     Args:
-        met: by rank along the last axis, which of `grades` each hit meets; -1 for none.
+        met: by rank along the last axis, which of `grades` each hit meets; -1 for none. An
+            `UNJUDGED` hit is skipped, and those below it move up.
     """
+    met = met[..., :k]
+    met = np.take_along_axis(met, np.argsort(met == UNJUDGED, kind="stable"), -1).clip(-1)
     padding = np.full((*met.shape[:-1], max(k - met.shape[-1], 0)), -1)
-    met = np.concatenate([met[..., :k], padding], axis=-1)
+    met = np.concatenate([met, padding], axis=-1)
     # A source's later chunks take up places and earn nothing.
     order = np.argsort(met, kind="stable")
     is_first = np.empty(met.shape, dtype=bool)
@@ -51,11 +58,25 @@ def measure(met: NDArray[np.intp], grades: Sequence[float], k: int) -> dict[str,
     }
 
 
-def choose(gains: Floats, simpler: Sequence[int] = ()) -> int:
-    """The column with the best mean less a standard error; the first of equals."""
+def _bounds(values: Floats, margin: float) -> Floats:
+    """Each column's mean, less `margin` standard errors."""
+    errors = values.std(axis=0, ddof=1) / np.sqrt(len(values)) if len(values) > 1 else np.inf
+    return np.asarray(np.round(values.mean(axis=0) - margin * errors, 12))
+
+
+def is_above_chance(values: Floats) -> bool:
+    """Whether the mean is two standard errors above 0."""
+    return bool(_bounds(values, 2) > 0)
+
+
+def choose(gains: Floats, margin: float, simpler: Sequence[int], blend: Floats | None) -> int:
+    """The column with the best mean less `margin` standard errors; the first of equals.
+
+    With `blend`, a column is judged together with its neighbours, but must also gain by itself.
+    """
     means = gains.mean(axis=0)
-    errors = gains.std(axis=0, ddof=1) / np.sqrt(len(gains)) if len(gains) > 1 else np.inf
-    bounds = np.round(means - errors, 12)
+    bounds = _bounds(gains if blend is None else gains @ (blend - blend[:, :1]), margin)
+    bounds[1:][means[1:] <= 0] = -np.inf
     best = int(bounds.argmax())
     close = [
         column
@@ -63,6 +84,18 @@ def choose(gains: Floats, simpler: Sequence[int] = ()) -> int:
         if bounds[column] > 0 and means[column] >= means[best] - _NEGLIGIBLE
     ]
     return max(close, key=lambda column: bounds[column], default=best)
+
+
+def blending(weights: Sequence[object]) -> Floats:
+    """A matrix that averages each weight's column with those of the weights near it.
+
+    The true curve is smooth, so this cancels some noise. A rule has no neighbours, and nor has 0,
+    at which the vectors stop adding candidates.
+    """
+    places = np.array([w if isinstance(w, int | float) and w else np.nan for w in weights], float)
+    kernel = np.nan_to_num(np.exp(-0.5 * ((places[:, None] - places) / _NEIGHBOURHOOD) ** 2))
+    np.fill_diagonal(kernel, 1)
+    return np.asarray(kernel / kernel.sum(axis=0))
 
 
 def by_text(gains: Floats, texts: Sequence[str]) -> Floats:
@@ -77,11 +110,11 @@ def by_text(gains: Floats, texts: Sequence[str]) -> Floats:
     return np.array([gains[rows[text]].mean(axis=0) for text in order])
 
 
-def held_out(gains: Floats, simpler: Sequence[int] = ()) -> Floats:
+def held_out(gains: Floats, choice: Callable[[Floats], int]) -> Floats:
     """Each question's gain under the setting that was chosen without its fold."""
     result, folds = np.zeros(len(gains)), np.arange(len(gains)) % FOLDS
     for fold in np.unique(folds):
-        result[folds == fold] = gains[folds == fold, choose(gains[folds != fold], simpler)]
+        result[folds == fold] = gains[folds == fold, choice(gains[folds != fold])]
     return result
 
 

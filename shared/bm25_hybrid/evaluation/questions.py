@@ -113,6 +113,8 @@ def from_record(record: object) -> LabelledQuestion:
         return record
     if isinstance(record, tuple | list) and len(record) in (2, 3):
         return LabelledQuestion(*record)
+    if isinstance(record, str):
+        raise ValueError(f"{record!r:.80} has no labels. Give its ids, or an LLM as judge=.")
     if isinstance(record, Mapping):
         values = list(record.values())
         given = {role: values[column] for role, column in columns_of(record).items()}
@@ -178,7 +180,7 @@ def _sheet(text: str, path: Path) -> Iterator[LabelledQuestion]:
     else:
         raise ValueError(
             f"{path} needs a header row with the columns 'question' and 'relevant' "
-            "(or 问题 and 相关文档)."
+            "(or 问题 and 相关文档). Questions without labels need judge=."
         )
     above, header = rows.line_num, _cells(header)
     rest = text.split("\n", above)[above:]
@@ -253,6 +255,55 @@ def read_questions(
     if not (questions := merged(found)):
         raise ValueError('There are no questions. Give some, such as {"退货率": ["a1"]}.')
     return questions
+
+
+def plain_questions(given: Any) -> list[LabelledQuestion]:
+    """The distinct questions for a judge, from texts, a file's lines, or a sheet's column.
+
+    Whatever `read_questions` reads will do too, and loses its labels.
+    """
+    path = Path(given) if isinstance(given, str | os.PathLike) else None
+    if path and path.suffix.lower() in (".txt", ".csv", ".tsv"):
+        given = _plain_rows(read_text(path), is_sheet=path.suffix.lower() != ".txt")
+    elif path and path.suffix.lower() in (".jsonl", ".ndjson"):
+        given = _lines(path, None, lambda record: record)
+    elif path and path.suffix.lower() == ".json":
+        return plain_questions(json.loads(read_text(path)))
+    elif hasattr(given, "columns") and hasattr(given, "to_csv"):
+        given = _plain_rows(given.to_csv(index=False), is_sheet=True, has_header=True)
+    elif isinstance(given, str | os.PathLike | Mapping) or hasattr(given, "relevant_docs"):
+        given = read_questions(given)
+    # Generated questions know their kinds, but the list itself may have been edited.
+    kinds = {question.text: question.kind for question in getattr(given, "labelled", ())}
+    found: dict[str, str | None] = {}
+    for record in given:
+        if isinstance(record, Mapping):
+            values = list(record.values())
+            cells = {role: values[column] for role, column in columns_of(record).items()}
+            record = (cells.get("question"), [], cells.get("kind"))
+        if not isinstance(record, str):
+            question = from_record(record)
+            found[question.text.strip()] = question.kind
+        elif record.strip():
+            found[record.strip()] = kinds.get(record)
+    if not found:
+        raise ValueError('There are no questions. Give some, such as ["退货率是多少？"].')
+    return [LabelledQuestion(text, [], kind) for text, kind in found.items()]
+
+
+def _plain_rows(text: str, is_sheet: bool, has_header: bool = False) -> list[Any]:
+    """The records under a `question` heading, or else a question for each line or row."""
+    for delimiter in ",;\t" if is_sheet else "\t":
+        rows = list(csv.reader(io.StringIO(text), delimiter=delimiter))
+        for number, header in enumerate(rows[:5]):  # Titles may stand above the header.
+            if len(header) > 1 and "question" in columns_of(header):
+                column = columns_of(header)["question"]
+                filled = (row for row in rows[number + 1 :] if "".join(row[column:][:1]).strip())
+                return [dict(zip(header, row, strict=False)) for row in filled]
+    # In a single column, a comma that nobody quoted is part of the question.
+    rows = list(csv.reader(io.StringIO(text)))
+    lines = [",".join(row).rstrip(",") for row in rows] if is_sheet else text.split("\n")
+    return lines[1:] if has_header or (lines and role_of(lines[0]) == "question") else lines
 
 
 def _objects(given: Any) -> Iterable[LabelledQuestion]:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,9 @@ from ..hybrid.search import Search
 from ..passage import Passage
 from ..stores.fetch import Fetched
 from ..stores.mirror import admitted
+from .metrics import UNJUDGED
 from .questions import LabelledQuestion, ids_to_look_up, resolved
+from .twins import wait
 
 Ask = Callable[[str], Question]
 """How an adapter makes a question of a text."""
@@ -71,11 +73,10 @@ def names_of(passage: Passage, source_keys: Keys) -> Iterator[str]:
             yield str(value)
 
 
-def labels_met(
-    passages: Iterable[Passage], labels: Iterable[str], source_keys: Keys
-) -> NDArray[np.intp]:
-    """For each passage, the position of the label that it meets, or -1."""
-    places = {label: position for position, label in enumerate(labels)}
+def labels_met(passages: Iterable[Passage], case: "Case", source_keys: Keys) -> NDArray[np.intp]:
+    """For each passage, the position of the case's label that it meets, -1 or `UNJUDGED`."""
+    places = {label: position for position, label in enumerate(case.grades)}
+    places |= dict.fromkeys(case.unjudged, UNJUDGED)
     met = [
         next((places[name] for name in names_of(passage, source_keys) if name in places), -1)
         for passage in passages
@@ -84,7 +85,7 @@ def labels_met(
 
 
 def credited(
-    places: Iterable[Iterable[int]], grades: Sequence[float]
+    places: Iterable[Sequence[int]], grades: Sequence[float]
 ) -> tuple[NDArray[np.intp], NDArray[np.intp], list[float]]:
     """The label that each hit meets, and the same ranking and its grades as `measure` takes them.
 
@@ -97,11 +98,11 @@ def credited(
     for labels in places:
         known = [label for label in dict.fromkeys(labels) if label >= 0]
         new = sorted((n for n in known if n not in earned), key=lambda label: -grades[label])
-        met.append((new or known or [-1])[0])
+        met.append((new or known or labels)[0])
         earned.update(new)
         merged.update(new[1:])
     kept = [label for label in range(len(grades)) if label not in merged]
-    renumbered = [kept.index(label) if label in kept else -1 for label in met]
+    renumbered = [kept.index(label) if label in kept else min(label, -1) for label in met]
     return np.array(met, np.intp), np.array(renumbered, np.intp), [grades[n] for n in kept]
 
 
@@ -129,12 +130,20 @@ def _held(
     looked_up: dict[str, Passage | None],
 ) -> dict[str, str]:
     """The same as `known_labels`, for every label that these indexed passages meet."""
+    held = held_passages(pipeline, indexed, looked_up)
+    return {name: passage.id for passage in held for name in names_of(passage, source_keys)}
+
+
+def held_passages(
+    pipeline: Pipeline, indexed: list[Passage], looked_up: dict[str, Passage | None]
+) -> list[Passage]:
+    """Those of these indexed passages that the filter admits, as the store now holds them."""
     can_confirm, filter = pipeline.mirror.can_confirm, pipeline.filter
     held = [*admitted((p for p in indexed if not can_confirm(p)), filter).values()]
     if ids := [passage.id for passage in indexed if can_confirm(passage)]:
-        verdicts = driver.run(calls.confirm(pipeline, ids, filter, looked_up))
+        verdicts = wait(calls.confirm(pipeline, ids, filter, looked_up))
         held += (passage for passage in verdicts.values() if passage)
-    return {name: passage.id for passage in held for name in names_of(passage, source_keys)}
+    return held
 
 
 class UnknownIdWarning(UserWarning):
@@ -149,13 +158,15 @@ class Case(NamedTuple):
     """The question to search with, which carries the vector side's recorded answer."""
     grades: dict[str, float]
     """The labels that count."""
+    unjudged: tuple[str, ...] = ()
+    """The ids of the pooled passages that a judge failed to grade."""
 
     def searched(self, pipeline: Pipeline, confirm_all: bool = False) -> Search:
         """A finished search. With `confirm_all`, any of its candidates could be returned."""
         search = Search(pipeline, self.question)
-        driver.run(search.run())
+        wait(search.run())
         if confirm_all:
-            driver.run(search.confirm(every=True))
+            wait(search.confirm(every=True))
         return search
 
 
@@ -166,14 +177,19 @@ class RecordedRun:
     answerable: list[Case]
     unanswerable: list[Case]
     source_keys: Keys
-    examples: dict[str, str]
+    examples: dict[str, str] = field(default_factory=dict)
     """For each known label, the id of a passage that meets it."""
-    unknown: list[str]
+    unknown: list[str] = field(default_factory=list)
     """Labels that were left out."""
-    unseen: list[str]
+    unseen: list[str] = field(default_factory=list)
     """Labels that no vector search returned, where there is no index to check them against."""
-    skipped: list[str]
-    """Questions with only unknown labels."""
+    skipped: list[str] = field(default_factory=list)
+    """Questions with only unknown labels, or for which a judge found no answer."""
+    judge: str | None = None
+    """The name of the model that gave the labels, if one did."""
+    unjudged: dict[str, list[str]] = field(default_factory=dict)
+    is_credible: bool = True
+    """Whether the labels follow the rankings more than a random judge's would."""
 
 
 def strict(pipeline: Pipeline) -> Pipeline:
@@ -207,27 +223,7 @@ def record(
         )
     looked_up: dict[str, Passage | None] = {}
     known = known_labels(pipeline, possible, keys, looked_up) if pipeline.has_index else {}
-
-    asked: dict[str, Question] = {}
-    seen: dict[str, Passage] = {}
-    texts = dict.fromkeys(labelled.text for labelled in questions)
-    with progress("Searching", len(texts), " questions") as advance:
-        for text in texts:
-            question = ask(text)
-            try:
-                fetched = driver.run(_vector_answer(pipeline, question))
-            except Exception as error:
-                error.add_note(
-                    f"The vector side failed on question {len(asked) + 1} of {len(texts)}. "
-                    "Falling back to BM25 would skew the figures, so the run stopped."
-                )
-                raise
-            # One object for each passage, or memory would grow with questions times fetch_k.
-            for position, hit in enumerate(fetched.hits):
-                if (earlier := seen.setdefault(hit.passage.id, hit.passage)) == hit.passage:
-                    fetched.hits[position] = hit._replace(passage=earlier)
-            asked[text] = question._replace(recording=Recording(fetched, looked_up))
-            advance(1)
+    asked, seen = _asked(pipeline, questions, ask, looked_up)
     # The store may hold what the index lacks.
     known = {name: p.id for p in seen.values() for name in names_of(p, keys)} | known
     questions = [resolved(labelled, known) for labelled in questions]
@@ -257,6 +253,46 @@ def record(
         unseen,
         [case.labelled.text for case in cases if case.labelled.relevant and not case.grades],
     )
+
+
+def record_unlabelled(
+    pipeline: Pipeline, questions: Sequence[LabelledQuestion], ask: Ask, source_key: str | None
+) -> RecordedRun:
+    """Ask the vector side each question once, for a judge to label the answers."""
+    if source_key is not None:
+        raise TypeError("A judge grades passages, not sources. Leave out source_key=.")
+    asked, _ = _asked(pipeline, questions, ask, {})
+    return RecordedRun([Case(plain, asked[plain.text], {}) for plain in questions], [], (None,))
+
+
+def _asked(
+    pipeline: Pipeline,
+    questions: Sequence[LabelledQuestion],
+    ask: Ask,
+    looked_up: dict[str, Passage | None],
+) -> tuple[dict[str, Question], dict[str, Passage]]:
+    """Each distinct text's question with its recording, and every passage returned, by id."""
+    asked: dict[str, Question] = {}
+    seen: dict[str, Passage] = {}
+    texts = dict.fromkeys(labelled.text for labelled in questions)
+    with progress("Searching", len(texts), " questions") as advance:
+        for text in texts:
+            question = ask(text)
+            try:
+                fetched = wait(_vector_answer(pipeline, question))
+            except Exception as error:
+                error.add_note(
+                    f"The vector side failed on question {len(asked) + 1} of {len(texts)}. "
+                    "Falling back to BM25 would skew the figures, so the run stopped."
+                )
+                raise
+            # One object for each passage, or memory would grow with questions times fetch_k.
+            for position, hit in enumerate(fetched.hits):
+                if (earlier := seen.setdefault(hit.passage.id, hit.passage)) == hit.passage:
+                    fetched.hits[position] = hit._replace(passage=earlier)
+            asked[text] = question._replace(recording=Recording(fetched, looked_up))
+            advance(1)
+    return asked, seen
 
 
 def _vector_answer(pipeline: Pipeline, question: Question) -> driver.Steps[Fetched]:

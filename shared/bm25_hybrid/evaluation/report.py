@@ -15,8 +15,9 @@ from ..explain.report import Explanation
 from ..hybrid.options import has_identifier
 from ..hybrid.pipeline import Pipeline
 from ..passage import Passage
+from .judging import Judge, Pool
 from .metrics import METRICS, measure, title
-from .questions import read_questions
+from .questions import plain_questions, read_questions
 from .replay import (
     UNTHRESHOLDED,
     Ask,
@@ -27,6 +28,7 @@ from .replay import (
     label_note,
     labels_met,
     record,
+    record_unlabelled,
     settings_of,
     strict,
 )
@@ -140,11 +142,15 @@ class Evaluation(Displayable):
     unseen: list[str]
     """Labels that no search returned, where there is no index. They count as misses."""
     skipped: list[str]
-    """Questions that have only unknown labels."""
+    """Questions that have only unknown labels, or for which the judge found no answer."""
     refused: int
     """How many answerable questions `min_strength` and `min_similarity` refused."""
     unanswerable: dict[str, bool]
     """For each unanswerable question, whether the hybrid returned nothing."""
+    judge: str | None = None
+    """The name of the model that gave the labels, or None if they came with the questions."""
+    unjudged: dict[str, list[str]] = field(default_factory=dict)
+    """By question, the ids that the judge failed to grade. The figures skip those passages."""
 
     @property
     def metrics(self) -> Figures:
@@ -207,7 +213,7 @@ class Evaluation(Displayable):
                 )
                 for question in data["questions"]
             ]
-            values: dict[str, Any] = {name: data[name] for name in cls.__dataclass_fields__}
+            values: dict[str, Any] = {n: data[n] for n in cls.__dataclass_fields__ if n in data}
             values["questions"] = questions
             return cls(**values)
         except (KeyError, TypeError, AttributeError):
@@ -216,8 +222,16 @@ class Evaluation(Displayable):
     def label_notes(self) -> list[str]:
         """Sentences about the labels and questions that were left out."""
         notes = [label_note(self.unknown, self.unseen)] if self.unknown or self.unseen else []
+        if self.judge:
+            notes.append(
+                f"Model-labelled, by {self.judge}. Recall is within the pool of passages that it "
+                "graded: an answer that no setting returned is not counted."
+            )
+        if count := sum(map(len, self.unjudged.values())):
+            notes.append(f"Passages skipped, as the judge gave no grade: {count} (.unjudged).")
         if self.skipped:
-            notes.append(f"Questions left out, having no known id: {len(self.skipped)}.")
+            lack = "answer in the pool" if self.judge else "known id"
+            notes.append(f"Questions left out, having no {lack}: {len(self.skipped)}.")
         return notes
 
     def _notes(self) -> list[str]:
@@ -271,10 +285,31 @@ def _means(questions: Sequence[QuestionResult]) -> Figures:
     }
 
 
-def evaluate(pipeline: Pipeline, questions: Any, ask: Ask, source_key: str | None) -> Evaluation:
+def evaluate(
+    pipeline: Pipeline, questions: Any, ask: Ask, source_key: str | None, judge: Judge
+) -> Evaluation:
     """Search each question once, and score both sides and the hybrid on the answers."""
     pipeline = strict(pipeline)
-    return scored(pipeline, record(pipeline, read_questions(questions), ask, source_key), ask)
+    if judge:
+        run = record_unlabelled(pipeline, plain_questions(questions), ask, source_key)
+        run = judge.label(run, pooled(pipeline, run))
+    else:
+        run = record(pipeline, read_questions(questions), ask, source_key)
+    return scored(pipeline, run, ask)
+
+
+def pooled(pipeline: Pipeline, run: RecordedRun) -> list[Pool]:
+    """For each question, the passages that any row of the report could show."""
+    # Whatever a reranker would read is pooled, so that it need not run twice.
+    k = pipeline.options.finalists
+    systems = _systems(pipeline.with_options(reranker=None, k=k)).values()
+    pools = [Pool() for _ in run.answerable]
+    for case, pool in zip(run.answerable, pools, strict=True):
+        assert case.question.recording
+        pool.add([hit.passage for hit in case.question.recording.cut_to(k).hits])
+        for system in systems:
+            pool.add([hit.passage for hit in case.searched(system).result()[:k]])
+    return pools
 
 
 def scored(pipeline: Pipeline, run: RecordedRun, ask: Ask) -> Evaluation:
@@ -318,6 +353,8 @@ def scored(pipeline: Pipeline, run: RecordedRun, ask: Ask) -> Evaluation:
         unanswerable={
             case.labelled.text: not case.searched(unranked).result() for case in run.unanswerable
         },
+        judge=run.judge,
+        unjudged=run.unjudged,
     )
 
 
@@ -343,11 +380,11 @@ def _outcome(
     `among` holds all the candidates that the ranking was cut from.
     """
     met, ranking, grades = credited(
-        (labels_met(place, case.grades, run.source_keys).tolist() for place in places[:k]),
+        (labels_met(place, case, run.source_keys).tolist() for place in places[:k]),
         list(case.grades.values()),
     )
     figures = {name: float(value) for name, value in measure(ranking, grades, k).items()}
-    figures["found"] = float((labels_met(among, case.grades, run.source_keys) >= 0).any())
+    figures["found"] = float((labels_met(among, case, run.source_keys) >= 0).any())
     labels = list(case.grades)
     return Outcome(
         [place[0].id for place in places[:k]],

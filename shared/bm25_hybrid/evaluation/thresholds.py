@@ -83,7 +83,7 @@ def _evidence(search: Search, case: Case, run: RecordedRun) -> tuple[float, floa
     The pair drops passages one by one, so it is the answer itself that has to pass.
     """
     shown = [same for hit in search.chosen for same in (hit, *search.copies.get(hit.id, ()))]
-    met = labels_met(map(search.passage_of, shown), case.grades, run.source_keys)
+    met = labels_met(map(search.passage_of, shown), case, run.source_keys)
     hits = [hit for hit, label in zip(shown, met, strict=True) if label >= 0] or search.hits
     scores = [search.sign * hit.vector_score for hit in hits if hit.vector_score is not None]
     strength = max((strength_of(hit, search.searcher) for hit in hits), default=0.0)

@@ -1,9 +1,12 @@
-"""Sweep the settings, and change them only for a gain that holds on held-out questions."""
+"""Sweep the settings, and change them only for a gain that chance is unlikely to explain."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
-from typing import Any, Literal, get_args
+from statistics import NormalDist
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -12,11 +15,13 @@ from ..display import progress
 from ..hybrid.fusion import Fused, fuse_all
 from ..hybrid.options import ByIdentifier, Fusion, Options
 from ..hybrid.pipeline import Pipeline
-from ..hybrid.selection import Selector
+from ..hybrid.selection import Place, Selector
 from ..metadata_keys import read_fields
+from ..passage import Passage
 from . import metrics
+from .judging import Judge, Pool
 from .metrics import METRICS, Floats, measure
-from .questions import read_questions
+from .questions import plain_questions, read_questions
 from .replay import (
     UNTHRESHOLDED,
     Ask,
@@ -24,10 +29,11 @@ from .replay import (
     credited,
     labels_met,
     record,
+    record_unlabelled,
     settings_of,
     strict,
 )
-from .report import scored
+from .report import pooled, scored
 from .thresholds import suggest
 from .tuning import Tuning
 
@@ -104,8 +110,59 @@ def without_idle_fields(grid: Grid, run: RecordedRun) -> Grid:
     return Grid(searches, grid.fusions, grid.weights)
 
 
+class Rankings(NamedTuple):
+    """One search of one question, ranked under every fusion and weight."""
+
+    fused: Fused
+    passages: list[Passage]
+    """The candidates, as the store holds them."""
+    selector: Selector
+    options: Options
+    met: list[int]
+    """The label that each candidate meets."""
+    grades: list[float]
+
+    def places(self, k: int) -> Iterator[list[Place]]:
+        """The hits that a search would choose, for each fusion and pair of weights in turn."""
+        scores = np.minimum(self.fused.vector_shares + self.fused.bm25_shares, 1.0)
+        for cell in np.ndindex(scores.shape[:2]):
+            order = self.fused.orders[cell][self.fused.orders[cell] >= 0].tolist()
+            yield self.selector.select(order, k, scores[cell].tolist(), self.options.diversity)
+
+    def measured(self, metric: str) -> Floats:
+        """The metric of those hits, in the same order."""
+        k, met = self.options.k, self.met
+        if self.selector.is_idle and not self.options.diversity:
+            tops = np.array([*met, -1])[self.fused.orders[..., :k]]
+            return measure(tops, self.grades, k)[metric].ravel()
+        labels = [
+            tuple(tuple(met[n] for n in (place.position, *place.copies)) for place in places)
+            for places in self.places(k)
+        ]
+        figures = {top: measure(*credited(top, self.grades)[1:], k)[metric] for top in set(labels)}
+        return np.array([figures[top] for top in labels])
+
+
 def sweep(pipeline: Pipeline, run: RecordedRun, grid: Grid, metric: str) -> Floats:
     """The metric by question and setting, in the order of `grid.settings()`."""
+    table: list[list[Floats]] = [[] for _ in run.answerable]
+    for row, rankings in ranked(pipeline, run, grid):
+        table[row].append(rankings.measured(metric))
+    return np.array(table).reshape(len(table), -1)
+
+
+def pooled_over(pipeline: Pipeline, run: RecordedRun, grid: Grid) -> list[Pool]:
+    """For each question, every passage that some setting returns, so that none is favoured."""
+    pools, k = pooled(pipeline, run), pipeline.options.finalists
+    for row, rankings in ranked(pipeline, run, grid):
+        tops = Counter(tuple(place.position for place in top) for top in rankings.places(k))
+        for positions, count in tops.items():
+            pools[row].add([rankings.passages[position] for position in positions], count)
+    return pools
+
+
+def ranked(pipeline: Pipeline, run: RecordedRun, grid: Grid) -> Iterator[tuple[int, Rankings]]:
+    """Each question's row and its rankings, for each of the grid's searches in turn."""
     assert pipeline.source is not None
     cases, is_distance = run.answerable, pipeline.source.is_distance
     # Between 0 and 1, so that both sides put candidates forward.
@@ -116,10 +173,9 @@ def sweep(pipeline: Pipeline, run: RecordedRun, grid: Grid, metric: str) -> Floa
     weights = np.array(
         [[options.for_query(case.labelled.text).weights for options in weighted] for case in cases]
     )
-    table = np.zeros((len(cases), len(grid.searches), len(fusions), len(weighted)))
     with progress("Tuning", len(cases) * len(grid.searches), " searches") as advance:
         # Settings outside, so that each view's cache of postings serves all the questions.
-        for column, settings in enumerate(grid.searches):
+        for settings in grid.searches:
             view = plain.with_options(**settings)
             for row, case in enumerate(cases):
                 found = case.searched(view, confirm_all=True)
@@ -132,42 +188,11 @@ def sweep(pipeline: Pipeline, run: RecordedRun, grid: Grid, metric: str) -> Floa
                 fused.orders[is_own & (weights[row, :, 1:] == 0)] = -1
                 stored = {hit.id: found.passage_of(hit) for hit in found.hits}
                 passages = [stored[passage.id] for passage in fused.passages]
-                met = labels_met(passages, case.grades, run.source_keys).tolist()
-                grades, selector = (
-                    list(case.grades.values()),
-                    view.selector(passages, found.searcher),
-                )
-                table[row, column] = _measured(fused, selector, view.options, met, grades, metric)
+                met = labels_met(passages, case, run.source_keys).tolist()
+                grades = list(case.grades.values())
+                selector = view.selector(passages, found.searcher)
+                yield row, Rankings(fused, passages, selector, view.options, met, grades)
                 advance(1)
-    return table.reshape(len(cases), -1)
-
-
-def _measured(
-    fused: Fused,
-    selector: Selector,
-    options: Options,
-    met: list[int],
-    grades: list[float],
-    metric: str,
-) -> Floats:
-    """The metric of the hits that a search would choose, by fusion and pair of weights.
-
-    `met` has the label that each candidate meets.
-    """
-    k = options.k
-    if selector.is_idle and not options.diversity:
-        return measure(np.array([*met, -1])[fused.orders[..., :k]], grades, k)[metric]
-    scores = np.minimum(fused.vector_shares + fused.bm25_shares, 1.0)
-    figures = np.zeros(fused.orders.shape[:2])
-    known: dict[tuple[tuple[int, ...], ...], float] = {}
-    for cell in np.ndindex(figures.shape):
-        order = fused.orders[cell][fused.orders[cell] >= 0].tolist()
-        places = selector.select(order, k, scores[cell].tolist(), options.diversity)
-        labels = tuple(tuple(met[n] for n in (place.position, *place.copies)) for place in places)
-        if labels not in known:
-            known[labels] = float(measure(*credited(labels, grades)[1:], k)[metric])
-        figures[cell] = known[labels]
-    return figures
 
 
 def _values(pipeline: Pipeline, grid: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
@@ -199,7 +224,8 @@ def _distinct(values: Iterable[Any]) -> list[Any]:
 
 
 CONFIDENCE = 0.9
-"""Only the lower end decides, so this is a one-sided test at 5%."""
+_DOUBTFUL = 0.999
+"""The confidence that any change needs if the judge may be guessing."""
 _FEWEST = 2 * metrics.FOLDS
 _SWEPT = (*GRID, "bm25_weight", "fields")
 
@@ -212,23 +238,27 @@ def tune(
     metric: str,
     grid: Mapping[str, Iterable[Any]] | None,
     confidence: float,
+    judge: Judge,
 ) -> Tuning:
-    """Try the grid on the questions, and recommend a change only if it gains on held-out ones."""
+    """Try the grid on the questions, and recommend a change only if a gain is likely."""
     pipeline = strict(pipeline)
     checks.choice("metric", metric, METRICS)
     if not 0 < checks.number("confidence", confidence, most=1) < 1:
         raise ValueError(f"confidence must be between 0 and 1, such as 0.9, not {confidence!r}.")
-    labelled, to_try = read_questions(questions), make_grid(pipeline, grid)
-    _require_enough({question.text for question in labelled if question.relevant})
+    labelled = plain_questions(questions) if judge else read_questions(questions)
+    to_try = make_grid(pipeline, grid)
+    _require_enough({question.text for question in labelled if judge or question.relevant})
     widest = pipeline.with_options(fetch_k=max(search["fetch_k"] for search in to_try.searches))
-    run = record(widest, labelled, ask, source_key)
+    run = (record_unlabelled if judge else record)(widest, labelled, ask, source_key)
+    to_try = without_idle_fields(to_try, run)
+    if judge:
+        run = judge.label(run, pooled_over(pipeline, run, to_try))
     texts = [case.labelled.text for case in run.answerable]
     _require_enough(set(texts))
 
-    to_try = without_idle_fields(to_try, run)
     table, tried = sweep(pipeline, run, to_try, metric), to_try.settings()
-    best, gain, (low, high) = decide(table, tried, texts, confidence)
-    chosen = tried[best if low > 0 else 0]
+    best, gain, (low, high) = decide(table, tried, texts, confidence, run.is_credible)
+    chosen = tried[best]
     settings = _changes(chosen, tried[0])
     tuned = pipeline.with_options(**settings)
     before = scored(pipeline, run, ask)
@@ -247,6 +277,7 @@ def tune(
         sweep=[
             row | {metric: mean} for row, mean in zip(tried, table.mean(0).tolist(), strict=True)
         ],
+        is_credible=run.is_credible,
     )
 
 
@@ -264,22 +295,50 @@ def unswept(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def decide(
-    table: Floats, tried: Sequence[Settings], texts: Sequence[str], confidence: float
+    table: Floats,
+    tried: Sequence[Settings],
+    texts: Sequence[str],
+    confidence: float,
+    is_credible: bool = True,
 ) -> tuple[int, float, tuple[float, float]]:
-    """The best column, and what choosing in that way gains on held-out folds, with its interval."""
-    # Of equals, the one that changes least.
-    distances = np.array([len(_changes(settings, tried[0])) for settings in tried])
-    order = np.argsort(distances, kind="stable")
-    gains = metrics.by_text(table[:, order] - table[:, :1], texts)
-    one_sided = [
-        position
-        for position, column in enumerate(order)
-        if tried[column]["vector_weight"] in (0, 1)
-    ]
-    held_out = metrics.held_out(gains, one_sided)
-    best = int(order[metrics.choose(gains, one_sided)])
-    gain = float(held_out.mean().round(12))
-    return best, gain, metrics.held_out_interval(held_out, confidence)
+    """The column to use, and what choosing in that way gains on held-out folds, with its interval.
+
+    The weight matters most and has few values, so it moves as soon as a gain is likely. One of the
+    hundreds of other settings always looks good by luck, so those must prove themselves.
+    """
+    figures, margin = metrics.by_text(table, texts), max(NormalDist().inv_cdf(confidence), 0.0)
+
+    def contest(start: int, only_weight: bool) -> tuple[int, Floats]:
+        """The best column to move to from `start`, and each question's held-out gain."""
+        changes = {n: _changes(settings, tried[start]) for n, settings in enumerate(tried)}
+        columns = [n for n, change in changes.items() if not only_weight or _is_weight(change)]
+        columns.sort(key=lambda column: len(changes[column]))  # Of equals, the least change wins.
+        weights = [tried[column]["vector_weight"] for column in columns]
+        choice = partial(
+            metrics.choose,
+            margin=margin,
+            simpler=[position for position, weight in enumerate(weights) if weight in (0, 1)],
+            blend=metrics.blending(weights) if only_weight else None,
+        )
+        gains = figures[:, columns] - figures[:, [start]]
+        return columns[choice(gains)], metrics.held_out(gains, choice)
+
+    def is_proven(held_out: Floats) -> bool:
+        level = confidence if is_credible else max(confidence, _DOUBTFUL)
+        return bool(held_out.mean() > 0) and metrics.held_out_interval(held_out, level)[0] > 0
+
+    best, held_out = contest(0, only_weight=True)
+    if not (is_credible or is_proven(held_out)):
+        best = 0
+    better, further = contest(best, only_weight=False)
+    if is_proven(further):
+        best, held_out = better, contest(0, only_weight=False)[1]
+    return best, float(held_out.mean().round(12)), metrics.held_out_interval(held_out, confidence)
+
+
+def _is_weight(changes: Settings) -> bool:
+    """Whether at most the weight changes, and to a number."""
+    return all(name == "vector_weight" and not callable(value) for name, value in changes.items())
 
 
 def _changes(settings: Settings, now: Settings) -> Settings:
@@ -289,8 +348,8 @@ def _changes(settings: Settings, now: Settings) -> Settings:
 def _require_enough(texts: set[str]) -> None:
     if len(texts) < _FEWEST:
         raise ValueError(
-            f"tune needs at least {_FEWEST} different answerable questions with known ids, and has "
-            f"{len(texts)}. Label more (50 or so), or use evaluate."
+            f"tune needs at least {_FEWEST} different questions with a known answer, and has "
+            f"{len(texts)}. Give more (50 or so), or use evaluate."
         )
 
 

@@ -10,6 +10,7 @@ from . import report
 from .metrics import METRICS, title
 from .replay import described
 from .report import Evaluation, Figures
+from .settings import save_settings
 from .thresholds import Threshold, ThresholdPair
 
 Row = Mapping[str, Any]
@@ -37,6 +38,8 @@ class Tuning(Displayable):
     """Each setting tried, with its mean `metric`. Those in force come first."""
     pair: ThresholdPair | None = None
     """A `min_strength` and a `min_similarity` to use together, with what they would refuse."""
+    is_credible: bool = True
+    """False if a judge's grades follow the rankings no more than random ones would."""
 
     @property
     def thresholds(self) -> dict[str, Any]:
@@ -52,6 +55,11 @@ class Tuning(Displayable):
     @property
     def advice(self) -> str:
         """What to do, in a sentence or two."""
+        if not self.settings and not self.is_credible:
+            return (
+                "Keep the current settings: the judge's grades cannot be told from random ones. "
+                "Try a stronger judge, or more questions."
+            )
         if not self.settings:
             return "Keep the current settings: no other beat them by more than chance."
         arguments = ", ".join(f"{name}={value!r}" for name, value in self.settings.items())
@@ -94,6 +102,10 @@ class Tuning(Displayable):
         """Write the report to a JSON file, for `compare` and `Evaluation.load`."""
         report.write(path, self.to_dict())
 
+    def save_settings(self, path: report.FilePath) -> None:
+        """Write only the tuned settings to a JSON file, for `load_settings`."""
+        save_settings(path, self.sweep[0], self.settings)
+
     def _blocks(self) -> list[Block]:
         before, k, (low, high) = self.before.metrics, self.before.k, self.interval
         shown: Figures = {name: before[name] for name in ("vectors", "bm25") if name in before}
@@ -104,7 +116,8 @@ class Tuning(Displayable):
             self.advice,
             f"Tried {len(self.sweep)} settings. On held-out questions, tuning changed "
             f"{title(self.metric, k)} by {self.gain:+.3f} "
-            f"({self.confidence:.0%} interval {low:+.3f} to {high:+.3f}).",
+            f"({self.confidence:.0%} interval {low:+.3f} to {high:+.3f})."
+            + (" A gain is likely, but not proven." if self.settings and low <= 0 else ""),
             Table(
                 [f"All {len(self.before.questions)} questions", *(title(m, k) for m in METRICS)],
                 [[name, *(f"{of[m]:.3f}" for m in METRICS)] for name, of in shown.items()],

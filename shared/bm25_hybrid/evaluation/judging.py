@@ -1,0 +1,204 @@
+"""Labels from a model, which grades the pool of passages that the compared settings return."""
+
+import os
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import checks
+from ..concurrency.threads import Threads
+from ..display import shortened
+from ..hybrid.calls import encodable
+from ..hybrid.driver import Call, Steps
+from ..hybrid.rerank import Scores, as_reranker
+from ..passage import Passage
+from .judgements import Judgements, key_of
+from .metrics import is_above_chance
+from .models import Llm, UnreadableReplyError, announce, as_llm, call_all, reply_to
+from .replay import Case, RecordedRun
+from .twins import wait
+
+_TASK = "Judge whether a passage answers a search query."
+_FORM = (
+    "Does the passage answer the query? Reply with one digit: 2 if it does, 1 if it gives a part "
+    "of the answer, or 0 if it does not, even if it is on the same topic."
+)
+_REMINDERS = ("", " Write nothing but the digit.", " Your whole reply must be 0, 1 or 2.")
+# Not the start of a longer number, a range or a list of the choices.
+_GRADE = r"([012])(?!\w|\.\d|\s*(?:[,/–-]|or|to)\s*\d)"
+_READINGS = (
+    re.compile(rf"(?:grade|score|rating|relevance|answer)(?:\W*[:=：]|\s+is)[^\w-]*{_GRADE}", re.I),
+    re.compile(r"^[^\w\n-]*([012])[^\w\n]*$", re.MULTILINE),
+    re.compile(rf"^[^\w-]*{_GRADE}(?=\s*[^\w\s])"),
+)
+
+
+class UnjudgedWarning(UserWarning):
+    """The judge gave no grade for some passages."""
+
+
+class Pool:
+    """The passages that any of the compared settings returns for one question."""
+
+    def __init__(self) -> None:
+        self.passages: dict[str, Passage] = {}
+        self.votes: dict[str, float] = defaultdict(float)
+        """Each passage's reciprocal ranks, added up over the settings."""
+
+    def add(self, ranking: Sequence[Passage], settings: int = 1) -> None:
+        """Add a ranking, which this many settings gave."""
+        for rank, passage in enumerate(ranking, start=1):
+            self.passages[passage.id] = passage
+            self.votes[passage.id] += settings / rank
+
+
+@dataclass(frozen=True, slots=True)
+class Judge:
+    """A model that grades passages, with the arguments that say how to call it."""
+
+    model: Any
+    path: str | os.PathLike[str] | None
+    concurrency: int
+    max_calls: int | None
+
+    def __post_init__(self) -> None:
+        checks.count("concurrency", self.concurrency)
+        checks.number("max_calls", self.max_calls or 0)
+        if self.model is None and self.path is not None:
+            raise TypeError("judgements= is the file of a judge's grades. Give judge= too.")
+        try:
+            if self.model is not None and as_llm(self.model) is None:
+                as_reranker(self.model)
+        except TypeError:
+            raise TypeError(
+                "judge must be the framework's LLM, a function (query, texts) -> scores, or a "
+                f"reranker, not {type(self.model).__name__}. Load the model and pass the object."
+            ) from None
+
+    def __bool__(self) -> bool:
+        return self.model is not None
+
+    def label(self, run: RecordedRun, pools: Sequence[Pool]) -> RecordedRun:
+        """The run with labels, given the pool of each of its questions."""
+        by_case = [
+            {id: key_of(case.labelled.text, passage) for id, passage in pool.passages.items()}
+            for case, pool in zip(run.answerable, pools, strict=True)
+        ]
+        pairs = {
+            keys[id]: (case.labelled.text, passage)
+            for case, pool, keys in zip(run.answerable, pools, by_case, strict=True)
+            for id, passage in pool.passages.items()
+        }
+        grades = _grades(self._scores(pairs))
+        cases = [
+            case._replace(
+                grades={id: grades[key] for id, key in keys.items() if grades.get(key)},
+                unjudged=tuple(id for id, key in keys.items() if key not in grades),
+            )
+            for case, keys in zip(run.answerable, by_case, strict=True)
+        ]
+        if not any(case.grades for case in cases):
+            raise ValueError(
+                f"The judge found no answer among {len(pairs)} passages. Check the filter, and "
+                "that the judge scores an answer above 0."
+            )
+        agreement = [_agreement(*both) for both in zip(cases, pools, strict=True) if both[0].grades]
+        return replace(
+            run,
+            answerable=[case for case in cases if case.grades],
+            skipped=[case.labelled.text for case in cases if not case.grades],
+            judge=getattr(self.model, "__name__", type(self.model).__name__),
+            unjudged={case.labelled.text: list(case.unjudged) for case in cases if case.unjudged},
+            is_credible=is_above_chance(np.array(agreement)),
+        )
+
+    def _scores(self, pairs: dict[str, tuple[str, Passage]]) -> dict[str, float]:
+        """The score of each pair by its key, from the file or else from the model."""
+        saved, llm = Judgements(None if self.path is None else Path(self.path)), as_llm(self.model)
+        # The keys are hashes, so their order says nothing of rank.
+        new = sorted(pairs.keys() - saved.scores.keys())
+        batches: dict[str, list[str]] = defaultdict(list)
+        for key in new:
+            batches[key if llm else pairs[key][0]].append(key)
+
+        def judge(keys: list[str], attempt: int) -> None:
+            question, passages = pairs[keys[0]][0], [pairs[key][1] for key in keys]
+            if llm:
+                scores: Scores = [_llm_grade(llm, question, passages[0], attempt)]
+            else:
+                scores = wait(_reranked(self.model, question, passages))
+            for passage, score in zip(passages, scores, strict=True):
+                saved.add(question, passage, score or 0.0)  # A reranker drops what is irrelevant.
+
+        failure = None
+        if new:
+            cost = (
+                f"Judging {len(new):,} of {len(pairs):,} question-passage pairs takes "
+                f"{len(batches):,} calls"
+            )
+            if self.max_calls is not None and len(batches) > self.max_calls:
+                raise ValueError(f"{cost}, but max_calls={self.max_calls}. None was made.")
+            saved.tidy()
+            announce(f"{cost}." if self.path else f"{cost}. Give judgements= a path to save them.")
+            failure = call_all("Judging", judge, list(batches.values()), self.concurrency)
+        missing = [key for key in new if key not in saved.scores]
+        for key in missing:
+            saved.add(*pairs[key], None)
+        if new:
+            saved.tidy()
+        if failure and missing:
+            note = f"The judge gave no grade for {len(missing):,} of {len(pairs):,} pairs"
+            if 2 * len(missing) > len(pairs):
+                failure.add_note(f"{note}. With judgements=, another run asks only for those.")
+                raise failure
+            cause = f", which the figures skip. The last failure was {type(failure).__name__}."
+            warnings.warn(note + cause, UnjudgedWarning, stacklevel=6)
+        return {key: saved.scores[key] for key in pairs if key in saved.scores}
+
+
+def _llm_grade(llm: Llm, question: str, passage: Passage, attempt: int) -> float:
+    """The LLM's grade. Each retry has another prompt, or a cache would give the same reply."""
+    data = {"query": question, "passage": passage.text}
+    reply = reply_to(llm, _TASK, data, _FORM + _REMINDERS[attempt])
+    found = next(filter(None, (set(reading.findall(reply)) for reading in _READINGS)), set())
+    if len(found) != 1:
+        raise UnreadableReplyError(f"The judge replied {shortened(reply)!r}, not 0, 1 or 2.")
+    return float(found.pop())
+
+
+def _reranked(model: Any, question: str, passages: list[Passage]) -> Steps[Scores]:
+    reranker, threads = as_reranker(model), Threads()
+    query, copies = encodable(question), [passage.copy() for passage in passages]
+    scores: Scores = yield Call(
+        lambda: reranker.scores(query, copies),
+        lambda: reranker.ascores(query, copies, threads),
+        threads,
+        None,
+    )
+    return scores
+
+
+def _grades(scores: dict[str, float]) -> dict[str, float]:
+    """The scores as grades, of which 0 is irrelevant.
+
+    A whole number is a grade already, whether a model or a person gave it. Any other is on the
+    model's own scale, such as logits, so it earns 1 in the upper half of all the scores' range.
+    """
+    middle = (min(scores.values(), default=0) + max(scores.values(), default=0)) / 2
+    return {
+        key: max(score, 0.0) if score.is_integer() else float(score >= middle)
+        for key, score in scores.items()
+    }
+
+
+def _agreement(case: Case, pool: Pool) -> float:
+    """How far the judge prefers the passages that the settings rank high. By chance it is 0."""
+    ids = [id for id in pool.votes if id not in case.unjudged]
+    grades = np.array([case.grades.get(id, 0.0) for id in ids])
+    return float((grades - grades.mean()) @ [pool.votes[id] for id in ids])
