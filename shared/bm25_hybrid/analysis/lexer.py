@@ -106,7 +106,7 @@ class Lexer:
             return [word_key(folded)]
         if is_word(folded):
             return [word_key(self._stemming.stem(folded))]
-        for number in find_numbers(folded):
+        for number in find_numbers(folded) if folded[:1].isdigit() or not folded.isascii() else ():
             if number.kind is NumberKind.DATE and number.end - number.start == len(folded):
                 return [word_key(number.terms[0])]
         units = list(self.units(folded))

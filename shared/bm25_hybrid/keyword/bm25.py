@@ -40,6 +40,9 @@ class Corpus(Protocol):
     def find(self, terms: Sequence[Term]) -> Sequence[TermStatistics]:
         """The statistics of each term."""
 
+    def sizes(self, keys: list[int]) -> dict[int, int]:
+        """How many passages hold each of these keys that any does, where most are absent."""
+
     def sample(self, term: Term, count: int) -> list[Passage]:
         """Some passages that hold a term: those of lowest checksum, so that every index agrees."""
 

@@ -11,11 +11,12 @@ it as typed scores both the typed words and that term, and any other spelling on
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from string import ascii_lowercase
 
 from ..analysis.lexer import Lexer
 from ..analysis.markup import HAS_MARKUP, markup_term
-from ..analysis.normalize import HAN, fold
+from ..analysis.normalize import HAN, fold_all, to_text
 from ..analysis.terms import word_key, word_keys
 from ..analysis.tokenizer import TOKEN, Shape
 from ..analysis.word_delimiter import DIGITS_EDGE, LETTERS_EDGE, LONG_NUMBER, edges
@@ -24,7 +25,6 @@ from ..query.model import LIGHT, NAME, Evidence, Lead, Term, Word, any_form
 from ..query.spellings import Reading, readings
 from ..query.word_lists import is_english
 from ..segments.segment import field_texts
-from .reader import field_weights
 from .weight import FEW_HOLDERS, Weight
 
 # The new term's share of the typed words' weight, where the corpus has them and where it has not.
@@ -142,23 +142,24 @@ def _corrections(word: str, weight: Weight, lexer: Lexer) -> list[str]:
     """The commonest word of the corpus that a word, which is in no dictionary, is a slip for."""
     if is_english(word):
         return []
-    letters = set(ascii_lowercase + word)
+    letters = sorted(set(ascii_lowercase + word))
     near = [word[1::-1] + word[2:]]
     # The first letter is seldom wrong, and changing it finds other words.
     for head, tail in ((word[:cut], word[cut:]) for cut in range(1, len(word) + 1)):
         near += [head + tail[1:], head + tail[1::-1] + tail[2:]]
-        near += [head + letter + rest for letter in sorted(letters) for rest in (tail, tail[1:])]
+        near += [head + letter + rest for letter in letters for rest in (tail, tail[1:])]
     # A long word that is spelt by ear may be further off: maintainance, acomodation.
     if len(word) > 7:
         near += _with_runs(word, "[aeiouy]+", lambda run: "aeiou")
         for other in _with_runs(word, _CONSONANT, _redoubled):
             near += _with_runs(other, _CONSONANT, _redoubled)
-    spellings: dict[int, list[str]] = {}
-    for key, other in zip(word_keys(lexer.stems(near)).tolist(), near, strict=True):
-        spellings.setdefault(key, []).append(other)
-    found = weight.corpus.find([Term(key, 0.0, Evidence.NONE) for key in spellings])
-    size, best = max(zip((it.size for it in found), spellings.values(), strict=True))
-    return [max(best, key=is_english)] if size else []
+    keys = word_keys(lexer.stems(near)).tolist()
+    if not (sizes := weight.corpus.sizes(list(set(keys)))):
+        return []
+    best = max(sorted(sizes), key=sizes.__getitem__)
+    return [
+        max((other for other, key in zip(near, keys, strict=True) if key == best), key=is_english)
+    ]
 
 
 def _with_runs(word: str, pattern: str, others: Callable[[str], Iterable[str]]) -> list[str]:
@@ -180,16 +181,12 @@ def _parts(word: str) -> list[str]:
 
 def _longer_words(word: str, weight: Weight) -> list[str]:
     """The compounds that begin or end with a word: Elasticsearch, Urlaubsantrag."""
-    found = []
-    for text in _sample(weight, [[term] for term in edges(word, LETTERS_EDGE)]):
-        for token in re.findall(r"[^\W\d_]+", text) if word in text.lower() else ():
-            rest = (
-                token.lower().removeprefix(word)
-                if token.lower().startswith(word)
-                else token.lower().removesuffix(word)
-            )
-            if 1 < len(rest) < len(token):
-                found.append((token, rest))
+    text, found = _sample(weight, [[term] for term in edges(word, LETTERS_EDGE)]), []
+    for token in re.findall(r"[^\W\d_]+", text) if word in text.lower() else ():
+        if (rest := token.lower().removeprefix(word)) == token.lower():
+            rest = rest.removesuffix(word)
+        if 1 < len(rest) < len(token):
+            found.append((token, rest))
     # "Plantation" is not a kind of plant.
     return [
         token
@@ -216,15 +213,16 @@ def _longer_codes(code: str, weight: Weight) -> list[str]:
     body = country + gap.join(characters)
     # One digit more is a near miss, so it takes two to make a part of a longer number.
     more = f"[0-9]{{{max(2, LONG_NUMBER - len(re.findall('[0-9]+', code)[-1]))},}}"
-    pattern = re.compile(
-        rf"(?<![0-9])(?:(?:{more})?{body}|{body}{more})(?![0-9]|\.[0-9])", re.IGNORECASE
-    )
+    pattern = rf"(?i)(?<![0-9])(?:(?:{more})?{body}|{body}{more})(?![0-9]|\.[0-9])"
     found = [f"{digits[-10:-7]}.{digits[-7:-4]}.{digits[-4:]}"] * (len(digits) >= 10)
-    for text in _sample(weight, anchors):
-        tokens = [token.span() for token in TOKEN.finditer(text)] if pattern.search(text) else []
-        for match in pattern.finditer(text):
-            spans = [span for span in tokens if span[0] < match.end() and match.start() < span[1]]
-            found.append(text[spans[0][0] : spans[-1][1]])
+    text = _sample(weight, anchors)
+    for match in islice(re.finditer(pattern, text), 4 * _SAMPLE) if text else ():
+        # The spelling is whole tokens, as only those are indexed: SN88427105, not 88427105.
+        around = TOKEN.finditer(text, max(match.start() - 40, 0), match.end() + 40)
+        spans = [
+            it.span() for it in around if it.start() < match.end() and match.start() < it.end()
+        ]
+        found.append(text[spans[0][0] : spans[-1][1]])
     return found
 
 
@@ -234,24 +232,27 @@ def _full_names(word: str, weight: Weight) -> list[str]:
     # Two characters stand in order in too many phrases, so their name must be in the dictionary.
     is_short = len(word) == 2
     pattern = r"\w{0,4}?".join(word) + r"\w?" * is_short
-    for text in _sample(weight, [list(word)]):
-        for match in re.finditer(pattern, text):
-            is_known = not is_short or (len(match[0]) > 3 and segmenter.knows(match[0]))
-            if is_known and match[0] not in names and segmenter.is_phrase(text, *match.span()):
-                names.append(match[0])
+    text = _sample(weight, [list(word)])
+    for match in re.finditer(pattern, text) if text else ():
+        is_known = not is_short or (len(match[0]) > 3 and segmenter.knows(match[0]))
+        if is_known and match[0] not in names and segmenter.is_phrase(text, *match.span()):
+            names.append(match[0])
     return names
 
 
-def _sample(weight: Weight, anchors: Iterable[Sequence[str]]) -> Iterator[str]:
+def _sample(weight: Weight, anchors: Iterable[Sequence[str]]) -> str:
     """The folded texts and fields of a few passages that hold all the terms of any one anchor."""
     forms = [
         tuple(ord(it) if _is_character(it) else word_key(it) for it in terms) for terms in anchors
     ]
-    term = any_form(forms, 0.0, Evidence.NONE)
-    if weight.corpus.find([term])[0].size:
-        for passage in weight.corpus.sample(term, _SAMPLE):
-            for name in field_weights(weight.corpus.settings):
-                yield from (fold(text[:_LONGEST_READ]) for text in field_texts(passage, name))
+    term, corpus = any_form(forms, 0.0, Evidence.NONE), weight.corpus
+    passages = corpus.sample(term, _SAMPLE) if corpus.find([term])[0].size else []
+    texts = [passage.text for passage in passages]
+    names = list(corpus.settings.field_weights)
+    texts += (
+        text for it in passages if it.metadata for name in names for text in field_texts(it, name)
+    )
+    return to_text(fold_all([text[:_LONGEST_READ] for text in texts])[0]) if texts else ""
 
 
 def _is_character(term: str) -> bool:

@@ -108,6 +108,14 @@ class PostingList(TermStatistics):
         is_held: Mask = held.take(places, mode="clip") == rows
         return self.freqs().take(places, mode="clip") * is_held
 
+    def holds(self, rows: RowNumbers) -> Mask:
+        """Which of these rows hold the term. They must have the layout's type."""
+        if self.dense is not None or not self.size:
+            return self.freqs_in(rows).astype(bool)
+        held = self.rows()
+        is_held: Mask = held.take(held.searchsorted(rows), mode="clip") == rows
+        return is_held
+
     def intersects(self, visible: Mask | None) -> bool:
         """Whether a visible row holds the term. None means that all rows are visible."""
         if visible is None or not self.size:

@@ -93,6 +93,10 @@ class Reader(ABC):
         new = self._read([term for term, hit in zip(terms, cached, strict=True) if not hit])
         return [hit or new[term.key] for term, hit in zip(terms, cached, strict=True)]
 
+    def sizes(self, keys: list[int]) -> dict[int, int]:
+        """How many rows hold each of these keys that any does. Absent keys are not cached."""
+        return {key: postings.size for key, postings in self._decode(keys).items() if postings.size}
+
     def sample(self, term: Term, count: int) -> list[Passage]:
         """The passages of lowest checksum among those that hold a term."""
         rows = self.find([term])[0].rows()
@@ -258,6 +262,11 @@ class FilteredReader(Reader):
     def passages(self, rows: Sequence[int]) -> list[Passage]:
         """The passages in these admitted rows."""
         return self.snapshot.passages(self._rows.take(np.array(rows, np.intp)).tolist())
+
+    def sizes(self, keys: list[int]) -> dict[int, int]:
+        """How many admitted rows hold each of these keys that any does."""
+        held = list(self._whole.sizes(keys))
+        return super().sizes(held) if held else {}
 
     def _select(self, values: NDArray[Any]) -> NDArray[Any]:
         return values.take(self._rows)

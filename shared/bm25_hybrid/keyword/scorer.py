@@ -91,11 +91,16 @@ class Accumulator:
             sums += scores
         return sums
 
+    def holding(self, terms: Iterable[int], rows: RowNumbers) -> Mask:
+        """For each of the terms with these numbers, which of the rows hold it."""
+        narrow = rows.astype(self._reader.layout.row_type)
+        return np.array([self.postings[term].holds(narrow) for term in terms])
+
     def coverage(self, rows: RowNumbers) -> Scores:
         """The share of the query's weight that each row holds, however often or long it is."""
         if not (weights := self._weight.coverage_weights):
             return np.ones(len(rows))
-        is_held = np.array([postings.freqs_in(rows) for postings in self.postings]) > 0
+        is_held = self.holding(range(len(self.postings)), rows)
         held = is_held * np.array(weights)[:, None]
         for variants in self._weight.synonym_groups.values():
             best = np.zeros(len(rows))
@@ -331,12 +336,10 @@ class MultiScorer:
         """For each of those ids that is visible, the numbers of the given terms that it holds."""
         found: dict[str, frozenset[int]] = {}
         for scorer in self._scorers if terms else ():
-            by_id, postings = scorer.rows(ids), scorer.accumulator.postings
+            by_id = scorer.rows(ids)
             rows = np.fromiter(by_id.values(), np.intp, len(by_id))
-            freqs = np.array([postings[term].freqs_in(rows) for term in terms]).T.tolist()
-            found.update(
-                zip(by_id, (frozenset(compress(terms, row)) for row in freqs), strict=True)
-            )
+            held = scorer.accumulator.holding(terms, rows).T.tolist()
+            found.update(zip(by_id, (frozenset(compress(terms, row)) for row in held), strict=True))
         return found
 
     def coverage(self, ids: Collection[str]) -> dict[str, float]:

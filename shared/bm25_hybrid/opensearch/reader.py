@@ -12,7 +12,7 @@ from ..filters import Filter
 from ..keyword.bm25 import TermStatistics, lucene_idf
 from ..keyword.searcher import reader_of
 from ..passage import Passage
-from ..query.model import Term
+from ..query.model import Evidence, Term
 from ..segments.settings import Settings
 from .cluster import Cluster, Json
 from .documents import BUCKETS, RECORD, key_of, passage_in
@@ -141,6 +141,11 @@ class ClusterReader:
         if new:
             self._terms.add(new, _TERM_BYTES * len(new))
         return [cached.get(term.key) or new[term.key] for term in terms]
+
+    def sizes(self, keys: list[int]) -> dict[int, int]:
+        """How many passages hold each of these keys that any does."""
+        found = self.find([Term(key, 0.0, Evidence.NONE) for key in keys])
+        return {key: it.size for key, it in zip(keys, found, strict=True) if it.size}
 
     def sample(self, term: Term, count: int) -> list[Passage]:
         """The passages of lowest checksum among those that hold a term."""

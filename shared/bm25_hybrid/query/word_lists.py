@@ -1,5 +1,6 @@
 """The word lists in data/, which are read on first use. Sets of them would take 10 MB."""
 
+import re
 import zlib
 from bisect import bisect_left
 from functools import cache
@@ -17,20 +18,27 @@ def _english() -> memoryview:
 
 
 @cache
-def _regional() -> bytes:
-    return zlib.decompress((_DATA / "regional.txt.gz").read_bytes(), wbits=31)
+def _regional() -> tuple[bytes, memoryview]:
+    """The lines, and the sorted CRC-32 of the word that begins each."""
+    lines = zlib.decompress((_DATA / "regional.txt.gz").read_bytes(), wbits=31)
+    checksums = np.fromiter(
+        (zlib.crc32(line[1]) for line in re.finditer(rb"\n(\S+)", lines)), np.uint32
+    )
+    return lines, np.sort(checksums).data
+
+
+def _is_in(checksums: memoryview, word: bytes) -> bool:
+    wanted = zlib.crc32(word)
+    return checksums[bisect_left(checksums, wanted, hi=len(checksums) - 1)] == wanted
 
 
 def is_english(word: str) -> bool:
     """Whether a word is in the English dictionary, in any case."""
-    if not word.isascii():
-        return False
-    checksums, wanted = _english(), zlib.crc32(word.lower().encode())
-    return checksums[bisect_left(checksums, wanted, hi=len(checksums) - 1)] == wanted
+    return word.isascii() and _is_in(_english(), word.lower().encode())
 
 
 def regional(word: str) -> list[str]:
     """The word as other countries have it: colour and color, 伺服器 and 服务器."""
-    lines = _regional()
-    start = lines.find(f"\n{word.lower()} ".encode(errors="ignore"))
+    (lines, checksums), first = _regional(), word.lower().encode(errors="ignore")
+    start = lines.find(b"\n%b " % first) if _is_in(checksums, first) else -1
     return lines[start : lines.index(b"\n", start + 1)].decode().split()[1:] if start >= 0 else []
