@@ -1,7 +1,11 @@
+import math
 from datetime import UTC, date, datetime
+from decimal import Decimal
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from bm25_hybrid import Index, Passage
 
@@ -101,3 +105,24 @@ def nested(depth):
 def test_an_unclear_filter_is_refused_even_on_an_empty_index(filter, named):
     with pytest.raises((TypeError, ValueError), match=named):
         Index().search("", filter=filter)
+
+
+MIXED = st.sampled_from(
+    [None, True, 0, 1, 1.0, 2.5, 2**63, -math.inf, math.nan, Decimal(2), "", "1", "a", "b", date(2024, 1, 1), datetime(2024, 1, 2), [], ["a"], ["a", "a", 1], [True]]
+)  # fmt: skip
+
+
+@given(
+    st.lists(MIXED, min_size=1, max_size=12),
+    st.sampled_from(["$gt", "$gte", "$lt", "$lte", "$contains"]),
+    st.sampled_from([1, 2.5, 2**63 - 1, "a", date(2024, 1, 1)]),
+    st.booleans(),
+)
+def test_a_column_admits_what_each_value_alone_would(values, operator, bound, is_negated):
+    filter = {"key": {operator: bound}}
+    filter = {"$not": filter} if is_negated else filter
+    passages = [Passage(str(n), "text", {"key": value}) for n, value in enumerate(values)]
+    index = Index()
+    index.upsert(passages)
+    alone = internals.admits(filter)
+    assert [it.id for it in index.where(filter)] == [it.id for it in passages if alone(it.metadata)]
