@@ -249,7 +249,7 @@ def check_demo():
     word.save("files/manual.docx")
     command = [sys.executable, "-m", "examples.demo", "files", "What is E42?", "--index", "saved"]
     output = subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", check=True).stdout
-    assert output.count("E42 is a blocked pump.") == 2, output
+    assert output.count("E42 is a blocked pump.") == 3, output
 
 
 for name in sys.argv[1:]:

@@ -1,4 +1,4 @@
-"""Compare vector-only and hybrid retrieval over a folder of documents."""
+"""Compare vector, BM25 and hybrid retrieval over a folder of documents."""
 
 import argparse
 import codecs
@@ -6,14 +6,13 @@ import io
 import logging
 import os
 import re
-import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from .columns import printable, wrap
-from .comparison import render
+from bm25_hybrid.display import printable, wrap
+
 from .embeddings import ENGLISH, MULTILINGUAL, MissingExtraError, load_embeddings
 from .library import Library, UnusableIndex
 from .loading import SUPPORTED, load_folder
@@ -33,8 +32,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     options = parse_arguments(argv)
     model = MULTILINGUAL if options.multilingual else ENGLISH
     library = index_folder(find_folder(options.folder), model, options.index, options.encoding)
-    # Both columns share one set of vectors.
-    store, retriever = library.store, library.retriever.with_options(k=options.k)
+    retriever = library.retriever.with_options(k=options.k)
 
     warn_of_chinese = model == ENGLISH
     for question in questions(options):
@@ -45,9 +43,11 @@ def main(argv: Sequence[str] | None = None) -> None:
                 "the vector column. For a fair comparison add --multilingual, which downloads "
                 "PyTorch and a 480 MB model."
             )
-        vector = store.similarity_search(question.text, k=options.k)
-        hybrid = retriever.invoke(question.text)
-        print("\n" + render(question, vector, hybrid, terminal_width()), flush=True)
+        found = retriever.side_by_side(question.text)
+        print(f"\n{found}", flush=True)
+        if question.answer:
+            vector, bm25, hybrid = map(question.rank_in, (found.vector, found.bm25, found.hybrid))
+            print(f"Rank of the answer: vector {vector}, BM25 {bm25}, hybrid {hybrid}", flush=True)
         if options.explain:
             print(f"\n{retriever.explain(question.text)}", flush=True)
 
@@ -127,12 +127,8 @@ def typed_questions() -> Iterator[Question]:
     return (Question(line.strip()) for line in sys.stdin if line.strip())
 
 
-def terminal_width() -> int:
-    return shutil.get_terminal_size((100, 24)).columns
-
-
 def say(message: str) -> None:
-    print(*wrap(message, terminal_width()), sep="\n", file=sys.stderr)
+    print(*wrap(message), sep="\n", file=sys.stderr)
 
 
 def fail(message: str) -> NoReturn:

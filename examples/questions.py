@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from langchain_core.documents import Document
+from bm25_hybrid import SearchResult
 
 
 @dataclass(frozen=True)
@@ -12,8 +12,12 @@ class Question:
     answer: str | None = None
     """A pattern for the right passage's heading, where that is known."""
 
-    def is_answered_by(self, chunk: Document) -> bool:
-        return bool(self.answer and re.search(self.answer, chunk.metadata["heading"]))
+    def rank_in(self, hits: SearchResult) -> str:
+        """The right passage's place among the hits, or a dash."""
+        for rank, hit in enumerate(hits, start=1):
+            if self.answer and re.search(self.answer, hit.passage.metadata["heading"]):
+                return str(rank)
+        return "-"
 
 
 DEFAULT_QUESTIONS = [

@@ -12,9 +12,11 @@ from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
 
 from bm25_hybrid import KeywordIndex, StoreReader
 from bm25_hybrid.filters import FilterSpec
+from bm25_hybrid.hybrid import driver
 from bm25_hybrid.hybrid.facade import spelled_out
 from bm25_hybrid.hybrid.options import FusionWeight, SearchOptions, with_common
 from bm25_hybrid.hybrid.pipeline import Pipeline
+from bm25_hybrid.hybrid.side_by_side import SideBySide, side_by_side
 from bm25_hybrid.stores.reader import ReaderFactory
 from bm25_hybrid.stores.writes import with_ids
 from bm25_hybrid.tools import Tools
@@ -198,6 +200,38 @@ class HybridRetriever(PipelineRetriever):
         given["search_kwargs"] = search_kwargs
         documents = from_texts(texts, metadatas, ids)
         return cls.from_documents(documents, embedding, index=index, reconcile=reconcile, **given)
+
+    @spelled_out
+    def side_by_side(
+        self,
+        query: str,
+        *,
+        filter: FilterSpec | None = None,
+        config: Config = None,
+        **options: Unpack[SearchOptions],
+    ) -> SideBySide:
+        """Return the hits of the vectors, BM25 and the hybrid, which print as three columns.
+
+        It takes the options of `search`, and embeds the query once.
+
+        Example:
+            print(retriever.side_by_side("error E42", k=3))
+        """
+        pipeline = self._with(with_common(options, filter=filter))
+        return driver.run(side_by_side(pipeline, self._question(query, config)))
+
+    @spelled_out
+    async def aside_by_side(
+        self,
+        query: str,
+        *,
+        filter: FilterSpec | None = None,
+        config: Config = None,
+        **options: Unpack[SearchOptions],
+    ) -> SideBySide:
+        """Return the three lists, as `side_by_side` does, without blocking the event loop."""
+        pipeline = self._with(with_common(options, filter=filter))
+        return await driver.arun(side_by_side(pipeline, self._question(query, config)))
 
     @spelled_out
     def as_tools(

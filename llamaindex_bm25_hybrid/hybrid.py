@@ -8,13 +8,15 @@ from llama_index.core import VectorStoreIndex
 from llama_index.core.base.base_retriever import BaseRetriever
 from llama_index.core.base.embeddings.base import BaseEmbedding
 from llama_index.core.retrievers import VectorIndexRetriever
-from llama_index.core.schema import BaseNode
+from llama_index.core.schema import BaseNode, QueryType
 from llama_index.core.tools import FunctionTool
 
 from bm25_hybrid import KeywordIndex, StoreReader
+from bm25_hybrid.hybrid import driver
 from bm25_hybrid.hybrid.facade import spelled_out
 from bm25_hybrid.hybrid.options import FusionWeight, with_common
 from bm25_hybrid.hybrid.pipeline import Pipeline
+from bm25_hybrid.hybrid.side_by_side import SideBySide, side_by_side
 from bm25_hybrid.stores.protocol import WRAPPED, VectorSource, restricted_by
 from bm25_hybrid.stores.reader import ReaderFactory
 from bm25_hybrid.tools import Tools
@@ -153,6 +155,28 @@ class HybridRetriever(PipelineRetriever):
             source, source.store, passages, index, reconcile, **core_options(given)
         )
         return cls(pipeline, **arguments)
+
+    @spelled_out
+    def side_by_side(
+        self, query: QueryType, *, filter: Filters | None = None, **options: Unpack[CallOptions]
+    ) -> SideBySide:
+        """Return the hits of the vectors, BM25 and the hybrid, which print as three columns.
+
+        It takes the options of `search`, and embeds the query once.
+
+        Example:
+            print(retriever.side_by_side("error E42", k=3))
+        """
+        pipeline = self._with(with_common(options, filter=filter))
+        return driver.run(side_by_side(pipeline, to_question(query)))
+
+    @spelled_out
+    async def aside_by_side(
+        self, query: QueryType, *, filter: Filters | None = None, **options: Unpack[CallOptions]
+    ) -> SideBySide:
+        """Return the three lists, as `side_by_side` does, without blocking the event loop."""
+        pipeline = self._with(with_common(options, filter=filter))
+        return await driver.arun(side_by_side(pipeline, to_question(query)))
 
     @spelled_out
     def as_tools(

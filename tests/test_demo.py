@@ -15,13 +15,14 @@ from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
+from bm25_hybrid.display import wrap
 from examples import demo
-from examples.columns import width, wrap
 from examples.library import Library, UnusableIndex
 from examples.loading import body, load_folder
 from examples.questions import DEFAULT_QUESTIONS
 
 from .backends import LangChainEmbeddings
+from .both.test_side_by_side import width
 
 
 @pytest.fixture(autouse=True)
@@ -63,7 +64,7 @@ def places(chunks):
 
 
 def hybrid_column(output):
-    return [line.split(" | ")[1] for line in output.splitlines() if " | " in line]
+    return [line.split(" | ")[-1] for line in output.splitlines() if " | " in line]
 
 
 def test_default_questions_find_their_passages():
@@ -77,19 +78,19 @@ def test_default_questions_find_their_passages():
     *exact, paraphrase = tables = output.stdout.split("\nQ: ")[1:]
     assert len(tables) == len(DEFAULT_QUESTIONS)
     for table in exact:
-        assert hybrid_column(table)[1].startswith("1. [answer]"), table
-    assert any("[answer]" in line for line in hybrid_column(paraphrase))
+        assert table.rstrip().endswith("hybrid 1"), table
+    assert paraphrase.rstrip().endswith(("hybrid 1", "hybrid 2", "hybrid 3"))
     assert output.stderr.count("--multilingual") == 1
     lines = output.stdout.splitlines()
     assert max(map(width, lines)) <= 100
-    assert {width(line.split(" |")[0]) for line in lines if " |" in line} == {48}
+    assert {width(line.split(" |")[0]) for line in lines if " |" in line} == {31}
 
 
 def test_own_folder_and_questions(folder, capsys):
     demo.main([str(folder), "年假有几天？", "--explain", "--ask", "E42 \x1b[31m\udcff"])
     output = capsys.readouterr().out
     first, second = output.split("\nQ: ")[1:]
-    assert hybrid_column(first)[1:3] == ["1. hr/leave.md", "   手册 > 年假"]
+    assert hybrid_column(first)[1:3] == ["1. hr/leave.md", "   年假"]
     assert hybrid_column(second)[1] == "1. errors.TXT"
     assert "Read as:" in first
     assert output.replace("\n", "").isprintable()

@@ -1,5 +1,6 @@
 """What a terminal and a notebook show: paragraphs, tables and progress. Users' text stays text."""
 
+import re
 import sys
 import unicodedata
 import warnings
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib import import_module
+from itertools import zip_longest
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -19,7 +21,19 @@ class Table(NamedTuple):
     word_columns: int = 1
 
 
-Block = str | Table
+Cell = Sequence[tuple[str, int]]
+"""Paragraphs, each with the most lines that it may take in a terminal."""
+
+
+class Columns(NamedTuple):
+    """Numbered lists by their titles, set side by side between a caption and notes."""
+
+    caption: str
+    lists: dict[str, list[Cell]]
+    notes: Sequence[str]
+
+
+Block = str | Table | Columns
 
 
 class Displayable:
@@ -65,7 +79,71 @@ def shortened(text: str, most: int = 60) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def _text(table: Table) -> str:
+def wrap(text: str, width: int | None = None, max_lines: int | None = None) -> list[str]:
+    """Printable lines that fit a width, by default the terminal's. Dots mark a cut."""
+    width, lines = width or _terminal_width(), [""]
+    # Words and the parts of a path stay whole if they fit. Chinese breaks, but not before a stop.
+    pattern = r"(?:[!-.0-\u07ff]+/?|.)[，。、；：！？）》”]*"
+    for word in re.findall(pattern, printable(" ".join(text.split()))):
+        for piece in [word] if _width(word) <= width else word:
+            if _width(lines[-1] + piece) <= width:
+                lines[-1] += piece
+            elif len(lines) == max_lines:
+                while lines[-1] and _width(lines[-1] + "...") > width:
+                    lines[-1] = lines[-1][:-1]
+                return [*lines[:-1], lines[-1].rstrip() + "..."]
+            else:
+                lines.append(piece.lstrip())
+    return [line.rstrip() for line in lines]
+
+
+def _terminal_width() -> int:
+    import shutil  # Here, as it loads every compression library.
+
+    return shutil.get_terminal_size((100, 24)).columns
+
+
+def _column_lines(lists: dict[str, list[Cell]]) -> list[str]:
+    """The lists side by side, or one below the other in a terminal too narrow for that."""
+    width = (_terminal_width() + 3) // len(lists) - 3
+    if width < 16 and len(lists) > 1:
+        return [line for title in lists for line in ["", *_column_lines({title: lists[title]})]]
+
+    def joined(cells: list[list[str]]) -> Iterator[str]:
+        for row in zip_longest(*cells, fillvalue=""):
+            yield " | ".join(line + " " * (width - _width(line)) for line in row).rstrip()
+
+    def numbered(cell: Cell, number: str) -> list[str]:
+        room = max(width - len(number), 3)
+        wrapped = [line for text, most in cell for line in wrap(text, room, most)]
+        return [("" if n else number).ljust(len(number)) + line for n, line in enumerate(wrapped)]
+
+    lines = list(joined([wrap(title, width) for title in lists]))
+    for rank, cells in enumerate(zip_longest(*lists.values(), fillvalue=()), start=1):
+        lines.append("-+-".join(["-" * width] * len(lists)))
+        lines += joined([numbered(cell, f"{rank}. ") for cell in cells])
+    return lines
+
+
+def _columns_html(columns: Columns) -> str:
+    def cell_html(cell: Cell, rank: int) -> str:
+        first, *rest = [escaped(shortened(text, 80 * most)) for text, most in cell] or [""]
+        return "<br>".join([f"<b>{rank}. {first}</b>", *rest]) if cell else ""
+
+    style = 'style="text-align:left;vertical-align:top;overflow-wrap:anywhere"'
+    rows = ["".join(f"<th {style}>{escaped(title)}</th>" for title in columns.lists)]
+    for rank, cells in enumerate(zip_longest(*columns.lists.values(), fillvalue=()), start=1):
+        rows.append("".join(f"<td {style}>{cell_html(cell, rank)}</td>" for cell in cells))
+    return (
+        f'<p>{escaped(columns.caption)}</p><table style="width:100%;table-layout:fixed">'
+        f"<tr>{'</tr><tr>'.join(rows)}</tr></table>"
+    ) + "".join(f"<p>{escaped(note)}</p>" for note in columns.notes)
+
+
+def _text(table: Table | Columns) -> str:
+    if isinstance(table, Columns):
+        notes = [line for note in table.notes for line in wrap(note)]
+        return "\n".join([*wrap(table.caption), *_column_lines(table.lists), *notes])
     rows = [list(map(printable, row)) for row in (table.header, *table.rows)]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
 
@@ -81,11 +159,14 @@ def _width(text: str) -> int:
     return sum(
         2 if unicodedata.east_asian_width(char) in "WF" else 1
         for char in text
-        if not unicodedata.combining(char)
+        if unicodedata.category(char) not in ("Mn", "Me")  # Marks sit on the letter before.
     )
 
 
-def _html(table: Table) -> str:
+def _html(table: Table | Columns) -> str:
+    if isinstance(table, Columns):
+        return _columns_html(table)
+
     def row(tag: str, cells: Sequence[str]) -> str:
         sides = ["left"] * table.word_columns + ["right"] * len(cells)
         return "<tr>{}</tr>".format(

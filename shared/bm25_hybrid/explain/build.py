@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -141,12 +142,17 @@ def explain(
     expected: str | None,
     passage: Passage | None,
     has_index: bool = True,
+    source: str | None = None,
 ) -> Explanation:
     """The explanation of a search, and of what became of the id `expected`.
 
-    `passage` is the expected one, or None if it is absent or must seem so.
+    `passage` is the expected one, or None if it is absent or must seem so. `source` is what
+    it was chosen from, if the caller named a source.
     """
     result, parsed = searched.result, searched.searcher.weight.query
+    verdict = (
+        None if expected is None else _explain_expected(expected, passage, searched, has_index)
+    )
     return Explanation(
         query,
         parsed.typed(parsed.read),
@@ -155,7 +161,7 @@ def explain(
         result.strength,
         list(result.missing),
         result.status,
-        None if expected is None else _explain_expected(expected, passage, searched, has_index),
+        verdict and replace(verdict, source=source),
         searched.trust,
         result.read_as,
     )
@@ -188,9 +194,8 @@ def _explain_expected(
             id, "not a candidate", "The vector side did not return it, and there is no index."
         )
     if passage is None:
-        return Expected(
-            id, "not indexed", "No passage has this id: it was never indexed, or was deleted."
-        )
+        message = "No passage has this id or source: it was never indexed, or was deleted."
+        return Expected(id, "not indexed", message)
     if filter is not None and not filter.admits(passage.metadata):
         return Expected(id, "filtered out", "Its metadata does not pass the filter.")
 

@@ -114,7 +114,13 @@ def _verdict(report: "Explanation") -> list[str]:
     """The lines on what became of the expected passage."""
     if (expected := report.expected) is None:
         return []
-    lines = [f"Expected {expected.id}: {expected.reason}. {expected.message}"]
+    name = expected.id
+    if expected.source:
+        name = f"{expected.source}, whose best passage is {expected.id}"
+    lines = [f"Expected {name}: {expected.reason}. {expected.message}"]
+    if expected.source and expected.hit:
+        pieces = excerpt(expected.hit.text, _highlights(expected.hit), 120)
+        lines.append("Text:    " + "".join(piece for piece, _ in pieces))
     if (hit := expected.hit) and hit.fused_rank:
         did = "left it out" if hit.rerank_score is None else f"put it at {expected.rank}"
         lines.append(f"Fusion ranked it {hit.fused_rank}, and the reranker {did}.")

@@ -110,6 +110,8 @@ class Expected:
     passage_words: list[str] | None = None
     """How its text was analysed, where it has no word in common with the query."""
     hit: HitExplanation | None = None
+    source: str | None = None
+    """The source in full, if one was named. `id` is then its best passage."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)

@@ -4,6 +4,9 @@ from typing import TYPE_CHECKING
 
 from ..explain import build
 from ..explain.report import Explanation, Reason, Trust
+from ..explain.sources import best_of, named_source, source_filters
+from ..filters import both, parse_filter
+from ..filters.dialect import to_spec
 from ..passage import Passage
 from ..results import SearchResult
 from ..stores.mirror import admitted
@@ -26,20 +29,29 @@ def explain(pipeline: "Pipeline", question: Question, expected: str | None) -> S
 
 
 def _explain(pipeline: "Pipeline", question: Question, expected: str | None) -> Steps[Explanation]:
-    if expected and isinstance(pipeline.source, ChildSource):
-        question, expected = yield from _best_child(pipeline, question, expected)
     search = Search(pipeline, question, expected)
     result = yield from search.run()
-    passage = (yield from _expected(search, expected)) if expected else None
-    if passage and pipeline.scope and not pipeline.scope.admits(passage.metadata):
-        passage = None
+    has_index = pipeline.has_index and result.status.bm25 != "unavailable"
+    passage = source = None
+    if expected:
+        passage = yield from _expected(search, expected)
+        best = _best_child(search, expected, has_index)
+        if not (passage or best):
+            best = yield from _best_of_source(search, question.text, expected, has_index)
+            source = named_source(best, expected) if best else None
+        if best:
+            # A search keeps what it takes to explain only the passage that it was told of.
+            recording = Recording(search.fetched, {}) if search.fetched else question.recording
+            search = Search(pipeline, question._replace(recording=recording), best.id)
+            result = yield from search.run()
+            passage = yield from _expected(search, best.id)
+            expected, source = (best.id, source) if passage else (expected, None)
     candidates = list({hit.id: hit for hit in (*search.chosen, *search.hits)}.values())
     passed_over = _passed_over(search, result, passage) if passage else None
     searched = build.Searched(
         result, search.searcher, candidates, pipeline.filter, passed_over, _trust(search)
     )
-    has_index = pipeline.has_index and result.status.bm25 != "unavailable"
-    return build.explain(question.text, searched, expected, passage, has_index)
+    return build.explain(question.text, searched, expected, passage, has_index, source)
 
 
 def _trust(search: Search) -> Trust | None:
@@ -51,15 +63,38 @@ def _trust(search: Search) -> Trust | None:
     return trusted(vector_values(scores, source.is_distance), search.keyword)[1]
 
 
-def _best_child(pipeline: "Pipeline", question: Question, id: str) -> Steps[tuple[Question, str]]:
-    """The question with its vector hits recorded, and the child that stands for a parent's id."""
-    search = Search(pipeline, question)
-    yield from search.run()
-    if search.fetched:
-        question = question._replace(recording=Recording(search.fetched, {}))
+def _best_child(search: Search, id: str, has_index: bool) -> Passage | None:
+    """The child that stands for the parent with this id, if the search is over children."""
+    pipeline = search.pipeline
+    if not isinstance(pipeline.source, ChildSource):
+        return None
     children = [search.passage_of(hit) for hit in (*search.chosen, *search.hits)]
-    children += admitted(pipeline.index.where({PARENT_KEY: id}), pipeline.scope).values()
-    return question, next((child.id for child in children if child.metadata[PARENT_KEY] == id), id)
+    if has_index:
+        children += admitted(pipeline.index.where({PARENT_KEY: id}), pipeline.scope).values()
+    return next((child for child in children if child.metadata[PARENT_KEY] == id), None)
+
+
+def _best_of_source(
+    search: Search, query: str, name: str, has_index: bool
+) -> Steps[Passage | None]:
+    """The best passage of a source, among those that the store holds and the scope admits."""
+    pipeline = search.pipeline
+    shown = {hit.passage.id: hit.passage for hit in search.fetched.hits} if search.fetched else {}
+    for spec in source_filters(name):
+        wanted = both(pipeline.scope, parse_filter(spec))
+        assert wanted is not None
+        indexed = pipeline.index.where(to_spec(wanted)) if has_index else []
+        held: calls.Verdicts = {p.id: p for p in indexed if named_source(p, name)}
+        if ids := [id for id, p in held.items() if p and pipeline.mirror.can_confirm(p)]:
+            held |= yield from calls.confirm(pipeline, ids, None)
+        current = admitted(filter(None, (held | shown).values()), wanted)
+        if passages := {id: p for id, p in current.items() if named_source(p, name)}:
+            ranked = [*(hit.id for hit in (*search.chosen, *search.hits)), *shown]
+            if not has_index:
+                return best_of(passages, ranked, search.searcher, pipeline.filter)
+            with pipeline.index._searching(query, pipeline.filter, 1) as searcher:
+                return best_of(passages, ranked, searcher, pipeline.filter)
+    return None
 
 
 def _passed_over(
@@ -94,7 +129,15 @@ def _passed_over(
 
 
 def _expected(search: Search, id: str) -> Steps[Passage | None]:
-    """The expected passage as the store holds it, since an explanation shows no deleted text."""
+    """The expected passage as the store holds it, since an explanation shows no deleted text.
+
+    Beyond the scope there is none.
+    """
+    passage, scope = (yield from _stored(search, id)), search.pipeline.scope
+    return passage if passage and (scope is None or scope.admits(passage.metadata)) else None
+
+
+def _stored(search: Search, id: str) -> Steps[Passage | None]:
     for hit in search.hits:
         if hit.id == id and hit.vector_rank:
             return hit.passage

@@ -1,6 +1,7 @@
 """What every keyword index offers, wherever it keeps its passages."""
 
 import copy
+import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
@@ -120,7 +121,7 @@ class KeywordIndex(Versions):
     def explain(
         self,
         query: str,
-        expected: str | None = None,
+        expected: str | os.PathLike[str] | None = None,
         *,
         k: int = 5,
         filter: FilterSpec | None = None,
@@ -130,7 +131,8 @@ class KeywordIndex(Versions):
 
         Args:
             query: plain text, in which nothing is syntax.
-            expected: the id of a passage. The explanation says why it was or was not returned.
+            expected: a passage's id, or a source: its path, file name or `ref_doc_id`. The
+                explanation says why that passage, or the source's best, was or was not returned.
             k: the most hits to return.
             filter: conditions on metadata.
             min_strength: refuse the hits if the best has less than this share of the score of a
@@ -140,14 +142,26 @@ class KeywordIndex(Versions):
             print(index.explain("退货率", expected="a1"))
         """
         from ..explain.build import Searched, explain
+        from ..explain.sources import best_of, named_source, source_filters
 
         parsed = parse_filter(filter)
+        name = os.fspath(expected) if isinstance(expected, os.PathLike) else expected
 
         def search() -> "Explanation":
+            passages: dict[str, Passage] = {}
+            if name is not None and not self.get([name]) and name:
+                for spec in source_filters(name):
+                    if passages := {p.id: p for p in self.where(spec) if named_source(p, name)}:
+                        break
             with self._searching(query, parsed, checks.count("k", k)) as searcher:
                 result = keyword_result(searcher, k, min_strength)
-                passage = None if expected is None else searcher.indexed(*checks.ids([expected]))
-                return explain(query, Searched(result, searcher, result, parsed), expected, passage)
+                id, source = name, None
+                if name and passages:
+                    best = best_of(passages, (hit.id for hit in result), searcher, parsed)
+                    id, source = best.id, named_source(best, name)
+                passage = None if id is None else searcher.indexed(id)
+                searched = Searched(result, searcher, result, parsed)
+                return explain(query, searched, id, passage, source=source)
 
         return restarting(search)
 
