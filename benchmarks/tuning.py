@@ -10,6 +10,7 @@ import random
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stderr
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from bm25_hybrid import read_questions
 from bm25_hybrid.evaluation import replay, tune
 from bm25_hybrid.evaluation.judging import Judge
 from bm25_hybrid.evaluation.metrics import measure
+from bm25_hybrid.evaluation.report import pooled
 from bm25_hybrid.hybrid.calls import Question
 from examples.embeddings import CrossEncoder
 from langchain_bm25_hybrid import HybridRetriever
@@ -42,20 +44,21 @@ class Trial:
         wide = pipeline.with_options(fetch_k=max(tune.GRID["fetch_k"]))
         run = replay.record(wide, questions[:MOST_QUESTIONS], lambda text: Question(text, {}), None)
         grid = tune.without_idle_fields(tune.make_grid(pipeline, None), run)
-        self.tried, self.truth = grid.settings(), tune.sweep(pipeline, run, grid, "ndcg")
         self.answers = {
             (case.labelled.text, data.passages[id]) for case in run.answerable for id in case.grades
         }
         self.run = replace(run, answerable=run.answerable[:asked_from])
-        pipeline = pipeline.with_options(k=k)
-        self.pools = tune.pooled_over(pipeline, self.run, grid)
-        places = [{id: n for n, id in enumerate(pool.passages)} for pool in self.pools]
-        tops: list[list[list[int]]] = [[] for _ in places]
-        for row, rankings in tune.ranked(pipeline, self.run, grid):
-            known = [places[row].get(passage.id) for passage in rankings.passages]
-            for top in rankings.places(k):
-                tops[row].append([known[place.position] for place in top] + [-1] * (k - len(top)))
-        self.tops = np.array(tops)
+        self.pools = pooled(pipeline.with_options(k=k), self.run)
+        truth: list[list] = [[] for _ in run.answerable]
+        tops: list[list[list[int]]] = [[] for _ in self.pools]
+        for row, rankings in tune.ranked(pipeline, run, grid):
+            truth[row].extend(rankings.measured("ndcg"))
+            if row < asked_from:
+                chosen = rankings.add_to(self.pools[row], k)
+                places = {id: place for place, id in enumerate(self.pools[row].passages)}
+                known = [places.get(passage.id) for passage in rankings.passages]
+                tops[row] += ([known[n] for n in top] + [-1] * (k - len(top)) for top in chosen)
+        self.tried, self.truth, self.tops = grid.settings(), np.array(truth), np.array(tops)
 
     def erring(self, rate: float) -> Scorer:
         """A judge that gives the true labels, but the opposite for this share of the pairs."""
@@ -94,15 +97,9 @@ class Trial:
 
 
 def remembering(model: Scorer) -> Scorer:
-    """The model, asked about each pair once over all the draws."""
-    scores: dict[tuple[str, str], float] = {}
-
-    def judge(query: str, texts: list[str]) -> list[float]:
-        if new := [text for text in texts if (query, text) not in scores]:
-            scores.update(zip([(query, text) for text in new], model(query, new), strict=True))
-        return [scores[query, text] for text in texts]
-
-    return judge
+    """The model, asked about each pair once over all the draws, and alone to save padding."""
+    score = cache(lambda query, text: model(query, [text])[0])
+    return lambda query, texts: [score(query, text) for text in texts]
 
 
 def main() -> None:

@@ -369,3 +369,12 @@ async def test_langchains_openai_client():
         "langchain/memory",
         lambda url: ChatOpenAI(model="gpt-4o-mini", base_url=url, api_key="none", max_retries=0),
     )
+
+
+def test_a_question_whose_scores_are_all_low_keeps_its_best_passage(retriever):
+    def judge(query, texts):
+        return Scorer(9.5 if query == ASKED[0] else -5.5, -11.25)(query, texts)
+
+    report = retriever.evaluate([*ASKED[:2], "zebra"], judge=judge)
+    assert [list(each.relevant) for each in report.questions] == [[p.id] for p in PASSAGES[:2]]
+    assert report.skipped == ["zebra"]

@@ -4,7 +4,7 @@ import os
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,8 @@ _READINGS = (
     re.compile(r"^[^\w\n-]*([012])[^\w\n]*$", re.MULTILINE),
     re.compile(rf"^[^\w-]*{_GRADE}(?=\s*[^\w\s])"),
 )
+# Shares of the way up from the lowest scores: to a question's best, and to the best of all.
+_NEAR, _FLOOR = 0.75, 0.1
 
 
 class UnjudgedWarning(UserWarning):
@@ -95,7 +97,7 @@ class Judge:
             for case, pool, keys in zip(run.answerable, pools, by_case, strict=True)
             for id, passage in pool.passages.items()
         }
-        grades = _grades(self._scores(pairs))
+        grades = _grades(self._scores(pairs), (keys.values() for keys in by_case))
         cases = [
             case._replace(
                 grades={id: grades[key] for id, key in keys.items() if grades.get(key)},
@@ -184,17 +186,23 @@ def _reranked(model: Any, question: str, passages: list[Passage]) -> Steps[Score
     return scores
 
 
-def _grades(scores: dict[str, float]) -> dict[str, float]:
-    """The scores as grades, of which 0 is irrelevant.
+def _grades(scores: dict[str, float], questions: Iterable[Collection[str]]) -> dict[str, float]:
+    """The scores as grades, of which 0 is irrelevant. `questions` has each question's keys.
 
     A whole number is a grade already, whether a model or a person gave it. Any other is on the
-    model's own scale, such as logits, so it earns 1 in the upper half of all the scores' range.
+    model's own scale, such as logits, and earns 1 if it is near its question's best. One cut for
+    all questions would drop the paraphrases, which score low, and so favour BM25.
     """
-    middle = (min(scores.values(), default=0) + max(scores.values(), default=0)) / 2
-    return {
-        key: max(score, 0.0) if score.is_integer() else float(score >= middle)
-        for key, score in scores.items()
-    }
+    grades = {key: max(score, 0.0) for key, score in scores.items() if score.is_integer()}
+    # A person's corrections must not stretch the scale.
+    levels = {key: min(s, 1.0) if key in grades else s for key, s in scores.items()}
+    low = float(np.quantile(list(levels.values()) or [0], 0.1, method="lower"))
+    floor = low + _FLOOR * (max(levels.values(), default=0) - low)
+    for keys in questions:
+        best = max((levels[key] for key in keys if key in levels and grades.get(key, 1)), default=0)
+        cut = max(low + _NEAR * (best - low), floor)
+        grades |= {k: float(scores[k] >= cut) for k in keys if k in scores and k not in grades}
+    return grades
 
 
 def _agreement(case: Case, pool: Pool) -> float:

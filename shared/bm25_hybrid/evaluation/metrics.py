@@ -124,9 +124,8 @@ def interval(differences: Floats, confidence: float) -> tuple[float, float]:
     It is seeded, so that a report can be reproduced.
     """
     random, values = np.random.default_rng(0), np.sort(differences)
-    means = [
-        values[random.integers(len(values), size=len(values))].mean() for _ in range(_RESAMPLES)
-    ]
+    batch = (_RESAMPLES // 100, len(values))
+    means = [values[random.integers(len(values), size=batch)].mean(axis=1) for _ in range(100)]
     low, high = np.quantile(means, [(1 - confidence) / 2, (1 + confidence) / 2])
     return float(low), float(high)
 

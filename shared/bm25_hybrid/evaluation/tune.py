@@ -129,8 +129,15 @@ class Rankings(NamedTuple):
             order = self.fused.orders[cell][self.fused.orders[cell] >= 0].tolist()
             yield self.selector.select(order, k, scores[cell].tolist(), self.options.diversity)
 
+    def add_to(self, pool: Pool, k: int) -> list[tuple[int, ...]]:
+        """Pool those hits, and return their positions among the candidates."""
+        tops = [tuple(place.position for place in places) for places in self.places(k)]
+        for top, count in Counter(tops).items():
+            pool.add([self.passages[position] for position in top], count)
+        return tops
+
     def measured(self, metric: str) -> Floats:
-        """The metric of those hits, in the same order."""
+        """The metric of the hits that a search would choose, in the order of `places`."""
         k, met = self.options.k, self.met
         if self.selector.is_idle and not self.options.diversity:
             tops = np.array([*met, -1])[self.fused.orders[..., :k]]
@@ -155,9 +162,7 @@ def pooled_over(pipeline: Pipeline, run: RecordedRun, grid: Grid) -> list[Pool]:
     """For each question, every passage that some setting returns, so that none is favoured."""
     pools, k = pooled(pipeline, run), pipeline.options.finalists
     for row, rankings in ranked(pipeline, run, grid):
-        tops = Counter(tuple(place.position for place in top) for top in rankings.places(k))
-        for positions, count in tops.items():
-            pools[row].add([rankings.passages[position] for position in positions], count)
+        rankings.add_to(pools[row], k)
     return pools
 
 
