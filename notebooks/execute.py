@@ -1,6 +1,7 @@
-"""Run the notebooks from top to bottom, and fail if a cell does."""
+"""Run the notebooks from top to bottom, and fail if a cell fails or warns."""
 
 import argparse
+import re
 import sys
 from pathlib import Path
 
@@ -15,9 +16,11 @@ def execute(path: Path, save: bool) -> None:
     client = NotebookClient(notebook, timeout=600, record_timing=False, coalesce_streams=True)
     client.execute(cwd=FOLDER)
     for cell in notebook.cells:
-        # Progress bars and warnings belong to this run, not in the saved notebook.
+        # Progress bars belong to this run, not in the saved notebook.
         for output in [each for each in cell.get("outputs", []) if each.get("name") == "stderr"]:
             print(output.text, file=sys.stderr)
+            if re.search(r"\wWarning: ", output.text):
+                sys.exit(f"{path.name} shows a warning.")
             cell.outputs.remove(output)
     if save:
         nbformat.write(notebook, path)
