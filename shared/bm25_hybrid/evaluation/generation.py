@@ -118,7 +118,8 @@ def _question_in(reply: str) -> str:
     """The reply's first line that is not an introduction, without its label and quotes."""
     lines = (_LEAD_IN.sub("", line.strip()).strip(' *`"“”') for line in reply.splitlines())
     text = next((line for line in lines if line and line[-1] not in ":："), "")
-    if not (re.search(r"\w", text) and len(text) <= _MAX_LENGTH) or text.startswith("{"):
+    is_json = '":' in text  # A small model may copy its prompt.
+    if is_json or len(text) > _MAX_LENGTH or not re.search(r"\w", text):
         raise UnreadableReplyError(f"The LLM replied {shortened(reply)!r}, not one question.")
     return text
 
