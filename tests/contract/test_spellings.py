@@ -101,6 +101,46 @@ def test_a_number_that_the_store_has_deleted_is_not_given_away(name):
     assert "62000000" not in repr(shown)
 
 
+@pytest.mark.parametrize(
+    ("typed", "other"),
+    [("软件更新", "軟體更新"), ("Q3", "第三季度"), ("125万", "1,250,000"), ("color", "colour")],
+)
+def test_a_long_passage_that_has_it_as_typed_beats_the_shortest_other(typed, other):
+    long = f"{typed}，安排在每周四晚上进行，请大家提前保存好自己手头的工作。" + "其他事项。" * 9
+    assert ids(index_of([long, other, "lunch", "dinner"]).search(typed)) == ["0", "1"]
+
+
+@pytest.mark.parametrize(
+    ("query", "texts"),
+    [
+        ("+8613800000147", ["+8615800000147", "15800000147"]),
+        ("+1 415 555 0132", ["Call 615-555-0132"]),
+        ("invoice 4471", ["Call 13800004471", "Invoice 4472 paid"]),
+        ("INV1234567", ["XINV-123-4567"]),
+        ("401k match", ["The city has 401,000 residents", "We match it"]),
+        ("H1 antihistamine", ["Sales rose in the first half"]),
+        ("5G 套餐", ["每份5克的套餐"]),
+        ("10 ms", ["10 m", "10 metres"]),
+        ("1500 mg dose", ["1500 g dose"]),
+        ("EACCES", ["Each desk has a lamp"]),
+        ("ask Marek or Vimeo", ["Ask for the mark and the video"]),
+        ("fırst half 十kılogram", ["H1 10 kg"]),
+    ],
+)
+def test_what_only_looks_alike_is_not_read_as_it(query, texts):
+    assert index_of([*texts, "lunch"]).search(query).read_as == {}
+
+
+def test_a_word_with_synonyms_keeps_its_other_spellings():
+    index = index_of(["colour", "hue", "lunch"], analyzer=Analyzer(synonyms=[["color", "hue"]]))
+    assert set(ids(index.search("color"))) == {"0", "1"}
+
+
+def test_markup_hides_nothing_that_a_reader_sees():
+    index = index_of(["Put CSS in a <style> element. Margins", '<input placeholder="退款原因">'])
+    assert (ids(index.search("margin")), ids(index.search("退款"))) == (["0"], ["1"])
+
+
 def test_code_about_html_and_links_stay_text():
     texts = ["Write `<table border>` here", '<a href="https://example.com/api">x</a>', "<table>y"]
     index = index_of(texts)

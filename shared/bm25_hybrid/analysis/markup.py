@@ -1,8 +1,8 @@
 """Set HTML tags apart from a passage's prose.
 
 In `<td style="border:0">Pens</td>` only Pens is text. The tags' words get terms of their own, which
-a query reads as a looser match, so they cannot outrank prose and yet can be found. Links, image
-descriptions and anything in backticks stay text.
+a query reads as a looser match, so they cannot outrank prose and yet can be found. Links, scripts,
+what a reader sees, such as a placeholder, and anything in backticks stay text.
 """
 
 import re
@@ -15,11 +15,12 @@ _NAMES = """
 """
 _MARKUP = re.compile(
     r"```.*?```|`[^`\n]*`"
-    rf"|(<style[^<>]*>[^<]*|</?(?:{'|'.join(_NAMES.split())})(?:\s[^<>=]*=[^<>]*|\s*/?)>|&nbsp;)",
+    rf"|(<style[^<>]*>[^<]*(?=</style)|</?(?:{'|'.join(_NAMES.split())})(?:\s[^<>=]*=[^<>]*|\s*/?)>|&nbsp;)",
     re.DOTALL | re.IGNORECASE,
 )
-# The first group is text, and the second a word of the markup.
-_PIECE = re.compile(r"""(?<![\w-])(?:href|src|alt|title|content)=("[^"]*"|'[^']*')|([\w-]+)""")
+_SEEN = "href|src|alt|title|content|placeholder|value|aria-label|on[a-z]+"
+# An attribute with a value that stays text, or else any other word of the markup.
+_PIECE = re.compile(rf"""(?:({_SEEN})=("[^"]*"|'[^']*')|([\w-]+))""")
 
 HAS_MARKUP = "~<>"
 """The term of every passage that has markup, so that other corpora pay for one look-up only."""
@@ -41,11 +42,11 @@ def set_apart(text: str) -> tuple[str, dict[str, tuple[int, int]]]:
         # A tag parts its neighbours, as two cells of a table are no phrase.
         kept = ["|"] * len(markup[0])
         for piece in _PIECE.finditer(markup[0]):
-            start, end = piece.span(1 if piece[1] else 2)
-            if piece[1]:
-                kept[start:end] = piece[1]
-            for word in (piece[2], *piece[2].split("-")) if piece[2] else ():
-                terms.setdefault(markup_term(word), (markup.start() + start, markup.start() + end))
+            if piece[2]:
+                kept[piece.start(2) : piece.end(2)] = piece[2]
+            name, start = piece[1] or piece[3], markup.start() + piece.start()
+            for word in (name, *name.split("-")):
+                terms.setdefault(markup_term(word), (start, start + len(name)))
         return "".join(kept)
 
     return _MARKUP.sub(blanked, text) if "<" in text else text, terms

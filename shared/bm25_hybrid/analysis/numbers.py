@@ -74,7 +74,7 @@ class NumberKind(Enum):
     DATE = auto()
     PERCENTAGE = auto()
     QUANTITY = auto()
-    """A number in Chinese numerals. A query finds it through `query/spellings.py`."""
+    """A number in Chinese numerals. A query finds it through `query/quantities.py`."""
     GUESS = auto()
     """One reading of text that has others, so its own terms count too."""
     LIST = auto()
@@ -120,7 +120,8 @@ def value_of(numeral: str) -> int:
             digits = 0
         elif char in _DIGITS:
             digits = digits * 10 + _DIGITS[char]
-    return total + digits
+    # 两千五 is 2,500.
+    return total + digits * (100 if numeral[-2:-1] == "千" else 1)
 
 
 def _quantity_terms(numerals: str, measure: str) -> Terms:
@@ -195,7 +196,7 @@ def find_numbers(
     for kind, find, read in notations:
         for match in find(text):
             if terms := read(*match.groups()):
-                yield Number(match.start(), match.end(), kind, terms)
+                yield Number(match.start(), match.start() + len(match[0].rstrip()), kind, terms)
 
 
 def guess_articles(query: str) -> Iterator[Number]:

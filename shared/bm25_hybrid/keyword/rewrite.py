@@ -158,14 +158,22 @@ def _reward_all_words(weight: Weight, has_unpaired: bool) -> bool:
             (held[0], any_form(forms, _ALL_WORDS * len(held), Evidence.STRONG, True))
         )
     texts = {n: query.folded[slice(*query.offsets[n])] for n in held if n not in query.spellings}
-    typed = {n: word_key(form_term(text)) for n, text in texts.items() if has_form(text)}
+    typed: dict[int, tuple[int, ...]] = {
+        n: (word_key(form_term(text)),) for n, text in texts.items() if has_form(text)
+    }
+    spelled = [
+        n for n in held if n in query.spellings and weight.statistics[weight.starts[n] + 1].doc_freq
+    ]
+    typed |= {n: query.terms[n][1].indexed_forms[0] for n in spelled}
     if typed and len(held) == len(content):
         loose = any_form(forms, 0.0, Evidence.STRONG)
-        exact = any_form([(*form, *typed.values()) for form in forms], 0.0, Evidence.STRONG)
+        exact = any_form([sum(typed.values(), form) for form in forms], 0.0, Evidence.STRONG)
         stems, as_typed = weight.corpus.find([loose, exact])
-        # It is needed only where some passage has all the stems in other forms.
+        # It is needed only where some passage has all the words in other forms.
         if 0 < as_typed.doc_freq < stems.doc_freq and as_typed.idf > 0:
-            bonus = sum(map(weight.worth, typed)) / as_typed.idf
+            # Against another spelling, it outweighs the most that a short passage can gain.
+            counted = 2 * list(range(len(query.words))) if spelled else typed
+            bonus = sum(map(weight.worth, counted)) / as_typed.idf
             query.bonuses.append((next(iter(typed)), exact._replace(weight=bonus)))
     return len(query.bonuses) > before
 

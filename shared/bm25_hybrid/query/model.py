@@ -103,6 +103,20 @@ class Word:
     """How many of those are tokens."""
 
 
+class Reading(NamedTuple):
+    """A stretch of the folded query, and other spellings of it."""
+
+    start: int
+    end: int
+    spellings: Sequence[str]
+    """Each is a phrase, phrases with "|" between them, or a term that "#" or "~" marks."""
+    is_number: bool = False
+    is_sure: bool = True
+    """If not, a spelling counts only if some passage has it beside another word of the query."""
+    shape: Shape = Shape.PROSE
+    """What kind of identifier the spellings are, even if the typed words are none."""
+
+
 @dataclass(slots=True)
 class Query:
     """A parsed query. `words`, `terms` and `places` have one entry for each word."""
