@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import partial
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, Unpack
 from uuid import UUID
 
@@ -168,7 +169,7 @@ class PipelineRetriever(WritingRetriever):
     def explain(
         self,
         query: str,
-        expected: str | None = None,
+        expected: str | PathLike[str] | None = None,
         *,
         filter: FilterSpec | None = None,
         config: Config = None,
@@ -177,7 +178,8 @@ class PipelineRetriever(WritingRetriever):
         """Search, and report what each side and each word gave each hit.
 
         Args:
-            expected: the id of a passage that should be found. The report says why it was not.
+            expected: the id of a passage that should be found, or its source's path or file
+                name. The report says why it was not.
             filter: a metadata filter, which is ANDed with the retriever's.
 
         Example:
@@ -190,7 +192,7 @@ class PipelineRetriever(WritingRetriever):
     async def aexplain(
         self,
         query: str,
-        expected: str | None = None,
+        expected: str | PathLike[str] | None = None,
         *,
         filter: FilterSpec | None = None,
         config: Config = None,

@@ -4,6 +4,7 @@ import asyncio
 import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypedDict, Unpack
 
 from llama_index.core import Settings
@@ -157,7 +158,7 @@ class PipelineRetriever(Retriever, BaseRetriever):
     def explain(
         self,
         query: QueryType,
-        expected: str | None = None,
+        expected: str | PathLike[str] | None = None,
         *,
         filter: Filters | None = None,
         **options: Unpack[CallOptions],
@@ -165,7 +166,8 @@ class PipelineRetriever(Retriever, BaseRetriever):
         """Search, and report what each side and each word gave each hit.
 
         Args:
-            expected: the id of a passage that should be found. The report says why it was not.
+            expected: the id of a passage that should be found, or its source's path or file
+                name. The report says why it was not.
             filter: a metadata filter, which is ANDed with the retriever's.
 
         Example:
@@ -178,7 +180,7 @@ class PipelineRetriever(Retriever, BaseRetriever):
     async def aexplain(
         self,
         query: QueryType,
-        expected: str | None = None,
+        expected: str | PathLike[str] | None = None,
         *,
         filter: Filters | None = None,
         **options: Unpack[CallOptions],

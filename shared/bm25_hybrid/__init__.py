@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from .evaluation.tuning import Tuning
     from .explain.report import Explanation
     from .hybrid.options import ByIdentifier, has_identifier
+    from .hybrid.side_by_side import SideBySide
     from .observing import SearchEvent
     from .stores.mirror import Changes
     from .stores.reader import StoreReader, StoreState, register_reader
@@ -48,6 +49,7 @@ _ON_DEMAND = {
     "Explanation": ".explain.report",
     "ByIdentifier": ".hybrid.options",
     "has_identifier": ".hybrid.options",
+    "SideBySide": ".hybrid.side_by_side",
     "SearchEvent": ".observing",
     "Changes": ".stores.mirror",
     "StoreReader": ".stores.reader",
@@ -75,6 +77,7 @@ __all__ = [
     "Passage",
     "SearchEvent",
     "SearchResult",
+    "SideBySide",
     "Status",
     "StoreReader",
     "StoreState",

@@ -22,6 +22,9 @@ from .report import Expected, Explanation, HitExplanation, Reason, Trust, WordSc
 _Places = Mapping[int, list[tuple[str | None, Span]]]
 """Where each term key stands: in the text (None), or in a named metadata value."""
 
+# So many pairs settle where a word stands. Following all of a long one's would be quadratic.
+_MOST_PAIRS = 16
+
 
 def word_scores(searcher: Searcher, id: str) -> tuple[float, list[WordScore]]:
     """A hit's metadata boost, and the score of each query word that it holds."""
@@ -97,7 +100,8 @@ def _frequency(word: Word, places: _Places) -> int:
             min(len(places.get(key, ())) for key in form) for form in word.terms[0].indexed_forms
         )
     # Each pair must begin inside the one before: 退货多，到货率低 does not say 退货率.
-    first, *rest = (places.get(key, []) for key in map(pair_key, word.units, word.units[1:]))
+    pairs_of_word = map(pair_key, word.units[:_MOST_PAIRS], word.units[1:])
+    first, *rest = (places.get(key, []) for key in pairs_of_word)
     ends = {(label, end) for label, (_, end) in first}
     for pairs in rest:
         ends = {(label, end) for label, (start, end) in pairs if (label, start + 1) in ends}

@@ -38,6 +38,9 @@ from .relevance import Direction
 from .search import Search
 from .selection import Depth, Selector, SourceOf, source_of
 
+Expected = str | os.PathLike[str] | None
+"""What `explain` is asked about: a passage's id, or a source."""
+
 
 @dataclass(frozen=True, slots=True, repr=False, eq=False)
 class Pipeline:
@@ -210,12 +213,11 @@ class Pipeline:
             Search(self.confined(), _checked(question)).observed(parent_prefix="")
         )
 
-    def explain(self, question: Question, expected: str | None) -> Explanation:
-        return driver.run(explain(self.confined(), _checked(question, expected), expected))
+    def explain(self, question: Question, expected: Expected) -> Explanation:
+        return driver.run(explain(self.confined(), _checked(question), _name(expected)))
 
-    async def aexplain(self, question: Question, expected: str | None) -> Explanation:
-        checked = _checked(question, expected)
-        return await driver.arun(explain(self.confined(), checked, expected))
+    async def aexplain(self, question: Question, expected: Expected) -> Explanation:
+        return await driver.arun(explain(self.confined(), _checked(question), _name(expected)))
 
     def rerank(self, query: str, hits: Sequence[VectorHit]) -> SearchResult:
         """Fuse all of `hits`, however many, with BM25. The source must be `GivenHits`."""
@@ -286,8 +288,13 @@ class Pipeline:
         return self.mirror
 
 
-def _checked(question: Question, expected: str | None = None) -> Question:
+def _checked(question: Question) -> Question:
     checks.query(question.text)
-    if expected is not None and not (isinstance(expected, str) and expected):
-        raise TypeError(f"expected must be a passage's id, not {expected!r}.")
     return question
+
+
+def _name(expected: Expected) -> str | None:
+    name = os.fspath(expected) if isinstance(expected, os.PathLike) else expected
+    if name is not None and not (isinstance(name, str) and name):
+        raise TypeError(f"expected must be a passage's id or a source, not {expected!r}.")
+    return name
