@@ -88,7 +88,7 @@ def _add(
         query.terms[position] = term_weights.scaled(query.terms[position], 1 - share)
         query.covered[position] = len(query.words)
     # A term's own mark is not shown, and a passage that has the typed form has no other spelling.
-    shown = [text.strip("#~<>").replace("|", " ") for text in spellings.values()]
+    shown = [text.strip("#~<>=").replace("|", " ") for text in spellings.values()]
     query.spellings[len(query.words)] = ["", *shown]
     leads = (Lead(shape, whole, whole, needs_exact=False),) if shape else ()
     query.words.append(Word(" / ".join(shown), (whole, typed, *spellings), LIGHT, leads=leads))

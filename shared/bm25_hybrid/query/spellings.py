@@ -11,6 +11,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from ..analysis.tokenizer import is_word
+from ..analysis.word_delimiter import form_term, has_form
 from .model import CONTENT, NAME, Query, Reading
 from .quantities import number_readings
 from .segmenter import ENGLISH
@@ -49,7 +50,10 @@ def _joined(query: Query) -> Iterator[Reading]:
         together = query.folded[start:end].replace(" ", "", 1).lower()
         is_apart = first[-1].isdigit() and second[0].isdigit()
         if is_head and is_part and together.isalnum() and not is_apart:
-            yield Reading(start, end, [together])
+            # Only as one plain word, since a name such as json_file matches by its parts already.
+            singular = together.removesuffix("s")
+            forms = [form_term(singular), form_term(singular + "s")]
+            yield Reading(start, end, forms if has_form(singular) else [together])
 
 
 def _of_word(text: str) -> Sequence[str]:
