@@ -41,6 +41,7 @@ from .configured import ScoreOptions
 from .convert import to_documents
 from .last_stage import CompressorStage
 from .llm import prompted
+from .stores.embedding import Context
 from .writes import WritingRetriever
 
 Config = RunnableConfig | None
@@ -383,7 +384,8 @@ class PipelineRetriever(WritingRetriever):
         return to_documents(await self._with(options).asearch(question), include_scores)
 
     def _question(self, query: str, config: Config, callbacks: Any = None) -> Question:
-        return Question(query, {"callbacks": callbacks, "configurable": self._configurable(config)})
+        context = Context(callbacks=callbacks, configurable=self._configurable(config))
+        return Question(query, context)
 
     def _configurable(self, config: Config) -> dict[str, Any]:
         return self.configurable | (config or ensure_config()).get("configurable", {})

@@ -127,10 +127,15 @@ class HybridRetriever(PipelineRetriever):
         if "k" in kwargs and k not in (5, kwargs["k"]):
             raise TypeError('k and search_kwargs["k"] are the same option. Give one of them.')
         fields["store_kwargs"] = own = {name: kwargs[name] for name in kwargs if name != "k"}
-        # This store takes only a function as its filter, so a dict is meant for us.
-        if type(vectorstore) is InMemoryVectorStore and isinstance(own.get("filter"), dict):
+        source = passage_store(vectorstore, reader)
+        # A dict that a stock store would fail on is meant for us.
+        if (
+            source.is_stock
+            and isinstance(own.get("filter"), dict)
+            and not source.reads(own["filter"])
+        ):
             del own["filter"]
-        source = passage_store(vectorstore, own, reader)
+        source.search_with(own)
         passages = None if documents is None else map(to_passage, documents)
         pipeline = Pipeline.build(source, source, passages, index, reconcile, **given)
         return cls(pipeline=pipeline, **fields)
@@ -166,7 +171,7 @@ class HybridRetriever(PipelineRetriever):
         cls.from_vectorstore(store, **{name: given[name] for name in given if name != "version"})
         # Ids come from the content, so that an index file is still valid at the next start.
         if passages := list(with_ids(map(to_passage, documents))):
-            passage_store(store, {}).add(passages)
+            passage_store(store).add(passages)
         return cls.from_vectorstore(store, index=index, reconcile=reconcile, **given)
 
     @classmethod

@@ -24,6 +24,7 @@ from bm25_hybrid.stores.sync import whole
 
 from .convert import Parent, own_metadata
 from .stores import passage_store
+from .stores.embedding import memo_of
 from .tracing import atraced, traced
 from .widening import is_classic
 from .wrapped import RetrieverSource
@@ -146,7 +147,7 @@ class ChildrenSource(ChildSource):
         self._source = RetrieverSource(self._plain)
         self.depth, self.retriever_k = self._source.depth, retriever.search_kwargs.get("k") or 0
         self.store = ChildStore(retriever, self.reader)
-        self._lasting_restriction = passage_store(retriever.vectorstore, {}).restriction
+        self._lasting_restriction = passage_store(retriever.vectorstore).restriction
         self._lasting_restriction = self.restriction or self._why_no_index()
 
     def _why_no_index(self) -> str | None:
@@ -202,7 +203,7 @@ class ChildrenSource(ChildSource):
 
 def _untraced(query: VectorQuery) -> VectorQuery:
     """The query without callbacks, since a scope can judge a child only once it has its parent."""
-    return query._replace(context=query.context | {"callbacks": []})
+    return query._replace(context=query.context | {"callbacks": []}, memo=memo_of(query))
 
 
 def _with(result: VectorResult, children: list[Passage | None], query: VectorQuery) -> VectorResult:

@@ -11,7 +11,7 @@ from typing import Any
 
 from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
-from langchain_core.runnables import RunnableBinding, RunnableConfig
+from langchain_core.runnables import RunnableBinding, RunnableConfig, RunnableWithFallbacks
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import merge_configs
 from langchain_core.runnables.configurable import DynamicRunnable
@@ -19,13 +19,17 @@ from langchain_core.vectorstores import VectorStore
 
 from bm25_hybrid.hybrid.wrapped import Parts
 from bm25_hybrid.stores.probing import is_a, is_custom
+from bm25_hybrid.stores.protocol import VectorQuery
+from bm25_hybrid.stores.views import view_of
 
 from .configured import Configured
 from .stores import passage_store
-from .stores.embedding import Memo, remembering, view_of
+from .stores.embedding import remembering
 
 # These give every document to an LLM, so that 50 would cost dearly and miss the deadline.
 _LLM_COMPRESSORS = ("LLMChainExtractor", "LLMChainFilter", "LLMListwiseRerank")
+_MOST_BY_MMR = 200
+"""MMR takes cubic time, so a filter's deeper rounds ask for the nearest instead."""
 
 
 def is_classic(value: object, *names: str) -> bool:
@@ -38,7 +42,7 @@ class Widener:
     """One walk through a retriever, which asks each of its parts for `k` documents."""
 
     k: int
-    memo: Memo | None = None
+    query: VectorQuery | None = None
     max_k: int | None = None
     parts: Parts = field(default_factory=Parts)
 
@@ -58,6 +62,9 @@ class Widener:
             return (
                 RunnableBinding(bound=wider, config=retriever.config) if retriever.config else wider
             )
+        if isinstance(retriever, RunnableWithFallbacks):
+            first, *others = (self.widened(member, config) for member in retriever.runnables)
+            return view_of(retriever, runnable=first, fallbacks=others)
         if is_classic(retriever, "EnsembleRetriever", "MergerRetriever"):
             self.parts.is_merged = True
             # No other composite hands its config on.
@@ -88,17 +95,27 @@ class Widener:
         ):
             self.parts.cap(retriever)
             return retriever
-        known = passage_store(store, {})
+        known = passage_store(store)
         self.parts.widen(given.get("k"), known.reader)
+        self.parts.calls_llm |= is_classic(retriever, "SelfQueryRetriever")
         if hasattr(retriever, "k"):  # It cuts the store's hits itself, as a time-weighted one does.
             self.parts.cap(retriever)
         kwargs = known.widened(given, self.k)
-        if getattr(retriever, "search_type", None) == "mmr":
-            # MMR picks its k from a pool of 20 by default.
-            pool = min(2 * self.k, self.max_k or 2 * self.k)
-            kwargs["fetch_k"] = max(kwargs.get("fetch_k", 0), pool)
         update = {"search_kwargs": kwargs, "vectorstore": known.locked()}
-        return remembering(retriever.model_copy(update=update), self.memo)
+        if getattr(retriever, "search_type", None) == "mmr":
+            if not is_custom(type(store), "langchain_") and self.k > max(
+                _MOST_BY_MMR, given.get("k") or 0
+            ):
+                plain = {name: given[name] for name in given.keys() - {"fetch_k", "lambda_mult"}}
+                update |= {
+                    "search_type": "similarity",
+                    "search_kwargs": known.widened(plain, self.k),
+                }
+            else:  # MMR picks its k from a pool of 20 by default.
+                pool = min(2 * self.k, self.max_k or 2 * self.k)
+                kwargs["fetch_k"] = max(kwargs.get("fetch_k", 0), pool)
+        memo = self.query and known.memo(self.query)
+        return remembering(retriever.model_copy(update=update), memo)
 
     def _interleaved(self, multi_query: Any) -> Any:
         """A view that ranks each query's best first, and not one query's list after another's."""

@@ -45,7 +45,7 @@ class RetrieverSource(WrappedSource):
         self._retriever: Any = retriever
         self._store: LangChainStore | None = None
         if type(retriever) is VectorStoreRetriever:
-            self._store = passage_store(retriever.vectorstore, {})
+            self._store = passage_store(retriever.vectorstore)
         if direct := self._direct():
             self.depth = direct.depth
 
@@ -95,7 +95,7 @@ class RetrieverSource(WrappedSource):
         if self._store is None:
             return None
         if retriever.vectorstore is not self._store.store:
-            self._store = passage_store(retriever.vectorstore, {})
+            self._store = passage_store(retriever.vectorstore)
         by_relevance = retriever.search_type == "similarity_score_threshold"
         if not (
             _has_plain_relevance(self._store)
@@ -108,14 +108,14 @@ class RetrieverSource(WrappedSource):
 
     def _for(self, query: VectorQuery) -> Retriever:
         """The retriever, widened if it can be."""
-        widener = Widener(query.k, query.memo, self.reader.max_k)
+        widener = Widener(query.k, query, self.reader.max_k)
         return cast(Retriever, widener.widened(self._retriever, query.context))
 
     def _invoke(self, query: VectorQuery, **config: Any) -> VectorResult:
         return self._result(self._for(query).invoke(query.text, query.context | config))
 
     async def _ainvoke(self, query: VectorQuery, **config: Any) -> VectorResult:
-        if _is_sync_only(self._for(query._replace(memo=None))):
+        if _is_sync_only(Widener(query.k).widened(self._retriever, query.context)):
             return await query.threads.run(lambda: self._invoke(query, **config), query.inline)
         return self._result(await self._for(query).ainvoke(query.text, query.context | config))
 
@@ -136,7 +136,7 @@ def _is_sync_only(retriever: Any) -> bool:
         return not hasattr(retriever, "afunc")
     if type(retriever) is VectorStoreRetriever:
         store = retriever.vectorstore
-        if isinstance(passage_store(store, {}), InMemoryStore | FaissStore):
+        if isinstance(passage_store(store), InMemoryStore | FaissStore):
             model = store.embeddings
             return model is None or not overrides(model, Embeddings, "aembed_query")
         return not any(overrides(store, VectorStore, name) for name in _ASYNC_SEARCHES)

@@ -53,7 +53,7 @@ class RetrieverSource(WrappedSource):
         is_own = overrides(self._retriever, BaseRetriever, "_aretrieve")
         if not (is_own and awaits(self._retriever._aretrieve)):
             return await super().asearch(query)
-        bundle, retriever = _bundle(query), Widener(query.k).widened(self._retriever)
+        bundle, retriever = _bundle(query), Widener(query.k, query.memo).widened(self._retriever)
         with muted(bundle, when=query.scope):
             return VectorResult(to_hits(await retriever.aretrieve(bundle)), has_more=None)
 
@@ -72,7 +72,7 @@ class IndexSource(VectorSource):
         self._retriever = retriever
         self._is_ours = is_ours
         self.store = passage_store(retriever._index, reader)
-        self.restriction = restriction
+        self.restriction = restriction or self.store.restriction
         self.retriever_k = retriever.similarity_top_k
         self.depth = self.store.depth
 
@@ -90,6 +90,7 @@ class IndexSource(VectorSource):
     def may_push(self, key: str) -> bool:
         # A pushed filter would replace the user's own.
         is_filtered = self._retriever._filters is not None or restricted_by(self._retriever._kwargs)
+        is_filtered = is_filtered or self.store.restriction
         return not is_filtered and key != "ref_doc_id" and self.store.keeps(key)
 
     def search(self, query: VectorQuery) -> VectorResult:

@@ -1,7 +1,5 @@
 """LangChain's vector stores, each with its reader. A new one gets a line here."""
 
-from typing import Any
-
 from langchain_core.vectorstores import VectorStore
 
 from bm25_hybrid import StoreReader
@@ -35,11 +33,9 @@ _KNOWN = {
 
 
 def passage_store(
-    store: VectorStore,
-    search_kwargs: dict[str, Any],
-    reader: StoreReader | ReaderFactory | None = None,
+    store: VectorStore, reader: StoreReader | ReaderFactory | None = None
 ) -> LangChainStore:
-    """The `PassageStore` for a vector store, which is searched with these arguments."""
+    """The `PassageStore` for a vector store."""
     if not isinstance(store, VectorStore):
         raise TypeError(
             f"from_vectorstore takes a VectorStore, not {type(store).__name__}. "
@@ -50,7 +46,7 @@ def passage_store(
     known = None if is_bound else known_class(store, _KNOWN, __name__)
     source: LangChainStore = (known or LangChainStore)(store)
     source.read_with(reader_for(store, reader))
-    source.search_with(search_kwargs)
+    source.search_with({})
     return source
 
 
@@ -70,5 +66,5 @@ def check_reader(
         write: whether also to add, edit and delete one new passage. Nothing else is written.
         patience: how many seconds the store may take to show a write.
     """
-    store = passage_store(vectorstore, {}, reader)
+    store = passage_store(vectorstore, reader)
     return conformance.check(store, store, lambda text: {}, write, patience)

@@ -11,7 +11,7 @@ from langchain_core.vectorstores import VectorStore
 
 from bm25_hybrid import Passage
 from bm25_hybrid.concurrency.threads import Threads
-from bm25_hybrid.stores.probing import awaits, is_custom, overrides, runs_a_loop
+from bm25_hybrid.stores.probing import awaits, is_custom, overrides, restricts, runs_a_loop
 from bm25_hybrid.stores.protocol import (
     VectorHit,
     VectorQuery,
@@ -23,7 +23,7 @@ from bm25_hybrid.stores.staging import NEAREST, StagedStore
 
 from ..convert import to_document, to_passage
 from ..tracing import atraced, traced
-from .embedding import remembering
+from .embedding import Memo, memo_of, remembering
 
 Scored = Sequence[tuple[Document, float | None]]
 
@@ -46,7 +46,7 @@ class LangChainStore(StagedStore, VectorSource):
         )
         self.needs_ids = overrides(store, VectorStore, "get_by_ids")
         self._own_restriction: str | None = None
-        if self._is_known and not self.has_scores:
+        if self._is_known and (not self.has_scores or any(map(restricts, self._own_searches))):
             self.require_stock_search()
         if not self._is_known and self._is_async("aget_by_ids"):
             self.alookup = self._alookup
@@ -62,11 +62,22 @@ class LangChainStore(StagedStore, VectorSource):
         if changed := self.changed_search or (not self.has_scores and "similarity_search"):
             self._own_restriction = f"{self.name} has a {changed} of its own, which may restrict it"
 
+    def is_changed(self, *names: str) -> bool:
+        """Whether a subclass has replaced any of these methods, perhaps to restrict it."""
+        methods = filter(None, (getattr(self.store, name, None) for name in names))
+        return any(is_custom(method, "langchain_") for method in methods)
+
+    @property
+    def _own_searches(self) -> list[Any]:
+        """The search methods that a subclass has replaced."""
+        names = dir(type(self.store)) if self.changed_search else ()
+        searches = (getattr(self.store, name) for name in names if "similarity_search" in name)
+        return [search for search in searches if is_custom(search, "langchain_")]
+
     def allow_own_search(self) -> None:
         """Treat the store as one without a reader if a subclass has changed its search."""
         names = [name for name in dir(type(self.store)) if "similarity_search" in name]
-        changed = (is_custom(getattr(self.store, name), "langchain_") for name in names)
-        self.has_own_search, self._own_restriction = any(changed), None
+        self.has_own_search, self._own_restriction = self.is_changed(*names), None
         if self.has_own_search:
             self.can_look_up = overrides(self.store, VectorStore, "get_by_ids")
             self._is_known = False
@@ -112,9 +123,26 @@ class LangChainStore(StagedStore, VectorSource):
         """The store, or a view of it whose searches keep clear of our writes."""
         return self.store
 
+    @property
+    def is_stock(self) -> bool:
+        """Whether it is a class that we know, and not a user's subclass of one."""
+        return self._is_known and not is_custom(type(self.store), "langchain_")
+
+    def memo(self, query: VectorQuery) -> Memo | None:
+        """The memo for a view of the store, or None if the store itself is to be searched.
+
+        Another class may set its own attributes in a search, which a view would lose. So it gets a
+        view only if several rounds are likely.
+        """
+        return memo_of(query) if self.is_stock or query.memo is not None else None
+
+    def reads(self, filter: dict[str, Any]) -> bool:
+        """Whether the store's own search may understand this dict as its filter."""
+        return True
+
     def may_push(self, key: str) -> bool:
         # A pushed filter would replace the user's own.
-        return self.has_scores and not restricted_by(self.search_kwargs) and self.keeps(key)
+        return self.has_scores and not self.restriction and self.keeps(key)
 
     def widened(self, kwargs: dict[str, Any], k: int) -> dict[str, Any]:
         """The arguments that make a search return `k` hits."""
@@ -137,7 +165,7 @@ class LangChainStore(StagedStore, VectorSource):
 
     def scored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored:
         """The store's hits, with scores if it gives them."""
-        store = remembering(self.locked(), query.memo)
+        store = remembering(self.locked(), self.memo(query))
         if self.has_scores:
             with suppress(NotImplementedError):
                 return list(store.similarity_search_with_score(query.text, **kwargs))
@@ -145,7 +173,7 @@ class LangChainStore(StagedStore, VectorSource):
 
     async def ascored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored | None:
         """`scored` without blocking, or None if the sync search must run in a thread instead."""
-        store = remembering(self.locked(), query.memo)
+        store = remembering(self.locked(), self.memo(query))
         if self.has_scores and self._is_async("asimilarity_search_with_score"):
             with suppress(NotImplementedError):
                 return list(await store.asimilarity_search_with_score(query.text, **kwargs))

@@ -10,11 +10,11 @@ from langchain_core.documents import Document
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Filter
 from bm25_hybrid.stores.backends.chroma import ChromaReader, replacement, where
-from bm25_hybrid.stores.probing import is_a, is_custom
+from bm25_hybrid.stores.probing import is_a
 from bm25_hybrid.stores.protocol import NO_TEXT, VectorQuery, check_passages
 
 from .base import LangChainStore, Scored
-from .embedding import embed, remembering
+from .embedding import embed, memo_of, remembering
 
 
 class ChromaStore(ChromaReader, LangChainStore):
@@ -35,13 +35,13 @@ class ChromaStore(ChromaReader, LangChainStore):
         return {"filter": where(pushed)}
 
     def scored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored:
-        if self.changed_search or is_custom(self.store.similarity_search_with_score, "langchain_"):
+        if self.changed_search or self.is_changed("similarity_search_with_score"):
             return super().scored(query, kwargs)
         options = {"where" if name == "filter" else name: value for name, value in kwargs.items()}
         if model := self.store.embeddings:
             client, options["query_embeddings"] = self.client, [embed(model.embed_query, query)]
         else:
-            client, options["query_texts"] = remembering(self.client, query.memo), [query.text]
+            client, options["query_texts"] = remembering(self.client, memo_of(query)), [query.text]
         found = client.query(n_results=options.pop("k"), **options)
         columns = (found[name][0] for name in ("ids", "documents", "metadatas", "distances"))
         return [

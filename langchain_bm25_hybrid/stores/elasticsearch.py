@@ -1,6 +1,7 @@
 """langchain-elasticsearch's ElasticsearchStore and AsyncElasticsearchStore."""
 
 import inspect
+from asyncio import sleep
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,11 +11,11 @@ from bm25_hybrid import Passage
 from bm25_hybrid.filters import Filter
 from bm25_hybrid.stores.backends.elasticsearch import ElasticsearchReader
 from bm25_hybrid.stores.backends.elasticsearch_client import guarded, wait
-from bm25_hybrid.stores.probing import is_custom
 from bm25_hybrid.stores.protocol import NO_TEXT, VectorQuery, VectorResult, check_passages
+from bm25_hybrid.stores.views import Overlay, view_of
 
 from .base import LangChainStore, Scored
-from .embedding import embed, view_of
+from .embedding import embed
 
 
 class ElasticsearchStore(ElasticsearchReader, LangChainStore):
@@ -40,9 +41,13 @@ class ElasticsearchStore(ElasticsearchReader, LangChainStore):
         return [self.passage(self._document(hit)) for hit in records]
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
-        if is_custom(self.store.get_by_ids, "langchain_"):
+        if self.is_changed("get_by_ids"):
             return LangChainStore.lookup(self, ids)
         return super().lookup(ids)
+
+    def reads(self, filter: dict[str, Any]) -> bool:
+        clauses = (body for body in filter.values() if isinstance(body, dict))
+        return any(not name.startswith("$") for body in clauses for name in body)
 
     def search_arguments(self, pushed: Filter) -> dict[str, Any]:
         return {"filter": self.clauses(pushed)}
@@ -89,18 +94,10 @@ class ElasticsearchStore(ElasticsearchReader, LangChainStore):
         vectors = model.embed_documents(texts) if model else None
         if vectors:
             store._store.num_dimensions = store._store.num_dimensions or len(vectors[0])
-            store._store.embedding_service = _Embedded(vectors)
+            store._store.embedding_service = Overlay(
+                None, embed_documents=lambda _: sleep(0, vectors)
+            )
         return list(wait(store.aadd_documents(self.documents(passages), ids=ids)))
 
     def delete(self, ids: list[str]) -> None:
         wait(self.locked().adelete(ids) if self._is_async_only else self.store.delete(ids))
-
-
-class _Embedded:
-    """An embedding service that has its answer ready."""
-
-    def __init__(self, vectors: list[list[float]]) -> None:
-        self._vectors = vectors
-
-    async def embed_documents(self, texts: list[str]) -> list[list[float]]:
-        return self._vectors

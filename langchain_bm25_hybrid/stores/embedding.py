@@ -3,7 +3,7 @@
 import copy
 import re
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from inspect import isclass, iscoroutinefunction, ismodule, isroutine
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ from langchain_core.vectorstores import VectorStore
 
 from bm25_hybrid.stores.probing import off_the_loop, overrides
 from bm25_hybrid.stores.protocol import VectorQuery
+from bm25_hybrid.stores.views import view_of
 
 T = TypeVar("T")
 Memo = dict[Any, Any]
@@ -21,18 +22,29 @@ _MAY_HOLD_A_MODEL = re.compile("embed|store|retriever|collection", re.IGNORECASE
 _DEEPEST = 6
 
 
+class Context(dict[str, Any]):
+    """A question's config, which also keeps its embeddings for every fetch that it takes."""
+
+    def __init__(self, **config: Any) -> None:
+        super().__init__(config)
+        self.memo: Memo = {}
+
+
+def memo_of(query: VectorQuery) -> Memo:
+    """Where the embeddings of this query's question are kept."""
+    return getattr(query.context, "memo", {} if query.memo is None else query.memo)
+
+
 def embed(embed_query: Callable[[str], list[float]], query: VectorQuery) -> list[float]:
     """The query's vector."""
-    memo = {} if query.memo is None else query.memo
-    if "vector" not in memo:
+    if "vector" not in (memo := memo_of(query)):
         memo["vector"] = embed_query(query.text)
     return list(memo["vector"])
 
 
 async def aembed(embeddings: Embeddings, query: VectorQuery) -> list[float]:
     """The query's vector, without blocking the loop or leaving a hung call in its executor."""
-    memo = {} if query.memo is None else query.memo
-    if "vector" not in memo:
+    if "vector" not in (memo := memo_of(query)):
         memo["vector"] = await (
             off_the_loop(embeddings.aembed_query, query.threads, query.text)
             if overrides(embeddings, Embeddings, "aembed_query")
@@ -52,7 +64,7 @@ def remembering(owner: T, memo: Memo | None, depth: int = _DEEPEST) -> T:
     changed = {
         name: view
         for name, value in list(getattr(owner, "__dict__", {}).items())
-        if _MAY_HOLD_A_MODEL.search(name) or isinstance(value, VectorStore | Runnable)
+        if _MAY_HOLD_A_MODEL.search(name) or isinstance(value, VectorStore | Runnable | Embeddings)
         if (view := _remembering_part(name, value, memo, depth - 1)) is not value
     }
     return view_of(owner, **changed) if changed else owner
@@ -67,22 +79,6 @@ def _remembering_part(name: str, value: Any, memo: Memo, depth: int) -> Any:
     if isinstance(value, list) and value and isinstance(value[0], Runnable | Embeddings):
         return [_remembering_part(name, member, memo, depth) for member in value]
     return remembering(value, memo, depth)
-
-
-def view_of(owner: T, /, **attributes: Any) -> T:
-    """A shallow copy with other attributes, which closes nothing of the owner's when it goes."""
-    cls: Any = type(owner)
-    if hasattr(cls, "__pydantic_fields_set__"):
-        view = copy.copy(owner)
-    else:
-        view = object.__new__(_without_finalizer(cls) if hasattr(cls, "__del__") else cls)
-    vars(view).update(vars(owner) | attributes)
-    return view
-
-
-@cache
-def _without_finalizer(cls: type) -> type:
-    return type(cls.__name__, (cls,), {"__del__": lambda self: None})
 
 
 class _Model:

@@ -13,10 +13,11 @@ from bm25_hybrid.concurrency.locks import lock_of
 from bm25_hybrid.stores.mirror import confirm
 from bm25_hybrid.stores.probing import is_a
 from bm25_hybrid.stores.protocol import VectorQuery, check_dimensions, in_pages
+from bm25_hybrid.stores.views import view_of
 
 from ..convert import to_passage
 from .base import LangChainStore, Scored
-from .embedding import aembed, embed, view_of
+from .embedding import aembed, embed
 
 _SEARCHES = (
     "similarity_search_with_score_by_vector",

@@ -25,6 +25,9 @@ class InMemoryStore(LangChainStore):
     def pushes(self, condition: Condition) -> Filter | None:
         return condition
 
+    def reads(self, filter: dict[str, Any]) -> bool:
+        return False
+
     def search_arguments(self, pushed: Filter) -> dict[str, Any]:
         return {"filter": lambda document: pushed.admits(document.metadata)}
 

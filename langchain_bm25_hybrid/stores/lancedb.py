@@ -6,12 +6,11 @@ from langchain_core.documents import Document
 
 from bm25_hybrid import Passage
 from bm25_hybrid.stores.backends.lancedb import LanceReader
-from bm25_hybrid.stores.backends.tables import Overlay, all_of
-from bm25_hybrid.stores.probing import is_custom
+from bm25_hybrid.stores.backends.tables import all_of
 from bm25_hybrid.stores.protocol import NO_TEXT, VectorQuery
+from bm25_hybrid.stores.views import Overlay, view_of
 
 from .base import LangChainStore, Scored
-from .embedding import view_of
 
 
 class LanceStore(LanceReader, LangChainStore):
@@ -19,7 +18,7 @@ class LanceStore(LanceReader, LangChainStore):
 
     def prepare(self) -> None:
         self.id_column, self.text_column = self.store._id_key, self.store._text_key
-        is_changed = self.changed_search or is_custom(self.store._query, "langchain_")
+        is_changed = self.changed_search or self.is_changed("_query")
         self.has_own_search, self._own_restriction = bool(is_changed), None
 
     def locked(self) -> Any:
@@ -33,6 +32,10 @@ class LanceStore(LanceReader, LangChainStore):
         if not score:
             return documents
         return list(zip(documents, rows["_distance"].to_pylist(), strict=True))
+
+    def reads(self, filter: dict[str, Any]) -> bool:
+        columns = table.schema.names if (table := self.table()) is not None else ["metadata"]
+        return any(key.partition(".")[0] in columns for key in filter)
 
     def may_push(self, key: str) -> bool:
         return self.has_scores  # It is joined to the user's own filter.

@@ -8,12 +8,11 @@ from pymilvus import Collection, utility
 
 from bm25_hybrid import Passage
 from bm25_hybrid.stores.backends.milvus import LATEST, MilvusReader, Row, deepened
-from bm25_hybrid.stores.backends.tables import Overlay, all_of
-from bm25_hybrid.stores.probing import is_custom
+from bm25_hybrid.stores.backends.tables import all_of
 from bm25_hybrid.stores.protocol import NO_TEXT, VectorQuery
+from bm25_hybrid.stores.views import Overlay, view_of
 
 from .base import LangChainStore, Scored
-from .embedding import view_of
 
 
 class MilvusStore(MilvusReader, LangChainStore):
@@ -25,8 +24,7 @@ class MilvusStore(MilvusReader, LangChainStore):
         self.is_dynamic = getattr(store, "enable_dynamic_field", False)
         self.has_integer_keys = self.has_auto_id = store.auto_id
         self._name_key(store._primary_field)
-        search = getattr(store, "_collection_search", store.similarity_search)
-        is_changed = self.changed_search or is_custom(search, "langchain_")
+        is_changed = self.changed_search or self.is_changed("_collection_search")
         self.has_own_search, self._own_restriction = bool(is_changed), None
 
     def _name_key(self, name: str) -> None:
@@ -61,6 +59,9 @@ class MilvusStore(MilvusReader, LangChainStore):
         fields = self._vector_fields
         own = fields if fields[1:] else fields[0]
         return view_of(self.store, _parse_document=self._document, _vector_field=own)
+
+    def reads(self, filter: dict[str, Any]) -> bool:
+        return False
 
     def may_push(self, key: str) -> bool:
         return self.has_scores and self.keeps(key)  # It is joined to the user's own `expr`.

@@ -7,7 +7,6 @@ from langchain_core.documents import Document
 
 from bm25_hybrid import Passage
 from bm25_hybrid.stores.backends.pinecone import UPSERT_BATCH, PineconeReader
-from bm25_hybrid.stores.probing import is_custom
 from bm25_hybrid.stores.protocol import NO_TEXT, VectorQuery, VectorResult
 
 from .base import LangChainStore, Scored
@@ -38,7 +37,7 @@ class PineconeStore(PineconeReader, LangChainStore):
         return [passage for passage in passages if passage.text != NO_TEXT]
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
-        if is_custom(self.store.get_by_ids, "langchain_"):
+        if self.is_changed("get_by_ids"):
             return LangChainStore.lookup(self, ids)
         return super().lookup(ids)
 
@@ -61,7 +60,7 @@ class PineconeStore(PineconeReader, LangChainStore):
 
     async def ascored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored | None:
         # The store's async searches share one session, which the first to end closes.
-        is_own = is_custom(self.store.asimilarity_search_with_score, "langchain_")
+        is_own = self.is_changed("asimilarity_search_with_score")
         return await super().ascored(query, kwargs) if is_own else None
 
     def check_write(self, passages: list[Passage], replaces: bool) -> None:

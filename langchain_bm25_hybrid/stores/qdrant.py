@@ -9,12 +9,11 @@ from pydantic_core import to_jsonable_python
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Filter
 from bm25_hybrid.stores.backends.qdrant import GuardedClient, QdrantReader, point_id
-from bm25_hybrid.stores.probing import is_custom
 from bm25_hybrid.stores.protocol import VectorQuery, check_passages
+from bm25_hybrid.stores.views import view_of
 
 from ..convert import to_passage
 from .base import LangChainStore, Scored
-from .embedding import view_of
 
 
 class QdrantStore(QdrantReader, LangChainStore):
@@ -51,12 +50,15 @@ class QdrantStore(QdrantReader, LangChainStore):
         return (self.passage(build(point, *keys)) for point in records)
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
-        if is_custom(self.store.get_by_ids, "langchain_"):
+        if self.is_changed("get_by_ids"):
             return map(self.passage, self.locked().get_by_ids(list(map(point_id, ids))))
         return super().lookup(ids)
 
     def canonical(self, id: str) -> str:
         return str(point_id(id))
+
+    def reads(self, filter: dict[str, Any]) -> bool:
+        return self._is_older or filter.keys() <= {"must", "must_not", "should", "min_should"}
 
     def search_arguments(self, pushed: Filter) -> dict[str, Any]:
         return {"filter": self.native_filter(pushed)}

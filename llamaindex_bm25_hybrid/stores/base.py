@@ -1,6 +1,5 @@
 """Any VectorStoreIndex, through what its docstore and every vector store offer."""
 
-import copy
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -19,7 +18,7 @@ from llama_index.core.vector_stores.utils import (
 from bm25_hybrid import Passage, StoreState
 from bm25_hybrid.concurrency.locks import ReadWriteLock, lock_of
 from bm25_hybrid.filters import Filter
-from bm25_hybrid.stores.probing import awaits, is_custom, overrides, runs_a_loop
+from bm25_hybrid.stores.probing import awaits, is_custom, overrides, restricts, runs_a_loop
 from bm25_hybrid.stores.protocol import (
     VectorHit,
     check_dimensions,
@@ -27,6 +26,7 @@ from bm25_hybrid.stores.protocol import (
     in_pages,
 )
 from bm25_hybrid.stores.staging import NEAREST, StagedStore
+from bm25_hybrid.stores.views import Overlay, view_of
 
 from ..convert import to_node, to_passage
 from ..filters import to_metadata_filters
@@ -69,12 +69,21 @@ class LlamaIndexStore(StagedStore):
 
     def use_copy(self, store: Any) -> None:
         """Read and write through this copy of the store, and leave the user's as it is."""
-        self.store, self.index = store, copy.copy(self.index)
-        self.index._vector_store = store
+        self.store, self.index = store, view_of(self.index, _vector_store=store)
 
     def is_changed(self, *methods: str) -> bool:
         """Whether a subclass has replaced any of these methods, perhaps to restrict it."""
         return any(is_custom(getattr(self.store, name), "llama_index") for name in methods)
+
+    @property
+    def restriction(self) -> str | None:
+        """Why BM25 may only re-rank, if a subclass hides from its search what a listing shows."""
+        searches = (
+            getattr(self.store, name) for name in ("query", "aquery") if self.is_changed(name)
+        )
+        if self._is_known and not self.has_own_search and any(map(restricts, searches)):
+            return f"{self.name} has a query of its own, which restricts it"
+        return None
 
     def keeps(self, key: str) -> bool:
         # Stores write a node's source and its content over any metadata of these names.
@@ -271,15 +280,19 @@ class LlamaIndexStore(StagedStore):
         if self._is_known or not self.store.stores_text:
             self.index.insert_nodes(nodes)
             return ids
-        index, store = copy.copy(self.index), _RecordingStore(self.store)
-        index._vector_store = store  # type: ignore[assignment]
-        index.insert_nodes(nodes)
+        reported: list[str] = []  # `insert_nodes` does not pass these on.
+
+        def add(nodes: list[BaseNode], **options: Any) -> Any:
+            reported.extend((used := self.store.add(nodes, **options)) or ())
+            return used
+
+        view_of(self.index, _vector_store=Overlay(self.store, add=add)).insert_nodes(nodes)
         # Some stores report an id behind a prefix of their own.
-        is_prefixed = len(store.ids) == len(ids) and all(
+        is_prefixed = len(reported) == len(ids) and all(
             str(used).endswith(id) and not str(used).isdigit()
-            for used, id in zip(store.ids, ids, strict=True)
+            for used, id in zip(reported, ids, strict=True)
         )
-        return ids if is_prefixed else store.ids
+        return ids if is_prefixed else reported
 
     def remove(self, ids: list[str]) -> None:
         with self.writing():
@@ -308,19 +321,3 @@ def stored_node(id: str, text: str | None, metadata: dict[str, Any]) -> BaseNode
             start_char_idx=start,
             end_char_idx=end,
         )
-
-
-class _RecordingStore:
-    """A store that notes the ids its `add` returns, which `insert_nodes` does not pass on."""
-
-    def __init__(self, store: Any) -> None:
-        self._store = store
-        self.ids: list[str] = []
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._store, name)
-
-    def add(self, nodes: list[BaseNode], **options: Any) -> Any:
-        ids = self._store.add(nodes, **options)
-        self.ids += ids or ()
-        return ids

@@ -10,7 +10,6 @@ from llama_index.core.vector_stores.utils import node_to_metadata_dict
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Condition, Filter, pushdown
 from bm25_hybrid.stores.backends.chroma import ChromaReader, replacement
-from bm25_hybrid.stores.probing import is_custom
 from bm25_hybrid.stores.protocol import VectorHit, batches
 
 from .base import LlamaIndexStore
@@ -26,7 +25,7 @@ class ChromaStore(ChromaReader, LlamaIndexStore):
         return self.store.client
 
     def lookup(self, ids: list[str]) -> Iterable[Passage]:
-        if is_custom(self.store.get_nodes, "llama_index"):
+        if self.is_changed("get_nodes"):
             return LlamaIndexStore.lookup(self, ids)
         return super().lookup(ids)
 

@@ -1,6 +1,5 @@
 """llama-index-vector-stores-elasticsearch's ElasticsearchStore."""
 
-import copy
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,8 +10,8 @@ from bm25_hybrid import Passage
 from bm25_hybrid.filters import Filter
 from bm25_hybrid.stores.backends.elasticsearch import ElasticsearchReader
 from bm25_hybrid.stores.backends.elasticsearch_client import guarded
-from bm25_hybrid.stores.probing import is_custom
 from bm25_hybrid.stores.protocol import batches
+from bm25_hybrid.stores.views import Overlay, view_of
 
 from .base import LlamaIndexStore
 
@@ -25,7 +24,7 @@ class ElasticsearchStore(ElasticsearchReader, LlamaIndexStore):
     def prepare(self) -> None:
         self.client = guarded(self.store.client)
         self.index_name, self.text_field = self.store.index_name, self.store.text_field
-        self.use_copy(_with_helper(self.store, client=self.client))
+        self.use_copy(self._with_helper(client=self.client))
         self.has_own_search = self.is_changed("query", "aquery")
         self.is_async = self.is_bound_to_loop = False
 
@@ -50,36 +49,23 @@ class ElasticsearchStore(ElasticsearchReader, LlamaIndexStore):
         return {"es_filter": self.clauses(pushed)}
 
     def narrow(self, retriever: VectorIndexRetriever, pushed: Filter | None) -> None:
-        retriever._vector_store = _Unscaled(self.store)  # type: ignore[assignment]
+        retriever._vector_store = Overlay(self.store, query=self._query)  # type: ignore[assignment]
         super().narrow(retriever, pushed)
 
-
-def _with_helper(store: Any, **attributes: Any) -> Any:
-    """A copy of the store, whose helper from the client's package has other attributes."""
-    store, helper = store.model_copy(), copy.copy(store._store)
-    vars(helper).update(attributes)
-    store._store = helper
-    return store
-
-
-class _Unscaled:
-    """A store whose scores are the server's. Its own are stretched so that the best is always 1."""
-
-    def __init__(self, store: Any) -> None:
-        self._store = store
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._store, name)
-
-    def query(self, query: Any, **options: Any) -> Any:
+    def _query(self, query: Any, **options: Any) -> Any:
+        """The store's search with the server's scores, which it would stretch to a best of 1."""
         scores: dict[str, float | None] = {}
 
         async def search(**arguments: Any) -> Any:
-            hits = await self._store._store.search(**arguments)
+            hits = await self.store._store.search(**arguments)
             scores.update((hit["_id"], hit["_score"]) for hit in hits)
             return hits
 
-        result = _with_helper(self._store, search=search).query(query, **options)
-        if result.ids and not is_custom(self._store.query, "llama_index"):
+        result = self._with_helper(search=search).query(query, **options)
+        if result.ids and not self.is_changed("query"):
             result.similarities = list(map(scores.get, result.ids))
         return result
+
+    def _with_helper(self, **attributes: Any) -> Any:
+        """A view of the store, whose helper from the client's package has other attributes."""
+        return view_of(self.store, _store=view_of(self.store._store, **attributes))

@@ -12,8 +12,8 @@ from llama_index.core.vector_stores import VectorStoreQuery, VectorStoreQueryRes
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Filter
 from bm25_hybrid.stores.backends.lancedb import LanceReader
-from bm25_hybrid.stores.backends.tables import Overlay
 from bm25_hybrid.stores.protocol import NO_TEXT, batches
+from bm25_hybrid.stores.views import Overlay, view_of
 
 from .base import stored_node
 from .tables import TableStore
@@ -71,7 +71,7 @@ class LanceStore(LanceReader, TableStore):
     def _own_query(
         self, table: Any, query: VectorStoreQuery, options: dict[str, Any]
     ) -> VectorStoreQueryResult:
-        view = self.view(_table=table)
+        view = view_of(self.store, _table=table)
         try:
             result: VectorStoreQueryResult = view.query(query, **options)
         except Warning as warning:
@@ -90,7 +90,7 @@ class LanceStore(LanceReader, TableStore):
         self.check_rows(passages)
 
     def add(self, nodes: list[BaseNode]) -> Iterable[str]:
-        return list(self.view(_table=Overlay(None, add=self.put)).add(nodes))
+        return list(view_of(self.store, _table=Overlay(None, add=self.put)).add(nodes))
 
     @contextmanager
     def writing(self) -> Iterator[None]:

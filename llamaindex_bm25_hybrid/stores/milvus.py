@@ -11,8 +11,8 @@ from llama_index.core.vector_stores.utils import metadata_dict_to_node
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Filter
 from bm25_hybrid.stores.backends.milvus import LATEST, MilvusReader, Row, deepened
-from bm25_hybrid.stores.backends.tables import Overlay
 from bm25_hybrid.stores.protocol import NO_TEXT, batches
+from bm25_hybrid.stores.views import Overlay, view_of
 
 from ..convert import to_node, to_passage
 from .tables import TableStore
@@ -65,14 +65,15 @@ class MilvusStore(MilvusReader, TableStore):
     def narrow(self, retriever: VectorIndexRetriever, pushed: Filter | None) -> None:
         if self.reader is not self:
             super().narrow(retriever, pushed)
-        elif where := self.where(pushed):
+        elif not (retriever._doc_ids or retriever._node_ids) and (where := self.where(pushed)):
             retriever._kwargs = retriever._kwargs | {"string_expr": where}
         client = Overlay(
             self.client,
             search=partial(self.client.search, **LATEST),
             hybrid_search=partial(self.client.hybrid_search, **LATEST),
         )
-        retriever._vector_store = self.view(
+        retriever._vector_store = view_of(
+            self.store,
             _milvusclient=client,
             _parse_from_milvus_results=self._parse,
             output_fields=self.columns,
@@ -102,7 +103,7 @@ class MilvusStore(MilvusReader, TableStore):
         rows: list[Row] = []
         client = Overlay(self.client, insert=lambda _, batch, **__: rows.extend(batch))
         # The store's own add fails under other field names.
-        self.view(_milvusclient=client, upsert_mode=False, text_key="text").add(nodes)
+        view_of(self.store, _milvusclient=client, upsert_mode=False, text_key="text").add(nodes)
         for row in rows:
             row[self.text_column], row[self.store.doc_id_field] = row.pop("text"), row["doc_id"]
         return self.put([row.pop("id") for row in rows], rows)

@@ -9,6 +9,7 @@ from bm25_hybrid import Passage
 from bm25_hybrid.concurrency.locks import ReadWriteLock
 from bm25_hybrid.filters import Condition, Filter, pushdown
 from bm25_hybrid.stores.backends.qdrant import GuardedClient, QdrantReader, point_id
+from bm25_hybrid.stores.views import view_of
 
 from .base import LlamaIndexStore
 
@@ -71,8 +72,7 @@ class QdrantStore(QdrantReader, LlamaIndexStore):
     def narrow(self, retriever: VectorIndexRetriever, pushed: Filter | None) -> None:
         super().narrow(retriever, pushed)
         if not self.is_async:
-            retriever._vector_store = view = self.store.model_copy()
-            view._client = self.client
+            retriever._vector_store = view_of(self.store, _client=self.client)
 
     def check_write(self, passages: list[Passage], replaces: bool) -> None:
         for passage in passages:

@@ -85,7 +85,7 @@ async def test_a_question_is_embedded_once_however_many_rounds_it_takes(name):
         assert store.embedding.calls.queries == before + 2
 
 
-@pytest.mark.parametrize("held_as", ["model", "function", "inner store"])
+@pytest.mark.parametrize("held_as", ["model", "model by any name", "function", "inner store"])
 async def test_an_unknown_store_embeds_once_and_is_not_closed(held_as):
     inner, closed = backend("langchain/memory", [*filler(30), CODE]), []
 
@@ -94,12 +94,13 @@ async def test_an_unknown_store_embeds_once_and_is_not_closed(held_as):
 
         def __init__(self):
             self.embedding, self._embed = inner.embedding, inner.embedding.embed_query
-            self._delegate = inner.store
+            self._delegate, self.encoder = inner.store, inner.embedding
 
         def similarity_search(self, query, k):
             if held_as == "inner store":
                 return self._delegate.similarity_search(query, k)
-            embed = self._embed if held_as == "function" else self.embedding.embed_query
+            model = self.embedding if held_as == "model" else self.encoder
+            embed = self._embed if held_as == "function" else model.embed_query
             return inner.store.similarity_search_by_vector(embed(query), k)
 
         def __del__(self):

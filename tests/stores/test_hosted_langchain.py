@@ -131,3 +131,9 @@ def test_documents_need_no_ids(app, is_listed):
         app.refuse_listing()
     result = app.attach(documents=documents).search("code3", k=30)
     assert (result[0].passage.text, len(ids(result))) == ("passage code3", 20)
+
+
+def test_search_kwargs_takes_a_plain_filter(elastic):
+    elastic.add(rows(30))
+    retriever = elastic.attach(search_kwargs={"filter": {"n": 7}})
+    assert [hit.id for hit in retriever.search("passage")] == ["p7"]

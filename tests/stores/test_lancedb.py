@@ -127,3 +127,11 @@ def test_a_table_that_was_made_elsewhere_keeps_its_other_columns(tmp_path):
     app.hybrid().upsert([app.item("edited", "1")])
     assert app.held() == ["edited", "note 2"]
     assert connection.open_table("vectorstore").count_rows("owner = 'x'") == 2
+
+
+@pytest.mark.parametrize("key", ["tenant", "metadata.tenant"])
+def test_search_kwargs_takes_a_plain_filter_or_the_stores_own(key, tmp_path):
+    app = langchain(tmp_path)
+    app.add(notes(app))
+    retriever = app.hybrid(search_kwargs={"filter": {key: "t0"}})
+    assert sorted(texts(retriever.search("note"))) == ["note 0", "note 3"]

@@ -181,3 +181,10 @@ def test_a_subclass_that_restricts_its_search_is_not_listed(opened):
     with pytest.raises(ValueError, match="documents="):
         app.hybrid()
     assert sorted(texts(app.hybrid(documents=items[::3]).search("note"))) == ["note 0", "note 3"]
+
+
+def test_search_kwargs_takes_a_plain_filter(opened):
+    app = opened()
+    app.add(notes(app))
+    retriever = app.hybrid(search_kwargs={"filter": {"tenant": "t0"}})
+    assert sorted(texts(retriever.search("note"))) == ["note 0", "note 3"]

@@ -10,6 +10,7 @@ from uuid import uuid4
 from ..concurrency.threads import Threads
 from ..filters import Filter, parse_filter
 from ..passage import Passage
+from .fetch import fetch
 from .mirror import admitted, confirm
 from .protocol import NO_TEXT, PassageStore, VectorHit, VectorQuery, VectorSource, pushable
 from .sync import whole
@@ -92,7 +93,10 @@ class _Suite:
         self.found = [self.search(sample.text) for sample in self.samples]
         _require(all(self.found), "the store's search finds nothing for a listed text.")
         texts = {passage.text for passage in self.listed.values()}
-        for hit in self.shown():
+        # The samples are near what is listed, so one search asks for more than all of that.
+        text, k = self.samples[0].text, min(len(self.listed) + _HITS, self.reader.depth or _HITS)
+        widest = fetch(self.source, VectorQuery(text, k, self.context(text), Threads()), None)
+        for hit in (*self.shown(), *(hit.passage for hit in widest.hits)):
             _require(hit.text in texts, f"passages() leaves out the text of the hit {hit.id!r}.")
 
     def hits(self) -> None:

@@ -3,6 +3,7 @@
 import ast
 import asyncio
 import inspect
+import re
 import textwrap
 from collections.abc import Callable, Coroutine, Mapping
 from functools import lru_cache
@@ -15,6 +16,7 @@ from ..concurrency.threads import Threads
 
 T = TypeVar("T")
 _SEARCHES = ("query", "_retrieve", "similarity_search", "_get_relevant_documents")
+_FILTER_NAME = re.compile(r"(\w*_)?filters?|where(_document)?|(doc|node)_ids")
 
 
 def is_a(value: object, package: str, name: str) -> bool:
@@ -83,15 +85,61 @@ def awaits(method: Callable[..., Any], if_unknown: bool = True) -> bool:
 
 @lru_cache(maxsize=256)
 def _has_await(code: CodeType) -> bool | None:
+    if not (nodes := _syntax(code)):
+        return None
+    return any(
+        isinstance(node, ast.Await | ast.AsyncFor | ast.AsyncWith) or getattr(node, "is_async", 0)
+        for node in nodes
+    )
+
+
+def restricts(method: Callable[..., Any]) -> bool:
+    """Whether a search's source sets a filter of its own, or tests its hits' metadata.
+
+    A subclass that only logs or retries keeps both sides, so being overridden is too little.
+    """
+    code = getattr(inspect.unwrap(method), "__code__", None)
+    return code is not None and _restricts(code)
+
+
+@lru_cache(maxsize=256)
+def _restricts(code: CodeType) -> bool:
+    for node in _syntax(code):
+        settings: list[tuple[object, ast.expr]] = []
+        match node:
+            case (
+                ast.keyword(name, value)
+                | ast.Assign([ast.Name(name) | ast.Subscript(_, ast.Constant(name))], value)
+                | ast.Call(ast.Attribute(_, "setdefault"), [ast.Constant(name), value])
+            ):
+                settings = [(name, value)]
+            case ast.Assign([ast.Attribute(owner, name)], value) if ast.unparse(owner) != "self":
+                settings = [(name, value)]
+            case ast.Dict(keys, values):
+                settings = list(
+                    zip((getattr(key, "value", "") for key in keys), values, strict=True)
+                )
+            case ast.comprehension(ifs=[test, *_]) | ast.If(test) if "metadata" in ast.dump(test):
+                return True
+        if any(_is_own_filter(str(name), ast.unparse(value)) for name, value in settings):
+            return True
+    return False
+
+
+def _is_own_filter(name: str, value: str) -> bool:
+    """Whether this sets a filter, to anything but the one that the caller gave."""
+    given = rf"{name}|(?!self\.)\w+(\.{name}|\['{name}'\]|\.(get|pop)\('{name}'(, None)?\))"
+    return bool(_FILTER_NAME.fullmatch(name) and not re.fullmatch(given, value))
+
+
+def _syntax(code: CodeType) -> list[ast.AST]:
+    """Every node of a function's source, or none if that cannot be had."""
     try:
         # The `if` lets an indented method parse.
         tree = ast.parse(f"if True:\n{textwrap.indent(inspect.getsource(code), ' ')}")
     except (OSError, SyntaxError):
-        return None
-    return any(
-        isinstance(node, ast.Await | ast.AsyncFor | ast.AsyncWith) or getattr(node, "is_async", 0)
-        for node in ast.walk(tree)
-    )
+        return []
+    return list(ast.walk(tree))
 
 
 async def off_the_loop(

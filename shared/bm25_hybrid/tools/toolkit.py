@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
+from functools import cache
 from typing import Any, NamedTuple, Self, TypeVar
 
 from .. import checks
@@ -216,9 +217,8 @@ class Toolkit:
 
     def _steps(self, spec: Spec, request: Request, run: Run) -> Steps[Reply]:
         budget = Budget(self._characters)
-        call = ToolCall(
-            run.view(), run.memory, budget, request.question, self._prefix, self._metadata_keys
-        )
+        question = cache(request.question)  # It keeps its embedding for the wider searches.
+        call = ToolCall(run.view(), run.memory, budget, question, self._prefix, self._metadata_keys)
         behind: list[str] = []
         # A search does this itself. The other tools show what exists, so they always check.
         if spec.steps is not SEARCH.steps and (refresher := run.pipeline.active_refresher):

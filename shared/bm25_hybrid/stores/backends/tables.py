@@ -1,7 +1,7 @@
 """What Milvus and LanceDB share: typed columns, and filters that are written as text."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, Literal
+from typing import Literal
 
 from ...filters import Condition, Filter, pushdown
 from ...passage import Passage
@@ -74,13 +74,3 @@ def as_integer(id: str) -> int | None:
     """The 64-bit integer that an id spells, if it spells one."""
     is_number = id.removeprefix("-").isdecimal() and len(id) <= 20 and str(int(id)) == id
     return int(id) if is_number and -(2**63) <= int(id) < 2**63 else None
-
-
-class Overlay:
-    """An object with some attributes replaced, which lets a framework's code make our calls."""
-
-    def __init__(self, target: object, /, **attributes: Any) -> None:
-        vars(self).update(attributes, _target=target)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(vars(self).get("_target"), name)
