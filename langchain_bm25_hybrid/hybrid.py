@@ -130,7 +130,7 @@ class HybridRetriever(PipelineRetriever):
         source = passage_store(vectorstore, reader)
         # A dict that a stock store would fail on is meant for us.
         if (
-            source.is_stock
+            source.is_known_class
             and isinstance(own.get("filter"), dict)
             and not source.reads(own["filter"])
         ):

@@ -1,5 +1,6 @@
 """Any LangChain retriever as the vector side."""
 
+from functools import partial
 from typing import Any, cast
 
 from langchain_core.documents import Document
@@ -62,32 +63,17 @@ class RetrieverSource(WrappedSource):
         return direct is not None and direct.may_push(key)
 
     def search(self, query: VectorQuery) -> VectorResult:
-        name = self._retriever.get_name()
-        if direct := self._direct():
-            return traced(
-                lambda: direct.search_untraced(query),
-                query,
-                name,
-                self._retriever,
-            )
-        if query.scope:
-            return traced(lambda: self._invoke(query, callbacks=[]), query, name, self._retriever)
-        return self._invoke(query)
+        if not ((direct := self._direct()) or query.scope):
+            return self._invoke(query)
+        search = direct.search_untraced if direct else partial(self._invoke, callbacks=[])
+        return traced(lambda: search(query), query, self._retriever.get_name(), self._retriever)
 
     async def asearch(self, query: VectorQuery) -> VectorResult:
+        if not ((direct := self._direct()) or query.scope):
+            return await self._ainvoke(query)
+        search = direct.asearch_untraced if direct else partial(self._ainvoke, callbacks=[])
         name = self._retriever.get_name()
-        if direct := self._direct():
-            return await atraced(
-                lambda: direct.asearch_untraced(query),
-                query,
-                name,
-                self._retriever,
-            )
-        if query.scope:
-            return await atraced(
-                lambda: self._ainvoke(query, callbacks=[]), query, name, self._retriever
-            )
-        return await self._ainvoke(query)
+        return await atraced(lambda: search(query), query, name, self._retriever)
 
     def _direct(self) -> LangChainStore | None:
         """The store behind a plain vector retriever, which gives the scores that it would drop."""

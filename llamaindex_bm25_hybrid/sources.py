@@ -12,12 +12,7 @@ from bm25_hybrid import StoreReader
 from bm25_hybrid.hybrid.wrapped import WrappedSource
 from bm25_hybrid.stores import conformance
 from bm25_hybrid.stores.probing import awaits, overrides
-from bm25_hybrid.stores.protocol import (
-    VectorQuery,
-    VectorResult,
-    VectorSource,
-    restricted_by,
-)
+from bm25_hybrid.stores.protocol import VectorQuery, VectorResult, VectorSource, restricted_by
 from bm25_hybrid.stores.reader import ReaderFactory
 
 from .convert import to_hits

@@ -124,7 +124,7 @@ class LangChainStore(StagedStore, VectorSource):
         return self.store
 
     @property
-    def is_stock(self) -> bool:
+    def is_known_class(self) -> bool:
         """Whether it is a class that we know, and not a user's subclass of one."""
         return self._is_known and not is_custom(type(self.store), "langchain_")
 
@@ -134,7 +134,7 @@ class LangChainStore(StagedStore, VectorSource):
         Another class may set its own attributes in a search, which a view would lose. So it gets a
         view only if several rounds are likely.
         """
-        return memo_of(query) if self.is_stock or query.memo is not None else None
+        return memo_of(query) if self.is_known_class or query.memo is not None else None
 
     def reads(self, filter: dict[str, Any]) -> bool:
         """Whether the store's own search may understand this dict as its filter."""

@@ -11,7 +11,7 @@ from bm25_hybrid import Passage
 from bm25_hybrid.filters import Filter
 from bm25_hybrid.stores.backends.elasticsearch import ElasticsearchReader
 from bm25_hybrid.stores.backends.elasticsearch_client import guarded, wait
-from bm25_hybrid.stores.protocol import NO_TEXT, VectorQuery, VectorResult, check_passages
+from bm25_hybrid.stores.protocol import NO_TEXT, VectorQuery, check_passages
 from bm25_hybrid.stores.views import Overlay, view_of
 
 from .base import LangChainStore, Scored
@@ -66,10 +66,8 @@ class ElasticsearchStore(ElasticsearchReader, LangChainStore):
         )
         return [(build(hit), hit.get("_score")) for hit in wait(search)]
 
-    async def asearch_untraced(self, query: VectorQuery) -> VectorResult:
-        if self.has_own_search:
-            return await super().asearch_untraced(query)
-        return await query.threads.run(lambda: self.search_untraced(query), query.inline)
+    async def ascored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored | None:
+        return await super().ascored(query, kwargs) if self.has_own_search else None
 
     def check_write(self, passages: list[Passage], replaces: bool) -> None:
         serializer = self.client.transport.serializers.get_serializer("application/json")

@@ -19,12 +19,7 @@ from bm25_hybrid import Passage, StoreState
 from bm25_hybrid.concurrency.locks import ReadWriteLock, lock_of
 from bm25_hybrid.filters import Filter
 from bm25_hybrid.stores.probing import awaits, is_custom, overrides, restricts, runs_a_loop
-from bm25_hybrid.stores.protocol import (
-    VectorHit,
-    check_dimensions,
-    check_passages,
-    in_pages,
-)
+from bm25_hybrid.stores.protocol import VectorHit, check_dimensions, check_passages, in_pages
 from bm25_hybrid.stores.staging import NEAREST, StagedStore
 from bm25_hybrid.stores.views import Overlay, view_of
 

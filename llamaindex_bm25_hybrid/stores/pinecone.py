@@ -15,6 +15,7 @@ from bm25_hybrid.errors import SyncError
 from bm25_hybrid.filters import Filter
 from bm25_hybrid.stores.backends.pinecone import UPSERT_BATCH, PineconeReader
 from bm25_hybrid.stores.protocol import VectorHit, batches
+from bm25_hybrid.stores.views import view_of
 
 from ..convert import to_node
 from .base import LlamaIndexStore, stored_node
@@ -33,7 +34,7 @@ class PineconeStore(PineconeReader, LlamaIndexStore):
         """The ids of the records that were last listed, or written since."""
         self.has_own_search = self.is_changed("query", "aquery")
         batch_size = min(self.store.batch_size, UPSERT_BATCH)
-        self.use_copy(self.store.model_copy(update={"batch_size": batch_size}))
+        self.use_copy(view_of(self.store, batch_size=batch_size))
 
     @property
     def client(self) -> Any:

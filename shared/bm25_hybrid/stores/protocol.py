@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from typing import Any, NamedTuple, TypeVar
 
 from ..concurrency.threads import Threads
-from ..filters import Filter
-from ..filters.pushdown import at_most, weaken
+from ..filters import Condition, Filter
+from ..filters.pushdown import at_most, portable, weaken
 from ..index.base import KeywordIndex
 from ..passage import Passage, digest
 from .reader import StoreReader
@@ -112,6 +112,8 @@ class PassageStore(StoreReader):
     skips_records = True
     has_own_search = False
     """Whether a subclass has changed the search, which may hide what a listing would show."""
+    is_extended = False
+    """Whether the store is sent the extended filters: the portable ones, booleans and $contains."""
     needs_ids = True
     """Whether `documents=` must have ids if it cannot be listed. If not, they go unconfirmed."""
     keyword_index: KeywordIndex | None = None
@@ -132,6 +134,10 @@ class PassageStore(StoreReader):
             self.replaces_by_id |= reader.replaces_by_id
             if reader.is_distance is not None:
                 self.is_distance = reader.is_distance
+
+    def pushes(self, condition: Condition) -> Filter | None:
+        is_sent = self.is_extended and not self.has_own_search
+        return portable(condition, ("bool", "$contains")) if is_sent else None
 
     def converted(self, records: Iterable[Any]) -> Iterable[Passage]:
         """The passages for a backend's records, as the framework would return them."""

@@ -20,7 +20,7 @@ class ChromaReader(PassageStore):
 
     depth: int | None = 10_000
     is_distance: bool | None = True
-    replaces_by_id = True
+    replaces_by_id = is_extended = True
     max_batch = _CLOUD_RECORDS
 
     @property
@@ -80,7 +80,7 @@ class ChromaReader(PassageStore):
             validate_where(where(Condition("key", "$contains", "value")))
         except ValueError:  # chromadb 1.3.5 cannot search lists.
             return pushdown.portable(condition, ("bool",))
-        return pushdown.portable(condition, ("bool", "$contains"))
+        return super().pushes(condition)
 
     def note_refusal(self, error: Exception) -> None:
         if "quota" in str(error).lower():

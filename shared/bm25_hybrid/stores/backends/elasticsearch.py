@@ -26,7 +26,7 @@ class ElasticsearchReader(PassageStore):
     depth: int | None = WINDOW
     max_k = WINDOW
     is_distance: bool | None = False
-    replaces_by_id = True
+    replaces_by_id = is_extended = True
 
     client: Any
     """The store's client, `guarded`."""
@@ -105,12 +105,11 @@ class ElasticsearchReader(PassageStore):
     def is_too_large(self, error: Exception) -> bool:
         return "window is too large" in str(error)
 
-    def pushes(self, condition: Condition) -> Filter | None:
-        # Reading the mapping would block an event loop here, so `clauses` drops what it must.
-        return None if self.has_own_search else pushdown.portable(condition, ("bool", "$contains"))
-
     def clauses(self, pushed: Filter) -> list[dict[str, Any]]:
-        """As much of a pushed filter as the index's mapping can answer, as query clauses."""
+        """As much of a pushed filter as the index's mapping can answer, as query clauses.
+
+        It is not for `pushes` to read the mapping, as that would block an event loop.
+        """
         mappings = self._metadata_mappings()
 
         def leaf(condition: Condition) -> dict[str, Any] | None:

@@ -36,7 +36,7 @@ class PineconeReader(PassageStore):
 
     depth: int | None = 10_000
     max_k = 10_000
-    replaces_by_id = True
+    replaces_by_id = is_extended = True
     doubts_filters = True  # A pod index may leave keys unindexed, which then match nothing.
 
     namespace: str | None
@@ -111,9 +111,6 @@ class PineconeReader(PassageStore):
 
     def is_too_large(self, error: Exception) -> bool:
         return bool(_TOO_LARGE.search(str(error))) and "pinecone" in type(error).__module__
-
-    def pushes(self, condition: Condition) -> Filter | None:
-        return None if self.has_own_search else pushdown.portable(condition, ("bool", "$contains"))
 
     def search_arguments(self, pushed: Filter) -> dict[str, Any]:
         def leaf(condition: Condition) -> dict[str, Any]:

@@ -24,7 +24,7 @@ class QdrantReader(PassageStore):
     """A collection, whose points are `converted`."""
 
     depth: int | None = 10_000
-    replaces_by_id = True
+    replaces_by_id = is_extended = True
     collection_name: str
     vector_name: str | None
     metadata_path = ""
@@ -110,7 +110,7 @@ class QdrantReader(PassageStore):
         is_long = longest and condition.operator == "$in" and len(condition.value) > longest
         if is_long or self.path(condition.key) in self._unindexed:
             return None
-        return pushdown.portable(condition, ("bool", "$contains"))
+        return super().pushes(condition)
 
     def path(self, key: str) -> str:
         """Where a payload holds this metadata key."""

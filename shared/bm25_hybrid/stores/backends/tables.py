@@ -13,12 +13,9 @@ Kind = Literal["text", "number", "bool", "list"]
 class TableReader(PassageStore):
     """A table of rows, which may not exist yet. It is read and written through the client."""
 
-    replaces_by_id = True
+    replaces_by_id = is_extended = True
     id_column: str
     text_column: str
-
-    def pushes(self, condition: Condition) -> Filter | None:
-        return None if self.has_own_search else pushdown.portable(condition, ("bool", "$contains"))
 
     def passages(self) -> Iterable[Passage]:
         return self.find(None)
