@@ -31,6 +31,25 @@ class Drops(Chroma):
         return [hit for hit in hits if hit[0].metadata["tenant"] == "acme"]
 
 
+def is_acme(document):
+    return document.metadata["tenant"] == "acme"
+
+
+class Delegates(Chroma):
+    def visible(self, hits):
+        return [hit for hit in hits if is_acme(hit[0])]
+
+    def similarity_search_with_score(self, query, **options):
+        return self.visible(super().similarity_search_with_score(query, **options))
+
+
+class Spreads(Chroma):
+    fixed = {"filter": ACME}  # noqa: RUF012
+
+    def similarity_search_with_score(self, query, k=4, **options):
+        return super().similarity_search_with_score(query, k, **self.fixed)
+
+
 class Replaces(SimpleVectorStore):
     def query(self, query, **options):
         return super().query(replace(query, filters=query.filters or ONLY_ACME), **options)
@@ -51,7 +70,7 @@ def hybrid(cls):
     return app.hybrid()
 
 
-@pytest.mark.parametrize("cls", [Passes, Defaults, Drops, Replaces])
+@pytest.mark.parametrize("cls", [Passes, Defaults, Drops, Delegates, Spreads, Replaces])
 async def test_a_restriction_in_the_scored_search_binds_both_sides(cls):
     retriever = hybrid(cls)
     for result in (retriever.search("ECONNRESET"), await retriever.asearch("ECONNRESET")):

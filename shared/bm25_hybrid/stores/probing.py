@@ -94,12 +94,25 @@ def _has_await(code: CodeType) -> bool | None:
 
 
 def restricts(method: Callable[..., Any]) -> bool:
-    """Whether a search's source sets a filter of its own, or tests its hits' metadata.
+    """Whether a search, or a helper that it calls, sets a filter or reads its hits' metadata.
 
-    A subclass that only logs or retries keeps both sides, so being overridden is too little.
+    A subclass that only logs or retries keeps both sides, so being overridden is too little. One
+    whose source cannot be read is taken to restrict.
     """
-    code = getattr(inspect.unwrap(method), "__code__", None)
-    return code is not None and _restricts(code)
+    owner, functions = (
+        type(getattr(method, "__self__", None)),
+        [getattr(method, "__func__", method)],
+    )
+    for function in map(inspect.unwrap, functions):  # Helpers join the list as they are met.
+        if not inspect.isfunction(function) or _restricts(function.__code__):
+            return True
+        for node in _syntax(function.__code__):
+            name = getattr(node, "attr", None) or getattr(node, "id", "")
+            helper = getattr(owner, name, None) or function.__globals__.get(name)
+            is_own = not is_custom(helper, function.__module__.partition(".")[0])
+            if is_own and inspect.isfunction(helper) and helper not in functions:
+                functions.append(helper)
+    return False
 
 
 @lru_cache(maxsize=256)
@@ -107,6 +120,11 @@ def _restricts(code: CodeType) -> bool:
     for node in _syntax(code):
         settings: list[tuple[object, ast.expr]] = []
         match node:
+            # `**self.options` may hold any filter.
+            case ast.Attribute(_, "metadata") | ast.keyword(
+                None, ast.Attribute() | ast.Call() | ast.BinOp()
+            ):
+                return True
             case (
                 ast.keyword(name, value)
                 | ast.Assign([ast.Name(name) | ast.Subscript(_, ast.Constant(name))], value)
@@ -119,11 +137,9 @@ def _restricts(code: CodeType) -> bool:
                 settings = list(
                     zip((getattr(key, "value", "") for key in keys), values, strict=True)
                 )
-            case ast.comprehension(ifs=[test, *_]) | ast.If(test) if "metadata" in ast.dump(test):
-                return True
         if any(_is_own_filter(str(name), ast.unparse(value)) for name, value in settings):
             return True
-    return False
+    return not _syntax(code)
 
 
 def _is_own_filter(name: str, value: str) -> bool:
