@@ -37,7 +37,7 @@ def run(folder: Path) -> str:
                     f"{size:.0f}",
                     f"{first:.0f}",
                     f"{mean:.2f}",
-                    f"{peak:.0f}",
+                    f"{peak:.1f}",
                 ]
             )
     return markdown_table(

@@ -142,6 +142,10 @@ class Analyzer:
         """The key of each term of a text, with its start and end, for highlighting."""
         return self._lexer.locate(text)
 
+    def _stems(self, words: list[str]) -> list[str]:
+        """The term of each word. A user's own tokenizer stems nothing."""
+        return self._lexer.stems(words) if isinstance(self._lexer, Lexer) else words
+
     @property
     def _libraries(self) -> str:
         """The versions of the libraries that shape this analyzer's terms."""

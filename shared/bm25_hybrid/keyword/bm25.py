@@ -12,11 +12,14 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from ..cache import Cache
 from ..passage import Passage
 from ..query.model import Term
 from ..segments.settings import Scoring, Settings
 
 Scores = NDArray[np.floating[Any]]
+
+DISCOVERY_BYTES = 1 << 20
 
 
 @dataclass(slots=True, eq=False)
@@ -36,6 +39,8 @@ class Corpus(Protocol):
     settings: Settings
     doc_count: int
     average_length: float
+    discoveries: Cache[Any, list[str]]
+    """The spellings that were found here for absent words, within `DISCOVERY_BYTES`."""
 
     def find(self, terms: Sequence[Term]) -> Sequence[TermStatistics]:
         """The statistics of each term."""

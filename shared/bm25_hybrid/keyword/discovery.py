@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from string import ascii_lowercase
 
-from ..analysis.lexer import Lexer
 from ..analysis.normalize import HAN, fold_all, to_text
 from ..analysis.terms import word_key, word_keys
 from ..analysis.tokenizer import TOKEN, Shape
@@ -25,6 +24,7 @@ from ..analysis.word_delimiter import (
 from ..query.model import Evidence, Reading, any_form
 from ..query.word_lists import is_english
 from ..segments.segment import field_texts
+from .bm25 import Corpus
 from .weight import FEW_HOLDERS, Weight
 
 # So many absent words of a query are looked into, in so many passages, of which so much is read.
@@ -44,11 +44,19 @@ _CONSONANT = r"([^aeiouy])\1?"
 _HAN_WORD = re.compile(f"[{HAN}]{{2,5}}")
 
 
-def discovered(weight: Weight, lexer: Lexer) -> Iterator[Reading]:
+def discovered(weight: Weight) -> Iterator[Reading]:
     """The spellings that the corpus has for the query's absent words and its rare numbers."""
-    query, folded = weight.query, weight.query.folded
+    query, folded, corpus = weight.query, weight.query.folded, weight.corpus
+
+    def ask(search: Callable[[str, Corpus], list[str]], text: str) -> list[str]:
+        """What a search finds for a text. It is remembered, as it costs many reads."""
+        if (found := corpus.discoveries.get((search, text))) is None:
+            found = list(dict.fromkeys(search(text, corpus)))
+            corpus.discoveries.add({(search, text): found}, 300 + 100 * len(found) + len(text))
+        return found
+
     for match in list(_CODE.finditer(folded))[:_MOST_ABSENT]:
-        yield Reading(*match.span(), _longer_codes(match[0], weight), True, shape=Shape.NAME)
+        yield Reading(*match.span(), ask(_longer_codes, match[0]), True, shape=Shape.NAME)
     absent = []
     for position in weight.content_words():
         text = folded[slice(*query.offsets[position])]
@@ -60,13 +68,13 @@ def discovered(weight: Weight, lexer: Lexer) -> Iterator[Reading]:
         if _HAN_WORD.fullmatch(text):
             # The segmenter may have left off the first character: 个/保法.
             if (start - 1, start) in query.offsets and _HAN_WORD.fullmatch(folded, start - 1, end):
-                yield Reading(start - 1, end, _full_names(folded[start - 1 : end], weight))
-            yield Reading(start, end, _full_names(text, weight))
+                yield Reading(start - 1, end, ask(_full_names, folded[start - 1 : end]))
+            yield Reading(start, end, ask(_full_names, text))
         elif code := _LAST_DIGITS.fullmatch(text):
             # PO-731 is PO-000731, though no other digit may differ.
             digits = text[len(code[1]) :].lstrip("0") or "0"
             padded = [code[1] + digits.zfill(size) for size in range(len(digits), 9)]
-            spellings = padded * (len(text) > 2 or bool(code[1])) + _longer_codes(text, weight)
+            spellings = padded * (len(text) > 2 or bool(code[1])) + ask(_longer_codes, text)
             # A few digits alone may well be an amount, or an invoice that is not there.
             is_sure = bool(code[1] or len(text) >= LONG_NUMBER or _PART_OF_NUMBER.search(folded))
             yield Reading(
@@ -74,14 +82,14 @@ def discovered(weight: Weight, lexer: Lexer) -> Iterator[Reading]:
             )
         elif text.isalpha() and _SHORTEST_TYPO <= len(text) <= _LONGEST_TYPO:
             word = text.lower()
-            spellings = _parts(word) + _longer_words(word, weight)
+            spellings = _parts(word) + ask(_longer_words, word)
             is_name = text.istitle() and start > 0 and len(text) < _LONG_TYPO
             if not (is_name or is_english(word)):
-                spellings += _corrections(word, weight, lexer)
+                spellings += ask(_corrections, word)
             yield Reading(start, end, spellings)
 
 
-def _corrections(word: str, weight: Weight, lexer: Lexer) -> list[str]:
+def _corrections(word: str, corpus: Corpus) -> list[str]:
     """The commonest word of the corpus that a word may be a slip for."""
     letters, is_long = sorted(set(ascii_lowercase + word)), len(word) >= _LONG_TYPO
     near = [word[1::-1] + word[2:]]
@@ -101,8 +109,10 @@ def _corrections(word: str, weight: Weight, lexer: Lexer) -> list[str]:
             near += _with_runs(other, _CONSONANT, _redoubled)
     # A passage may have any form of an English word. Any other must stand there as it is spelt.
     terms = [it if is_english(it) else form_term(it) if has_form(it) else exact(it) for it in near]
-    spellings = dict(zip(word_keys(lexer.stems(terms)).tolist(), near, strict=True))
-    sizes = weight.corpus.sizes(list(spellings))
+    spellings = dict(
+        zip(word_keys(corpus.settings.analyzer._stems(terms)).tolist(), near, strict=True)
+    )
+    sizes = corpus.sizes(list(spellings))
     return [spellings[max(sorted(sizes), key=sizes.__getitem__)]] if sizes else []
 
 
@@ -123,9 +133,9 @@ def _parts(word: str) -> list[str]:
     return [f"{head}|{word[cut:]}" for head, cut in heads]
 
 
-def _longer_words(word: str, weight: Weight) -> list[str]:
+def _longer_words(word: str, corpus: Corpus) -> list[str]:
     """The compounds that begin or end with a word: Elasticsearch, Urlaubsantrag."""
-    text, found = _sample(weight, [[term] for term in edges(word, LETTERS_EDGE)]), []
+    text, found = _sample(corpus, [[term] for term in edges(word, LETTERS_EDGE)]), []
     for token in re.findall(r"[^\W\d_]+", text) if word in text.lower() else ():
         if (rest := token.lower().removeprefix(word)) == token.lower():
             rest = rest.removesuffix(word)
@@ -141,7 +151,7 @@ def _longer_words(word: str, weight: Weight) -> list[str]:
     ]
 
 
-def _longer_codes(code: str, weight: Weight) -> list[str]:
+def _longer_codes(code: str, corpus: Corpus) -> list[str]:
     """The code as passages group its digits, or the long numbers that it begins or ends."""
     characters, last = re.findall("[A-Za-z0-9]", code), re.findall("[0-9]+", code)[-1]
     digits = "".join(filter(str.isdigit, characters))
@@ -172,7 +182,7 @@ def _longer_codes(code: str, weight: Weight) -> list[str]:
         forms += [f"0?{gap.join(characters[size:])}" for size in (1, 2, 3)]
     pattern = rf"(?i)(?<![0-9])(?:{'|'.join(forms)})(?![0-9]|\.[0-9])"
     found = [f"{digits[-10:-7]}.{digits[-7:-4]}.{digits[-4:]}"] * (len(digits) >= 10)
-    text = _sample(weight, anchors)
+    text = _sample(corpus, anchors)
     for match in islice(re.finditer(pattern, text), 4 * _SAMPLE) if text else ():
         # The spelling is whole tokens, as only those are indexed: SN88427105, not 88427105.
         around = TOKEN.finditer(text, max(match.start() - 40, 0), match.end() + 40)
@@ -183,10 +193,10 @@ def _longer_codes(code: str, weight: Weight) -> list[str]:
     return found
 
 
-def _full_names(word: str, weight: Weight) -> list[str]:
+def _full_names(word: str, corpus: Corpus) -> list[str]:
     """The names that a word abbreviates, with its characters in order: 民诉法, 北大."""
-    segmenter, names = weight.corpus.settings.analyzer.segmenter, []
-    text = _sample(weight, [list(word)])
+    segmenter, names = corpus.settings.analyzer.segmenter, []
+    text = _sample(corpus, [list(word)])
     for match in re.finditer(r"\w{0,4}?".join(word), text) if text else ():
         # The last character may begin the name's last word, as 大 does 大学.
         for end in (match.end(), match.end() + 1):
@@ -204,12 +214,12 @@ def _full_names(word: str, weight: Weight) -> list[str]:
     return names
 
 
-def _sample(weight: Weight, anchors: Iterable[Sequence[str]]) -> str:
+def _sample(corpus: Corpus, anchors: Iterable[Sequence[str]]) -> str:
     """The folded texts and fields of a few passages that hold all the terms of any one anchor."""
     forms = [
         tuple(ord(it) if _is_character(it) else word_key(it) for it in terms) for terms in anchors
     ]
-    term, corpus = any_form(forms, 0.0, Evidence.NONE), weight.corpus
+    term = any_form(forms, 0.0, Evidence.NONE)
     passages = corpus.sample(term, _SAMPLE) if corpus.find([term])[0].size else []
     texts = [passage.text for passage in passages]
     names = list(corpus.settings.field_weights)

@@ -27,7 +27,7 @@ def loosen(weight: Weight) -> bool:
     query, corpus = weight.query, weight.corpus
     if (lexer := query.lexer) is None:
         return False
-    found = [*readings(query), *discovered(weight, lexer), *_in_markup(weight)]
+    found = [*readings(query), *discovered(weight), *_in_markup(weight)]
     spelled = [
         (reading, text, _term(text, lexer)) for reading in found for text in reading.spellings
     ]

@@ -62,6 +62,7 @@ class Reader(ABC):
         self._absent = PostingList.empty(layout)
         posting_bytes = min(cache_bytes, max(_POSTING_BYTES_A_PASSAGE * live_count, 8 << 20))
         self._cache: Cache[int, PostingList] = Cache(posting_bytes)
+        self.discoveries: Cache[Any, list[str]] = Cache(min(bm25.DISCOVERY_BYTES, cache_bytes / 16))
         norms = bm25.length_norms(lengths, self.average_length, self.scoring)
         self.scorer = TermScorer(norms, self.scoring.k1, layout, cache_bytes - posting_bytes)
 

@@ -21,6 +21,7 @@ _MOST_CHECKED = 64
 _CITED = 0.1
 # A word counts this many times more in the passage that has the number as its heading.
 _BESIDE_HEADING = 2.0
+# Only the weightiest words of a long query are taken for the document's name.
 _MOST_NAME_WORDS = 12
 # How many times the rest of the query an identifier weighs. A code needs more than as much to win
 # after fusion, where the same stack trace with another code is also the vector side's first.
@@ -30,8 +31,11 @@ _COMMON = 100
 # Beside the other words, a leading identifier's own terms weigh this much. More would let the
 # shortest holder win, whatever else it says.
 _OWN_SHARE = 0.1
-# A query of so few content words gets `_reward_all_words`, which adds this weight for each.
+# They weigh this much beside "what" and "the", which must not decide among the holders.
+_OVER_STOP_WORDS = 2.0
+# A query of so few content words is short, and holding them all earns this weight for each.
 _FEW_WORDS, _ALL_WORDS = 4, 1.0
+# A cluster is sent no more forms of one term than this.
 _MOST_FORMS = 20
 
 
@@ -48,7 +52,7 @@ def weigh(query: Query, corpus: Corpus) -> Weight:
         weight = Weight(query, corpus)
     if leads := _identifiers(weight):
         weight = Weight(query, corpus, _lead_with(leads, weight))
-    if _reward_all_words(weight, bool(leads or query.spellings)):
+    if _reward_short_query(weight, bool(leads or query.spellings)):
         weight = Weight(query, corpus, weight.lead)
     return weight
 
@@ -138,12 +142,11 @@ def _heading(article: Number, weight: float, piece: str = "", keys: tuple[int, .
     return any_form(forms, weight, Evidence.STRONG, optional=True)
 
 
-def _reward_all_words(weight: Weight, has_unpaired: bool) -> bool:
+def _reward_short_query(weight: Weight, has_unpaired: bool) -> bool:
     """Give bonuses for holding every word of a short query, and return whether there are any.
 
-    One is for the very forms that were typed: customs, not custom. The other is for a query with a
-    code or another spelling, which makes no pairs with its neighbours. Without it, a short passage
-    with a part of the query would beat a longer one with all of it.
+    A code or another spelling makes no pairs with its neighbours. With one in the query, a short
+    passage that has a part of the query would otherwise beat a longer one that has all of it.
     """
     query, before = weight.query, len(weight.query.bonuses)
     loosened = {typed: word for typed, word in query.covered.items() if word in query.spellings}
@@ -153,29 +156,39 @@ def _reward_all_words(weight: Weight, has_unpaired: bool) -> bool:
         return False
     choices = product(*(query.terms[position][0].indexed_forms for position in held))
     forms = [sum(choice, ()) for choice in islice(choices, _MOST_FORMS)]
+    all_words = any_form(forms, _ALL_WORDS * len(held), Evidence.STRONG, optional=True)
     if has_unpaired and len(held) > 1:
-        query.bonuses.append(
-            (held[0], any_form(forms, _ALL_WORDS * len(held), Evidence.STRONG, True))
-        )
-    texts = {n: query.folded[slice(*query.offsets[n])] for n in held if n not in query.spellings}
-    typed: dict[int, tuple[int, ...]] = {
-        n: (word_key(form_term(text)),) for n, text in texts.items() if has_form(text)
-    }
-    spelled = [
-        n for n in held if n in query.spellings and weight.statistics[weight.starts[n] + 1].doc_freq
-    ]
-    typed |= {n: query.terms[n][1].indexed_forms[0] for n in spelled}
-    if typed and len(held) == len(content):
-        loose = any_form(forms, 0.0, Evidence.STRONG)
-        exact = any_form([sum(typed.values(), form) for form in forms], 0.0, Evidence.STRONG)
-        stems, as_typed = weight.corpus.find([loose, exact])
-        # It is needed only where some passage has all the words in other forms.
-        if 0 < as_typed.doc_freq < stems.doc_freq and as_typed.idf > 0:
-            # Against another spelling, it outweighs the most that a short passage can gain.
-            counted = 2 * list(range(len(query.words))) if spelled else typed
-            bonus = sum(map(weight.worth, counted)) / as_typed.idf
-            query.bonuses.append((next(iter(typed)), exact._replace(weight=bonus)))
+        query.bonuses.append((held[0], all_words))
+    if len(held) == len(content):
+        query.bonuses += _as_typed(weight, held, all_words)
     return len(query.bonuses) > before
+
+
+def _as_typed(weight: Weight, words: list[int], all_words: Term) -> list[tuple[int, Term]]:
+    """The bonus for holding all these words in the very forms typed: customs, not custom.
+
+    There is none unless some passage has them so, and some other has them only in other forms.
+    """
+    query = weight.query
+    typed: dict[int, tuple[int, ...]] = {}
+    for position in words:
+        if position in query.spellings:
+            if weight.statistics[weight.starts[position] + 1].doc_freq:
+                typed[position] = query.terms[position][1].indexed_forms[0]
+        elif has_form(text := query.folded[slice(*query.offsets[position])]):
+            typed[position] = (word_key(form_term(text)),)
+    if not typed:
+        return []
+    forms = [sum(typed.values(), form) for form in all_words.indexed_forms]
+    exact = any_form(forms, 0.0, Evidence.STRONG)
+    in_any_form, in_these = weight.corpus.find([all_words, exact])
+    if not (0 < in_these.doc_freq < in_any_form.doc_freq and in_these.idf > 0):
+        return []
+    worth = sum(map(weight.worth, typed))
+    if not typed.keys().isdisjoint(query.spellings):
+        # Against another spelling, it outweighs the most that a short passage can gain.
+        worth = 2 * sum(map(weight.worth, range(len(query.words))))
+    return [(min(typed), exact._replace(weight=worth / in_these.idf))]
 
 
 class _Identifier(NamedTuple):
@@ -235,10 +248,9 @@ def _lead_with(leads: list[_Identifier], weight: Weight) -> float:
     query, leading = weight.query, {lead.position for lead in leads}
     rest = [position for position in range(len(query.words)) if position not in leading]
     others = sum(map(weight.worth, rest))
-    # The identifier's own score must still outweigh "what" and "the", but not the other words.
     small = sum(
         weight.worth(position, held=True)
-        * (_OWN_SHARE if query.words[position].word_class <= LIGHT else 2)
+        * (_OWN_SHARE if query.words[position].word_class <= LIGHT else _OVER_STOP_WORDS)
         for position in rest
     )
     rarities, rare, whole = sum(lead.rarity for lead in leads), 0.0, others

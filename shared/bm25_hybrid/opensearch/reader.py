@@ -5,11 +5,12 @@ Lucene's own statistics would not do: they count deleted passages, and round len
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from time import monotonic
+from typing import Any
 
 from ..cache import Cache
 from ..errors import ClusterUnavailableError
 from ..filters import Filter
-from ..keyword.bm25 import TermStatistics, lucene_idf
+from ..keyword.bm25 import DISCOVERY_BYTES, TermStatistics, lucene_idf
 from ..keyword.searcher import reader_of
 from ..passage import Passage
 from ..query.model import Evidence, Term
@@ -114,6 +115,7 @@ class ClusterReader:
         weighted = text + sum(weight * lengths[name] for name, weight in weights.items())
         self.average_length = weighted / max(self.doc_count, 1)
         self._terms: Cache[int, TermStatistics] = Cache(_TERM_CACHE_BYTES)
+        self.discoveries: Cache[Any, list[str]] = Cache(DISCOVERY_BYTES)
         self._filtered: Cache[Filter, ClusterReader] = Cache(_FILTER_CACHE_BYTES)
 
     def within(self, filter: Filter | None) -> "ClusterReader":
