@@ -1,4 +1,8 @@
-"""Deadlines for calls that cannot be interrupted, which run on reusable daemon threads."""
+"""Deadlines for calls that cannot be interrupted, which run on reusable daemon threads.
+
+A call is overdue while it runs past its deadline, even if its search was cancelled earlier. The
+limits below count overdue calls, for a retriever together with its copies.
+"""
 
 import asyncio
 import contextvars

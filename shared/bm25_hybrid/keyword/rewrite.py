@@ -1,4 +1,14 @@
-"""The rewrites of a query that depend on the corpus, such as which identifiers lead."""
+"""The rewrites of a query that depend on the corpus, such as which identifiers lead.
+
+An identifier's bonus replaces most of its own score. Codes lead over names, because stack traces
+share their names and differ in their code, and they lead by so much because the vector side also
+favours the same trace with another code. Short acronyms do not lead, because passages often use
+another name for the same thing.
+
+An article's heading counts by what else its passage shares with the query. Each other word earns
+twice its weight again, and each word or pair of characters in its title earns a bonus. Citations
+then count as little as a tenth.
+"""
 
 from dataclasses import replace
 from itertools import islice, product

@@ -1,4 +1,10 @@
-"""A cluster's passages in memory, to search an index whose terms another analysis made."""
+"""A cluster's passages in memory, to search an index whose terms another analysis made.
+
+An index never goes back to older libraries by itself, so old and new workers cannot re-index it in
+turns. Which is newer is decided by this package's analysis, then Python's Unicode tables, then
+OpenCC, then PyStemmer. A worker that waits for another's re-index takes over if that writes nothing
+for a quarter of `write_timeout`.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,9 @@
-"""One query on a cluster. The cluster finds candidates, and the core's own code scores them."""
+"""One query on a cluster. The cluster finds candidates, and the core's own code scores them.
+
+The cluster ranks with the whole index's average length. If a filter's passages are longer or
+shorter than that, up to ten times as many candidates are fetched. A long query finds candidates by
+its 600 heaviest terms, to stay under the default limit of 1,024 clauses. All its terms score them.
+"""
 
 import os
 from collections.abc import Collection, Iterable

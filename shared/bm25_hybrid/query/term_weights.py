@@ -1,4 +1,10 @@
-"""The weighted terms of each kind of query word. docs/ranking.md gives the reasons."""
+"""The weighted terms of each kind of query word. docs/ranking.md gives the reasons.
+
+A word or a short query that a passage holds whole earns a bonus, so that it beats a shorter passage
+that shares only parts. Holding all of up to four content words earns 1 for each, since a code or
+another spelling makes no pairs, and their own worth again in the forms typed, which puts customs
+above custom. A repeated word counts once, or the "at" of a stack trace would outweigh the rest.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,9 @@
-"""Fetch the vector side's best hits within a filter, and tell an outage from a mistake."""
+"""Fetch the vector side's best hits within a filter, and tell an outage from a mistake.
+
+These are mistakes: gRPC's UNAUTHENTICATED, PERMISSION_DENIED, NOT_FOUND, INVALID_ARGUMENT,
+FAILED_PRECONDITION and OUT_OF_RANGE, and SQLSTATE classes 0A, 22, 28, 3D, 3F and 42. An error's
+causes count too. If a client keeps no error code, the class name and the message decide.
+"""
 
 import json
 import logging

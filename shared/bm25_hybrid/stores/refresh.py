@@ -2,6 +2,15 @@
 
 There is no timer. A search starts a pass over the store when one is due, and the pass runs on a
 daemon thread, so an idle retriever calls nothing.
+
+Passes are at least 4 seconds apart. If the last took over 3 seconds, or beyond 10,000 passages, the
+pause grows to up to nine times its length. Passes that a search or an agent's listing waits for
+take at most another tenth of the time.
+
+In-memory stores, FAISS, LanceDB and PostgreSQL reveal every write, so an unchanged one is read at
+most once a minute. Chroma reveals additions and deletions, and the others a change in size. There,
+the next pass finds the rest; after 4 idle seconds, an unknown identifier waits for one that takes
+under 2 seconds. Closing the index, or exiting, waits up to 2 seconds for a call to the store.
 """
 
 import atexit

@@ -1,4 +1,13 @@
-"""The `search` and `list` tools, and the paging of their rankings."""
+"""The `search` and `list` tools, and the paging of their rankings.
+
+The first `fetch_k` results are the retriever's own ranking. Then come the new hits of searches 4
+and 16 times as wide, up to 1,000 results, and last the copies of their texts. A reranker's results
+come first, and any that it dropped come later. `max_per_source` holds across pages. Every ranked
+result is confirmed in the store, so the look-up is larger than a retriever's.
+
+Within a run, writes do not move a ranking until offset 0 is asked for again. Otherwise a page
+leaves out what the agent's earlier pages held.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
