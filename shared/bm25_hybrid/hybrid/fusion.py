@@ -1,7 +1,21 @@
-"""Fusion: both sides' scores put on one scale and weighed. docs/ranking.md gives the reasons.
+"""Fusion: both sides' scores put on one scale and weighed. docs/ranking.md gives the outline.
 
 A fusion rule is a branch of `side_values`, under a name listed in `options.Fusion`. Searches,
 explanations and tuning all go through it.
+
+The factors of trust, of which the first two describe BM25's best passage:
+
+    match      0.8 * sqrt(strength * sqrt(coverage)), as a fuller match is more often right.
+    evidence   The square of its coverage, or of its share of a sure match if that is more, as one
+               word can match by chance. A sure match is 2.5 words that no other passage has, or
+               words whose idf adds up to 10. A query with a rare name, or of nothing but rare
+               words, is not marked down.
+    contrast   sqrt(sum of vector values / sum of keyword values), with each sum at least 5. Each
+               sum counts a side's contenders, and the side with fewer knows more.
+    lead       The share of the query that rare identifiers have, as all their holders are right.
+
+Keyword values run from the last of BM25's `fetch_k` up to its best, or from 0 when fewer match.
+Without usable scores, the value of n vector hits is 1 - ln(rank) / ln(n + 1).
 """
 
 import math
