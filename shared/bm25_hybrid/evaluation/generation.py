@@ -27,7 +27,16 @@ _MIX = ("paraphrase", "keywords", "paraphrase", "identifier")
 _MAX_OVERLAP = 0.5
 """A paraphrase with more of its terms in the passage is asked for once more."""
 _MAX_LENGTH = 300
-_LEAD_IN = re.compile(r"^(?:[-*•]\s|\d\.\s|\W*(?:question|query|keywords|问题)\W*?[:：])", re.I)
+_LEAD_IN = re.compile(
+    r"^(?:```\w*|[-*•]\s|\d[.、](?!\d)"
+    r"|\W*(?:(?:search )?(?:question|query|keywords)|问题|查询|(?:搜索)?关键词)\W*?[:：])",
+    re.I,
+)
+_JSON = re.compile(r'\{\s*"(?:question|query|search_query|keywords|问题)":\s*"([^"\\]*)"\s*}')
+_GREETING = re.compile(r"(?:sure|certainly|okay|of course|here)\b|好的|当然|以下是", re.I)
+_REFUSAL = re.compile(
+    r"(?:I.m |I am )?sorry|I (?:can.?t|cannot|apologi)|As an AI|很?抱歉|对不起|我无法", re.I
+)
 
 
 class GeneratedQuestions(Displayable, list[str]):
@@ -116,10 +125,13 @@ def _sample(pipeline: Pipeline, count: int, seed: int) -> list[Passage]:
 
 def _question_in(reply: str) -> str:
     """The reply's first line that is not an introduction, without its label and quotes."""
-    lines = (_LEAD_IN.sub("", line.strip()).strip(' *`"“”') for line in reply.splitlines())
-    text = next((line for line in lines if line and line[-1] not in ":："), "")
+    inner = found[1] if (found := _JSON.search(reply)) else reply
+    bare = (_LEAD_IN.sub("", line.strip()).strip(' *`"“”') for line in inner.splitlines())
+    lines = [line for line in bare if line and line[-1] not in ":："] or [""]
+    text = lines[bool(lines[1:] and _GREETING.match(lines[0]))]
     is_json = '":' in text  # A small model may copy its prompt.
-    if is_json or len(text) > _MAX_LENGTH or not re.search(r"\w", text):
+    is_refusal = _REFUSAL.match(text) and text[-1] not in "?？"
+    if is_json or is_refusal or len(text) > _MAX_LENGTH or not re.search(r"\w", text):
         raise UnreadableReplyError(f"The LLM replied {shortened(reply)!r}, not one question.")
     return text
 

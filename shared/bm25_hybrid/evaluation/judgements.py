@@ -5,7 +5,9 @@ import hashlib
 import io
 import math
 import re
+import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from threading import Lock
 
@@ -36,6 +38,7 @@ class Judgements:
 
     def __init__(self, path: Path | None) -> None:
         self.scores: dict[str, float] = {}
+        self._waiting: list[Row] = []
         self._path, self._columns, self._lock = path, list(_COLUMNS), Lock()
         self._read()
 
@@ -48,18 +51,32 @@ class Judgements:
             texts = {"question": question, "passage": passage.text, "id": passage.id}
             row = {name: _cell(text) for name, text in texts.items()}
             grade = "" if score is None else repr(score).removesuffix(".0")
+            # A spreadsheet may have locked the file, which is no reason to pay for a grade again.
             with self._lock:
-                self._write(self._path, "a", [row | {"grade": grade, "key": key}])
+                self._waiting.append(row | {"grade": grade, "key": key})
+                with suppress(OSError):
+                    self._append(self._path)
+
+    @property
+    def is_written(self) -> bool:
+        """Whether the file holds every score."""
+        return not (self._waiting if self._path else self.scores)
 
     def tidy(self) -> None:
         """Write the file afresh, by question and in the form that `add` appends to."""
         if self._path:
+            self._append(self._path)
             rows = sorted(self._read(), key=lambda row: (row.get("question", ""), row["key"]))
             for row in rows:  # A spreadsheet may have dropped the marks that keep text as text.
                 row |= {n: _cell(row[n]) for n in ("question", "passage", "id") if n in row}
             draft = self._path.with_name(self._path.name + ".new")
             self._write(draft, "w", [{name: name for name in self._columns}, *rows])
             draft.replace(self._path)
+
+    def _append(self, path: Path) -> None:
+        if self._waiting:
+            self._write(path, "a", self._waiting)
+            self._waiting.clear()
 
     def _write(self, path: Path, mode: str, rows: Iterable[Row]) -> None:
         # Excel needs the byte order mark to read UTF-8.
@@ -93,6 +110,13 @@ class Judgements:
             elif grade and line is not lines[-1]:
                 raise ValueError(f"{self._path}, row {number} has lost its key. Remove the row.")
         return list(rows.values())
+
+
+def rescued(scores: dict[str, float]) -> str:
+    """The path of a new temporary file of scores, without texts, as nobody chose its place."""
+    with tempfile.NamedTemporaryFile("w", prefix="grades-", suffix=".csv", delete=False) as file:
+        file.write("key,grade\n" + "".join(f"{key},{score}\n" for key, score in scores.items()))
+    return file.name
 
 
 def _cell(text: str) -> str:

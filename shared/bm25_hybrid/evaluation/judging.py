@@ -2,10 +2,12 @@
 
 import os
 import re
+import unicodedata
 import warnings
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,7 @@ from ..hybrid.calls import encodable
 from ..hybrid.driver import Call, Steps
 from ..hybrid.rerank import Scores, as_reranker
 from ..passage import Passage
-from .judgements import Judgements, key_of
+from .judgements import Judgements, key_of, rescued
 from .metrics import is_above_chance
 from .models import Llm, UnreadableReplyError, announce, as_llm, call_all, reply_to
 from .replay import Case, RecordedRun
@@ -30,12 +32,22 @@ _FORM = (
     "of the answer, or 0 if it does not, even if it is on the same topic."
 )
 _REMINDERS = ("", " Write nothing but the digit.", " Your whole reply must be 0, 1 or 2.")
-# Not the start of a longer number, a range or a list of the choices.
-_GRADE = r"([012])(?!\w|\.\d|\s*(?:[,/–-]|or|to)\s*\d)"
+# Not the start of a longer number, a quantity, a range or a list of the choices.
+_GRADE = (
+    r"([012])(?:\.0|分| ?/ ?2| out of 2)?"
+    r"(?![\w%]|[.:]\d|\s*(?:[,/、–-]|or|to|或)\s*\d| (?!because|since|as )(?-i:[a-z]))"
+)
+_LABEL = (
+    r"(?:(?:grade|score|rating|relevance|answer|digit|verdict|评分|得分|分数|相关[度性]|答案|回答)"
+    r"(?:\W*[:=>为是]|\s+is)|\b(?:rate|grade|score|give) (?:it|this)(?: passage)?(?: as)?(?: a)?"
+    r"|我认为是|我给)"
+)
+_QUOTED = re.compile(r'["“][^"“”\n]*["”]')
+# The surest first: a line to itself, a label within a sentence, and a start that opens no list.
 _READINGS = (
-    re.compile(rf"(?:grade|score|rating|relevance|answer)(?:\W*[:=：]|\s+is)[^\w-]*{_GRADE}", re.I),
-    re.compile(r"^[^\w\n-]*([012])[^\w\n]*$", re.MULTILINE),
-    re.compile(rf"^[^\w-]*{_GRADE}(?=\s*[^\w\s])"),
+    re.compile(rf"^[^\w\n-]*(?:{_LABEL}[^\w\n-]*)?{_GRADE}[^\w\n]*$", re.I | re.MULTILINE),
+    re.compile(rf"{_LABEL}[^\w-]*{_GRADE}", re.I),
+    re.compile(rf"^[^\w-]*{_GRADE}(?!.*\n\W*[12][.:)、 ])", re.DOTALL),
 )
 # Shares of the way up from the lowest scores: to a question's best, and to the best of all.
 _NEAR, _FLOOR = 0.75, 0.1
@@ -68,6 +80,7 @@ class Judge:
     path: str | os.PathLike[str] | None
     concurrency: int
     max_calls: int | None
+    _saved: list[Judgements] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
         checks.count("concurrency", self.concurrency)
@@ -85,6 +98,18 @@ class Judge:
 
     def __bool__(self) -> bool:
         return self.model is not None
+
+    @contextmanager
+    def keeping_grades(self) -> Iterator[None]:
+        """Save the grades to a temporary file if the work fails, and no file holds them all."""
+        try:
+            yield
+        except BaseException:
+            for saved in self._saved:
+                if not saved.is_written:
+                    path = rescued(saved.scores)
+                    announce(f"To resume with the grades so far, give judgements={path!r}.")
+            raise
 
     def label(self, run: RecordedRun, pools: Sequence[Pool]) -> RecordedRun:
         """The run with labels, given the pool of each of its questions."""
@@ -123,6 +148,7 @@ class Judge:
     def _scores(self, pairs: dict[str, tuple[str, Passage]]) -> dict[str, float]:
         """The score of each pair by its key, from the file or else from the model."""
         saved, llm = Judgements(None if self.path is None else Path(self.path)), as_llm(self.model)
+        self._saved.append(saved)
         # The keys are hashes, so their order says nothing of rank.
         new = sorted(pairs.keys() - saved.scores.keys())
         batches: dict[str, list[str]] = defaultdict(list)
@@ -132,11 +158,11 @@ class Judge:
         def judge(keys: list[str], attempt: int) -> None:
             question, passages = pairs[keys[0]][0], [pairs[key][1] for key in keys]
             if llm:
-                scores: Scores = [_llm_grade(llm, question, passages[0], attempt)]
+                scores = [_llm_grade(llm, question, passages[0], attempt)]
             else:
-                scores = wait(_reranked(self.model, question, passages))
+                scores = _comparable(wait(_reranked(self.model, question, passages)))
             for passage, score in zip(passages, scores, strict=True):
-                saved.add(question, passage, score or 0.0)  # A reranker drops what is irrelevant.
+                saved.add(question, passage, score)
 
         failure = None
         if new:
@@ -157,7 +183,7 @@ class Judge:
         if failure and missing:
             note = f"The judge gave no grade for {len(missing):,} of {len(pairs):,} pairs"
             if 2 * len(missing) > len(pairs):
-                failure.add_note(f"{note}. With judgements=, another run asks only for those.")
+                failure.add_note(f"{note}. A run that resumes asks only for those.")
                 raise failure
             cause = f", which the figures skip. The last failure was {type(failure).__name__}."
             warnings.warn(note + cause, UnjudgedWarning, stacklevel=6)
@@ -168,7 +194,12 @@ def _llm_grade(llm: Llm, question: str, passage: Passage, attempt: int) -> float
     """The LLM's grade. Each retry has another prompt, or a cache would give the same reply."""
     data = {"query": question, "passage": passage.text}
     reply = reply_to(llm, _TASK, data, _FORM + _REMINDERS[attempt])
-    found = next(filter(None, (set(reading.findall(reply)) for reading in _READINGS)), set())
+    # A quoted phrase may be the passage's own, such as an instruction to give it a 2.
+    plain = _QUOTED.sub(
+        lambda quote: "…" if re.search(r"\w\W+\d", quote[0]) else quote[0],
+        unicodedata.normalize("NFKC", reply),
+    )
+    found = next(filter(None, (set(reading.findall(plain)) for reading in _READINGS)), set())
     if len(found) != 1:
         raise UnreadableReplyError(f"The judge replied {shortened(reply)!r}, not 0, 1 or 2.")
     return float(found.pop())
@@ -184,6 +215,16 @@ def _reranked(model: Any, question: str, passages: list[Passage]) -> Steps[Score
         None,
     )
     return scores
+
+
+def _comparable(scores: Scores) -> list[float]:
+    """One call's scores as `_grades` should read them. A reranker drops what is irrelevant."""
+    kept = [score for score in scores if score is not None]
+    if kept == [1 / rank for rank in range(1, len(kept) + 1)]:  # A filter, which has no scores.
+        return [float(score is not None) for score in scores]
+    # A logit that happens to be whole, as half-precision ones often are, must not pass for a grade.
+    nudge = 0.0 if all(score.is_integer() for score in kept) else 1e-4
+    return [s + nudge if s and s != 1 and s.is_integer() else s or 0.0 for s in scores]
 
 
 def _grades(scores: dict[str, float], questions: Iterable[Collection[str]]) -> dict[str, float]:

@@ -6,6 +6,7 @@ import json
 import math
 import os
 from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from pathlib import Path
@@ -301,9 +302,17 @@ def _plain_rows(text: str, is_sheet: bool, has_header: bool = False) -> list[Any
                 filled = (row for row in rows[number + 1 :] if "".join(row[column:][:1]).strip())
                 return [dict(zip(header, row, strict=False)) for row in filled]
     # In a single column, a comma that nobody quoted is part of the question.
-    rows = list(csv.reader(io.StringIO(text)))
-    lines = [",".join(row).rstrip(",") for row in rows] if is_sheet else text.split("\n")
-    return lines[1:] if has_header or (lines and role_of(lines[0]) == "question") else lines
+    lines = text.split("\n")
+    if is_sheet:
+        # Strict, or a quote that was typed by hand would swallow the questions below it.
+        with suppress(csv.Error):
+            rows = list(csv.reader(io.StringIO(text), strict=True))
+            lines = [",".join(row).rstrip(",") for row in rows]
+            widths = {len(row) for row in rows if row}
+            if min(widths, default=0) > 1 and (has_header or rows[0][:1] in ([""], ["id"], ["ID"])):
+                raise ValueError(f"Of the columns {rows[0]!r:.80}, name one 'question'.")
+    headings = (n for n, line in enumerate(lines[:5], start=1) if role_of(line) == "question")
+    return lines[1 if has_header else next(headings, 0) :]
 
 
 def _objects(given: Any) -> Iterable[LabelledQuestion]:

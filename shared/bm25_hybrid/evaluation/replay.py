@@ -53,7 +53,7 @@ def described(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def _described(value: Any) -> Any:
     if isinstance(value, ByIdentifier):
-        return repr(value)
+        return repr(ByIdentifier(_described(value.present), _described(value.absent)))
     if hasattr(value, "item"):  # A NumPy number.
         return value.item()
     if isinstance(value, str | int | float | dict):

@@ -292,10 +292,9 @@ def evaluate(
     pipeline = strict(pipeline)
     if judge:
         run = record_unlabelled(pipeline, plain_questions(questions), ask, source_key)
-        run = judge.label(run, pooled(pipeline, run))
-    else:
-        run = record(pipeline, read_questions(questions), ask, source_key)
-    return scored(pipeline, run, ask)
+        with judge.keeping_grades():
+            return scored(pipeline, judge.label(run, pooled(pipeline, run)), ask)
+    return scored(pipeline, record(pipeline, read_questions(questions), ask, source_key), ask)
 
 
 def pooled(pipeline: Pipeline, run: RecordedRun) -> list[Pool]:

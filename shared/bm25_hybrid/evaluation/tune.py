@@ -256,8 +256,16 @@ def tune(
     widest = pipeline.with_options(fetch_k=max(search["fetch_k"] for search in to_try.searches))
     run = (record_unlabelled if judge else record)(widest, labelled, ask, source_key)
     to_try = without_idle_fields(to_try, run)
-    if judge:
-        run = judge.label(run, pooled_over(pipeline, run, to_try))
+    with judge.keeping_grades():
+        if judge:
+            run = judge.label(run, pooled_over(pipeline, run, to_try))
+        return _tuning(pipeline, run, ask, to_try, metric, confidence)
+
+
+def _tuning(
+    pipeline: Pipeline, run: RecordedRun, ask: Ask, to_try: Grid, metric: str, confidence: float
+) -> Tuning:
+    """The report on a run that has its labels."""
     texts = [case.labelled.text for case in run.answerable]
     _require_enough(set(texts))
 
