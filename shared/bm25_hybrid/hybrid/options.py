@@ -84,7 +84,7 @@ class _SharedOptions(TypedDict, total=False):
     analyzer: Analyzer | None
     """How text becomes terms: the language, synonyms and words of your own."""
     fields: Mapping[str, float] | None
-    """Metadata keys to search, with weights. Default: titles, headings, tags and file names."""
+    """Metadata keys to search, with weights. By default: titles, headings, tags, file names."""
     metadata_boosts: Iterable[tuple[Any, float]]
     """Pairs of a filter and a factor for the BM25 scores of the passages that it admits."""
     k1: float
