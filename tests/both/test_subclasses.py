@@ -55,6 +55,26 @@ class Replaces(SimpleVectorStore):
         return super().query(replace(query, filters=query.filters or ONLY_ACME), **options)
 
 
+class Hides(Chroma):
+    def similarity_search_with_score(self, query, **options):
+        hits = super().similarity_search_with_score(query, **options)
+        return [hit for hit in hits if hit[0].id != RIVAL.id]
+
+
+class Removes(Chroma):
+    def similarity_search_with_score(self, query, **options):
+        hits = super().similarity_search_with_score(query, **options)
+        for hit in list(hits):
+            if "unrelated" in hit[0].page_content:
+                hits.remove(hit)
+        return hits
+
+
+class Positional(Chroma):
+    def similarity_search_with_score(self, query, k=4, filter=None):
+        return super().similarity_search_with_score(query, k, ACME)
+
+
 class Watches(Chroma):
     def similarity_search_with_score(self, query, k=4, filter=None):
         self.last_filter = filter
@@ -70,7 +90,9 @@ def hybrid(cls):
     return app.hybrid()
 
 
-@pytest.mark.parametrize("cls", [Passes, Defaults, Drops, Delegates, Spreads, Replaces])
+@pytest.mark.parametrize(
+    "cls", [Passes, Defaults, Drops, Delegates, Spreads, Replaces, Hides, Removes, Positional]
+)
 async def test_a_restriction_in_the_scored_search_binds_both_sides(cls):
     retriever = hybrid(cls)
     for result in (retriever.search("ECONNRESET"), await retriever.asearch("ECONNRESET")):

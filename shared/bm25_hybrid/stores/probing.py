@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import builtins
 import inspect
 import re
 import textwrap
@@ -94,10 +95,10 @@ def _has_await(code: CodeType) -> bool | None:
 
 
 def restricts(method: Callable[..., Any]) -> bool:
-    """Whether a search, or a helper that it calls, sets a filter or reads its hits' metadata.
+    """Whether a subclass's search may hide passages that its parent's would find.
 
-    A subclass that only logs or retries keeps both sides, so being overridden is too little. One
-    whose source cannot be read is taken to restrict.
+    It does if it or a helper sets a filter, reads its hits' metadata or has no source, or if it
+    changes what it passes to `super()` or gets back. One that only logs or retries does not.
     """
     owner, functions = (
         type(getattr(method, "__self__", None)),
@@ -112,7 +113,43 @@ def restricts(method: Callable[..., Any]) -> bool:
             is_own = not is_custom(helper, function.__module__.partition(".")[0])
             if is_own and inspect.isfunction(helper) and helper not in functions:
                 functions.append(helper)
-    return False
+    code = inspect.unwrap(functions[0]).__code__
+    return "super" in code.co_names and not _passes_through(code)
+
+
+@lru_cache(maxsize=256)
+def _passes_through(code: CodeType) -> bool:
+    """Whether a method calls `super()` with what its caller gave, and returns the answer whole."""
+    nodes = _syntax(code)
+    parameters = {node.arg for node in nodes if isinstance(node, ast.arg)} - {"self"}
+
+    def is_callers(value: ast.expr) -> bool:
+        names = {node.id for node in ast.walk(value) if isinstance(node, ast.Name)}
+        return bool(names & parameters) and names <= {*parameters, *dir(builtins)}
+
+    def is_parents_answer(value: ast.expr | None) -> bool:
+        match value.value if isinstance(value, ast.Await) else value:
+            case ast.Call(ast.Attribute(ast.Call(ast.Name("super"))), args, keywords):
+                return all(map(is_callers, [*args, *(keyword.value for keyword in keywords)]))
+        return False
+
+    answers: set[str] = set()
+    changed: set[str] = set()
+    for node in nodes:
+        match node:
+            case ast.Assign([ast.Name(name)], value):
+                (answers if is_parents_answer(value) else changed).add(name)
+            case (
+                ast.Call(ast.Attribute(part))
+                | ast.Attribute(part, _, ast.Store() | ast.Del())
+                | ast.Subscript(part, _, ast.Store() | ast.Del())
+            ):
+                changed.add(ast.unparse(part).partition(".")[0])
+    returned = [node.value for node in nodes if isinstance(node, ast.Return)]
+    return all(
+        is_parents_answer(value) or getattr(value, "id", None) in answers - changed
+        for value in returned
+    )
 
 
 @lru_cache(maxsize=256)
