@@ -16,7 +16,8 @@ from itertools import chain
 from typing import TYPE_CHECKING, Literal
 
 from ..errors import ClusterUnavailableError
-from ..keyword.searcher import EmbeddedSearcher, Searcher, keyword_hits, reader_of
+from ..keyword.searcher import EmbeddedSearcher, Searcher, keyword_hits
+from ..keyword.unindexed import reader_of
 from ..observing import Stopwatch, report
 from ..passage import Passage
 from ..results import Hit, SearchResult, Status

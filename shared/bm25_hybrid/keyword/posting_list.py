@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..query.model import Forms
 from ..segments.columns import Mask
-from ..segments.segment import AnyPostings
+from ..segments.postings import AnyPostings
 from ..segments.settings import Scoring
 from ..segments.snapshot import Snapshot
 from .bm25 import TermStatistics

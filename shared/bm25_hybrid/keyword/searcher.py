@@ -8,14 +8,13 @@ import numpy as np
 from .. import checks
 from ..passage import Passage
 from ..results import Hit, SearchResult, Status
-from ..segments.segment import Segment, has_same_fields
+from ..segments.segment import has_same_fields
 from ..segments.settings import Settings
-from ..segments.snapshot import Part
-from ..segments.storage import MemorySnapshot
 from .bm25 import Corpus
-from .reader import Reader, SnapshotReader
+from .reader import Reader
 from .rewrite import weigh
 from .scorer import MultiScorer
+from .unindexed import reader_of
 from .weight import Weight
 
 
@@ -182,14 +181,6 @@ class EmbeddedSearcher(Searcher):
 
     def _visible(self, ids: Collection[str]) -> dict[str, Passage]:
         return self.scorer.passages(ids)
-
-
-def reader_of(
-    passages: list[Passage], settings: Settings, average_length: float | None = None
-) -> Reader:
-    """A reader of a few passages, which are indexed for one search."""
-    parts = [Part.of(Segment.build(passages, settings))] if passages else []
-    return SnapshotReader(MemorySnapshot(parts, settings), settings, average_length)
 
 
 def keyword_hits(searcher: Searcher, count: int) -> list[Hit]:

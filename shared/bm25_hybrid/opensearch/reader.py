@@ -11,7 +11,7 @@ from ..cache import Cache
 from ..errors import ClusterUnavailableError
 from ..filters import Filter
 from ..keyword.bm25 import DISCOVERY_BYTES, TermStatistics, lucene_idf
-from ..keyword.searcher import reader_of
+from ..keyword.unindexed import reader_of
 from ..passage import Passage
 from ..query.model import Evidence, Term
 from ..segments.settings import Settings

@@ -23,7 +23,8 @@ from ...cache import cached_property
 from ...passage import Passage, digest, hiding_mark
 from .. import codec
 from ..columns import Columns, Mask
-from ..segment import AnyPostings, Found, Postings, Segment
+from ..postings import AnyPostings, Found, Postings
+from ..segment import Segment
 from ..settings import Settings, analysis_stamp
 from .tables import Tables, checked, random_id, with_checksum
 
