@@ -9,11 +9,11 @@ from pathlib import Path
 os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"], "1")
 
 from ..beir import SetError
-from . import edge, overhead, peers, scale, sustained
+from . import edge, frameworks, peers, scale, sustained
 
 MEASURES = {
     "peers": peers.run,
-    "overhead": overhead.run,
+    "frameworks": frameworks.run,
     "sustained": sustained.run,
     "edge": edge.run,
     "edits": scale.edits,
