@@ -11,7 +11,8 @@ from langchain_core.vectorstores import VectorStore
 
 from bm25_hybrid import Passage
 from bm25_hybrid.concurrency.threads import Threads
-from bm25_hybrid.stores.probing import awaits, is_custom, overrides, restricts, runs_a_loop
+from bm25_hybrid.stores.overrides import replaced_searches, restriction
+from bm25_hybrid.stores.probing import awaits, is_custom, overrides, runs_a_loop
 from bm25_hybrid.stores.protocol import (
     VectorHit,
     VectorQuery,
@@ -38,16 +39,13 @@ class LangChainStore(StagedStore, VectorSource):
         super().__init__()
         self.store: Any = store
         self.name = type(store).__name__
-        self.has_scores = _has_scores(store)
-        self.changed_search = _changed_search(store)
+        self.changed_search = replaced_searches(store, "similarity_search")
+        self.has_scores = _has_scores(store, self.changed_search)
         self._is_known = type(self) is not LangChainStore
         self.can_look_up = overrides(store, VectorStore, "get_by_ids") or overrides(
             self, LangChainStore, "lookup"
         )
         self.needs_ids = overrides(store, VectorStore, "get_by_ids")
-        self._own_restriction: str | None = None
-        if self._is_known and (not self.has_scores or any(map(restricts, self._own_searches))):
-            self.require_stock_search()
         if not self._is_known and self._is_async("aget_by_ids"):
             self.alookup = self._alookup
         searches = (store.similarity_search, store.similarity_search_with_score)
@@ -57,27 +55,14 @@ class LangChainStore(StagedStore, VectorSource):
     def prepare(self) -> None:
         """Read the store's settings, without calling its server."""
 
-    def require_stock_search(self) -> None:
-        """Let BM25 only re-rank if a subclass has changed the search."""
-        if changed := self.changed_search or (not self.has_scores and "similarity_search"):
-            self._own_restriction = f"{self.name} has a {changed} of its own, which may restrict it"
-
     def is_changed(self, *names: str) -> bool:
         """Whether a subclass has replaced any of these methods, perhaps to restrict it."""
         methods = filter(None, (getattr(self.store, name, None) for name in names))
         return any(is_custom(method, "langchain_") for method in methods)
 
-    @property
-    def _own_searches(self) -> list[Any]:
-        """The search methods that a subclass has replaced."""
-        names = dir(type(self.store)) if self.changed_search else ()
-        searches = (getattr(self.store, name) for name in names if "similarity_search" in name)
-        return [search for search in searches if is_custom(search, "langchain_")]
-
     def allow_own_search(self) -> None:
         """Treat the store as one without a reader if a subclass has changed its search."""
-        names = [name for name in dir(type(self.store)) if "similarity_search" in name]
-        self.has_own_search, self._own_restriction = self.is_changed(*names), None
+        self.has_own_search = bool(self.changed_search)
         if self.has_own_search:
             self.can_look_up = overrides(self.store, VectorStore, "get_by_ids")
             self._is_known = False
@@ -89,7 +74,10 @@ class LangChainStore(StagedStore, VectorSource):
                 "Pass fetch_k= for the size of the vector search, not k in search_kwargs."
             )
         self.search_kwargs = {name: value for name, value in kwargs.items() if value is not None}
-        self.restriction = self._own_restriction or restricted_by(self.search_kwargs)
+        # Where `documents=` is needed, the user chooses what BM25 may find.
+        is_listed = self._reader is not None or (self._is_known and not self.has_own_search)
+        own = restriction(self.name, self.changed_search) if is_listed else None
+        self.restriction = own or restricted_by(self.search_kwargs)
         # It is applied here where its meaning is known, so that keyword matches can be kept.
         self._by_relevance = by_relevance or not self.has_raw_threshold
         is_ours = self.has_scores and (by_relevance or self._is_known or not self._takes_threshold)
@@ -98,8 +86,8 @@ class LangChainStore(StagedStore, VectorSource):
     def searching_with(self, kwargs: dict[str, Any], by_relevance: bool) -> Self:
         """A copy with other arguments, which shares what the reader has learnt."""
         other = copy.copy(self)
-        other._reader = self.reader
         other.search_with(kwargs, by_relevance)
+        other._reader = self.reader
         return other
 
     @property
@@ -274,22 +262,10 @@ class LangChainStore(StagedStore, VectorSource):
             raise LookupError(f"{self.name} did not delete")
 
 
-def _changed_search(store: VectorStore) -> str | None:
-    """The name of a search method that the user's subclass replaced, if there is one."""
-    for cls in type(store).__mro__:
-        if cls.__module__.startswith("langchain_") and VectorStore in cls.__bases__:
-            break
-        for name in vars(cls):
-            if "similarity_search" in name or "query_collection" in name:
-                return name
-    return None
-
-
-def _has_scores(store: VectorStore) -> bool:
-    """Whether the scored search can stand in for the plain one.
-
-    It cannot if a subclass changed the plain search alone, perhaps to restrict it.
-    """
+def _has_scores(store: VectorStore, replaced: dict[str, bool]) -> bool:
+    """Whether the scored search can stand in for the plain one, which may alone be restricted."""
+    if replaced.get("similarity_search") and not replaced.get("similarity_search_with_score"):
+        return False
     for cls in type(store).__mro__:
         if "similarity_search_with_score" in vars(cls):
             return cls is not VectorStore

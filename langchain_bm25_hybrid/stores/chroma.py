@@ -10,7 +10,6 @@ from langchain_core.documents import Document
 from bm25_hybrid import Passage
 from bm25_hybrid.filters import Filter
 from bm25_hybrid.stores.backends.chroma import ChromaReader, replacement, where
-from bm25_hybrid.stores.probing import is_a
 from bm25_hybrid.stores.protocol import NO_TEXT, VectorQuery, check_passages
 
 from .base import LangChainStore, Scored
@@ -19,10 +18,6 @@ from .embedding import embed, memo_of, remembering
 
 class ChromaStore(ChromaReader, LangChainStore):
     """It is searched through the client, as the older class's hits have no ids."""
-
-    def prepare(self) -> None:
-        if is_a(self.store, "langchain_community", "Chroma"):
-            self.require_stock_search()
 
     @property
     def client(self) -> Any:
@@ -35,7 +30,7 @@ class ChromaStore(ChromaReader, LangChainStore):
         return {"filter": where(pushed)}
 
     def scored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored:
-        if self.changed_search or self.is_changed("similarity_search_with_score"):
+        if self.changed_search:
             return super().scored(query, kwargs)
         options = {"where" if name == "filter" else name: value for name, value in kwargs.items()}
         if model := self.store.embeddings:

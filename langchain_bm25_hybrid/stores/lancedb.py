@@ -18,8 +18,7 @@ class LanceStore(LanceReader, LangChainStore):
 
     def prepare(self) -> None:
         self.id_column, self.text_column = self.store._id_key, self.store._text_key
-        is_changed = self.changed_search or self.is_changed("_query")
-        self.has_own_search, self._own_restriction = bool(is_changed), None
+        self.has_own_search = bool(self.changed_search)
 
     def locked(self) -> Any:
         return view_of(self.store, results_to_docs=self._documents)

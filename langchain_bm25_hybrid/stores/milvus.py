@@ -24,8 +24,7 @@ class MilvusStore(MilvusReader, LangChainStore):
         self.is_dynamic = getattr(store, "enable_dynamic_field", False)
         self.has_integer_keys = self.has_auto_id = store.auto_id
         self._name_key(store._primary_field)
-        is_changed = self.changed_search or self.is_changed("_collection_search")
-        self.has_own_search, self._own_restriction = bool(is_changed), None
+        self.has_own_search = bool(self.changed_search)
 
     def _name_key(self, name: str) -> None:
         self.id_column, self.added_keys = name, () if self.json_column else (name,)

@@ -26,7 +26,6 @@ class PostgresStore(PostgresReader, LangChainStore):
     def connect(self, database: Database, what: str) -> None:
         """Finish `prepare`, for the table or collection that `what` names."""
         self._database, self.collection = database, database.describe(what)
-        self.require_stock_search()
         if database.is_async:
             self.alookup = self._alookup
 

@@ -18,7 +18,8 @@ from llama_index.core.vector_stores.utils import (
 from bm25_hybrid import Passage, StoreState
 from bm25_hybrid.concurrency.locks import ReadWriteLock, lock_of
 from bm25_hybrid.filters import Filter
-from bm25_hybrid.stores.probing import awaits, is_custom, overrides, restricts, runs_a_loop
+from bm25_hybrid.stores.overrides import replaced_searches, restriction
+from bm25_hybrid.stores.probing import awaits, is_custom, overrides, runs_a_loop
 from bm25_hybrid.stores.protocol import VectorHit, check_dimensions, check_passages, in_pages
 from bm25_hybrid.stores.staging import NEAREST, StagedStore
 from bm25_hybrid.stores.views import Overlay, view_of
@@ -47,6 +48,7 @@ class LlamaIndexStore(StagedStore):
         self._keys: dict[str, str] = {}
         self.store: Any = index.vector_store
         self.name = type(self.store).__name__
+        self.changed_search = replaced_searches(self.store, "query")
         self.has_get_nodes = overrides(self.store, BasePydanticVectorStore, "get_nodes")
         has_lookup = self.has_get_nodes or overrides(self, LlamaIndexStore, "lookup")
         self.can_look_up = has_lookup or self._uses_docstore
@@ -73,11 +75,10 @@ class LlamaIndexStore(StagedStore):
     @property
     def restriction(self) -> str | None:
         """Why BM25 may only re-rank, if a subclass hides from its search what a listing shows."""
-        searches = (
-            getattr(self.store, name) for name in ("query", "aquery") if self.is_changed(name)
-        )
-        if self._is_known and not self.has_own_search and any(map(restricts, searches)):
-            return f"{self.name} has a query of its own, which restricts it"
+        # Where `documents=` is needed, the user chooses what BM25 may find.
+        is_listed = self._is_known or self._uses_docstore
+        if self.changed_search and (self._reader or (is_listed and not self.has_own_search)):
+            return restriction(self.name, self.changed_search)
         return None
 
     def keeps(self, key: str) -> bool:

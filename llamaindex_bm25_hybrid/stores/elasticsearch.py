@@ -25,7 +25,7 @@ class ElasticsearchStore(ElasticsearchReader, LlamaIndexStore):
         self.client = guarded(self.store.client)
         self.index_name, self.text_field = self.store.index_name, self.store.text_field
         self.use_copy(self._with_helper(client=self.client))
-        self.has_own_search = self.is_changed("query", "aquery")
+        self.has_own_search = bool(self.changed_search)
         self.is_async = self.is_bound_to_loop = False
 
     def converted(self, records: Iterable[Any]) -> Iterable[Passage]:
@@ -62,7 +62,7 @@ class ElasticsearchStore(ElasticsearchReader, LlamaIndexStore):
             return hits
 
         result = self._with_helper(search=search).query(query, **options)
-        if result.ids and not self.is_changed("query"):
+        if result.ids and not self.has_own_search:
             result.similarities = list(map(scores.get, result.ids))
         return result
 

@@ -32,7 +32,7 @@ class PineconeStore(PineconeReader, LlamaIndexStore):
         """The ids of the records that may hold each node."""
         self._seen: set[str] = set()
         """The ids of the records that were last listed, or written since."""
-        self.has_own_search = self.is_changed("query", "aquery")
+        self.has_own_search = bool(self.changed_search)
         batch_size = min(self.store.batch_size, UPSERT_BATCH)
         self.use_copy(view_of(self.store, batch_size=batch_size))
 

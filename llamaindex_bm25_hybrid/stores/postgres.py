@@ -8,7 +8,7 @@ from typing import Any
 from llama_index.core.retrievers import VectorIndexRetriever
 from llama_index.core.schema import BaseNode
 from llama_index.core.vector_stores.types import VectorStoreQuery, VectorStoreQueryResult
-from llama_index.vector_stores.postgres.base import DBEmbeddingRow, PGVectorStore
+from llama_index.vector_stores.postgres.base import DBEmbeddingRow
 from sqlalchemy import Connection, Row, Select, Text, cast, delete, select
 from sqlalchemy.orm import sessionmaker
 
@@ -24,11 +24,8 @@ from bm25_hybrid.stores.backends.postgres import (
     in_json,
     nearest,
 )
-from bm25_hybrid.stores.probing import overrides
 
 from .base import LlamaIndexStore
-
-_SEARCHES = ("query", "aquery", "_query_with_score", "_build_query", "_apply_filters_and_limit")
 
 
 class PostgresStore(PostgresReader, LlamaIndexStore):
@@ -41,9 +38,7 @@ class PostgresStore(PostgresReader, LlamaIndexStore):
         # The async engine works on one loop only, so the sync one is used in a thread.
         self.is_async = False
         self._table = self.store._table_class
-        self.is_stock = self.store._customize_query_fn is None and not any(
-            overrides(self.store, PGVectorStore, name) for name in _SEARCHES
-        )
+        self.is_stock = self.store._customize_query_fn is None and not self.changed_search
 
     @property
     def database(self) -> Database:
@@ -52,10 +47,10 @@ class PostgresStore(PostgresReader, LlamaIndexStore):
 
     @property
     def collection(self) -> str:  # type: ignore[override]
-        if not self.is_stock:
+        if self.store._customize_query_fn is not None:
             raise ValueError(
-                f"This {self.name} has a customize_query_fn or a query of its own, which may "
-                "restrict it in ways that BM25 cannot follow. Use from_retriever."
+                f"This {self.name} has a customize_query_fn, which may restrict it "
+                "in ways that BM25 cannot follow. Use from_retriever."
             )
         return self.database.describe(f"table {self.store.schema_name}.{self._table.__tablename__}")
 

@@ -15,7 +15,7 @@ class TableStore(TableReader, LlamaIndexStore):
 
     def prepare(self) -> None:
         self.is_async, self.text_column = False, self.store.text_key
-        self.has_own_search = self.is_changed("query", "get_nodes")
+        self.has_own_search = bool(self.changed_search) or self.is_changed("get_nodes")
         # The index still keeps its docstore in step, but its writes come here.
         writer = Overlay(
             self.store,

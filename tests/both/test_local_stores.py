@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import wraps
 
 import pytest
 from qdrant_client import models
@@ -18,6 +19,7 @@ class Pause:
         self.reached, self.released = threading.Event(), threading.Event()
         method = getattr(owner, name)
 
+        @wraps(method)
         def paused(*arguments, **options):
             if not self.reached.is_set():
                 self.reached.set()

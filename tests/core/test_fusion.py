@@ -19,6 +19,8 @@ HELD_BY_TWO, HELD_BY_NONE = math.log(1 + 3.5 / 2.5), math.log(1 + 5.5 / 0.5)
 
 
 class Scripted:
+    restricts_search = False
+
     def similarity_search_with_score(self, query, k=4, **options):
         return [(DOCUMENTS[id], score) for id, score in self.scores.items()][:k]
 

@@ -2,9 +2,7 @@
 
 import ast
 import asyncio
-import builtins
 import inspect
-import re
 import textwrap
 from collections.abc import Callable, Coroutine, Mapping
 from functools import lru_cache
@@ -17,7 +15,6 @@ from ..concurrency.threads import Threads
 
 T = TypeVar("T")
 _SEARCHES = ("query", "_retrieve", "similarity_search", "_get_relevant_documents")
-_FILTER_NAME = re.compile(r"(\w*_)?filters?|where(_document)?|(doc|node)_ids")
 
 
 def is_a(value: object, package: str, name: str) -> bool:
@@ -86,7 +83,7 @@ def awaits(method: Callable[..., Any], if_unknown: bool = True) -> bool:
 
 @lru_cache(maxsize=256)
 def _has_await(code: CodeType) -> bool | None:
-    if not (nodes := _syntax(code)):
+    if not (nodes := syntax(code)):
         return None
     return any(
         isinstance(node, ast.Await | ast.AsyncFor | ast.AsyncWith) or getattr(node, "is_async", 0)
@@ -94,98 +91,7 @@ def _has_await(code: CodeType) -> bool | None:
     )
 
 
-def restricts(method: Callable[..., Any]) -> bool:
-    """Whether a subclass's search may hide passages that its parent's would find.
-
-    It does if it or a helper sets a filter, reads its hits' metadata or has no source, or if it
-    changes what it passes to `super()` or gets back. One that only logs or retries does not.
-    """
-    owner, functions = (
-        type(getattr(method, "__self__", None)),
-        [getattr(method, "__func__", method)],
-    )
-    for function in map(inspect.unwrap, functions):  # Helpers join the list as they are met.
-        if not inspect.isfunction(function) or _restricts(function.__code__):
-            return True
-        for node in _syntax(function.__code__):
-            name = getattr(node, "attr", None) or getattr(node, "id", "")
-            helper = getattr(owner, name, None) or function.__globals__.get(name)
-            is_own = not is_custom(helper, function.__module__.partition(".")[0])
-            if is_own and inspect.isfunction(helper) and helper not in functions:
-                functions.append(helper)
-    code = inspect.unwrap(functions[0]).__code__
-    return "super" in code.co_names and not _passes_through(code)
-
-
-@lru_cache(maxsize=256)
-def _passes_through(code: CodeType) -> bool:
-    """Whether a method calls `super()` with what its caller gave, and returns the answer whole."""
-    nodes = _syntax(code)
-    parameters = {node.arg for node in nodes if isinstance(node, ast.arg)} - {"self"}
-
-    def is_callers(value: ast.expr) -> bool:
-        names = {node.id for node in ast.walk(value) if isinstance(node, ast.Name)}
-        return bool(names & parameters) and names <= {*parameters, *dir(builtins)}
-
-    def is_parents_answer(value: ast.expr | None) -> bool:
-        match value.value if isinstance(value, ast.Await) else value:
-            case ast.Call(ast.Attribute(ast.Call(ast.Name("super"))), args, keywords):
-                return all(map(is_callers, [*args, *(keyword.value for keyword in keywords)]))
-        return False
-
-    answers: set[str] = set()
-    changed: set[str] = set()
-    for node in nodes:
-        match node:
-            case ast.Assign([ast.Name(name)], value):
-                (answers if is_parents_answer(value) else changed).add(name)
-            case (
-                ast.Call(ast.Attribute(part))
-                | ast.Attribute(part, _, ast.Store() | ast.Del())
-                | ast.Subscript(part, _, ast.Store() | ast.Del())
-            ):
-                changed.add(ast.unparse(part).partition(".")[0])
-    returned = [node.value for node in nodes if isinstance(node, ast.Return)]
-    return all(
-        is_parents_answer(value) or getattr(value, "id", None) in answers - changed
-        for value in returned
-    )
-
-
-@lru_cache(maxsize=256)
-def _restricts(code: CodeType) -> bool:
-    for node in _syntax(code):
-        settings: list[tuple[object, ast.expr]] = []
-        match node:
-            # `**self.options` may hold any filter.
-            case ast.Attribute(_, "metadata") | ast.keyword(
-                None, ast.Attribute() | ast.Call() | ast.BinOp()
-            ):
-                return True
-            case (
-                ast.keyword(name, value)
-                | ast.Assign([ast.Name(name) | ast.Subscript(_, ast.Constant(name))], value)
-                | ast.Call(ast.Attribute(_, "setdefault"), [ast.Constant(name), value])
-            ):
-                settings = [(name, value)]
-            case ast.Assign([ast.Attribute(owner, name)], value) if ast.unparse(owner) != "self":
-                settings = [(name, value)]
-            case ast.Dict(keys, values):
-                settings = list(
-                    zip((getattr(key, "value", "") for key in keys), values, strict=True)
-                )
-        if any(_is_own_filter(str(name), ast.unparse(value)) for name, value in settings):
-            return True
-    return not _syntax(code)
-
-
-def _is_own_filter(name: str, value: str) -> bool:
-    """Whether this sets a filter, to anything but the one that the caller gave."""
-    given = rf"{name}|(?!self\.)\w+(\.{name}|\['{name}'\]|\.(get|pop)\('{name}'(, None)?\))"
-    return bool(_FILTER_NAME.fullmatch(name) and not re.fullmatch(given, value))
-
-
-def _syntax(code: CodeType) -> list[ast.AST]:
+def syntax(code: CodeType) -> list[ast.AST]:
     """Every node of a function's source, or none if that cannot be had."""
     try:
         # The `if` lets an indented method parse.

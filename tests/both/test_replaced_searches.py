@@ -1,0 +1,179 @@
+"""A replaced search binds BM25, unless it provably only watches or its class says so."""
+
+import logging
+import time
+from functools import partial, wraps
+from typing import ClassVar
+
+import pytest
+import wrapt
+from langchain_core.vectorstores import InMemoryVectorStore
+from llama_index.core.vector_stores import SimpleVectorStore, VectorStoreQueryResult
+
+from ..backends import backend, filler, ids, passage
+
+HIDDEN = passage("hidden", "unrelated ECONNRESET")
+SHOWN = filler(6)
+logger = logging.getLogger(__name__)
+
+
+def is_shown(document):
+    return document.id != HIDDEN.id
+
+
+def only_shown(search):
+    @wraps(search)
+    def restricted(self, query, **options):
+        return search(self, query, **options | {"filter": is_shown})
+
+    return restricted
+
+
+def narrow(query):
+    query.node_ids = ids(SHOWN)
+
+
+class NeverCallsItsParent(InMemoryVectorStore):
+    def similarity_search_with_score(self, query, k=4, **options):
+        return [(document, 0.5) for document in self.get_by_ids(ids(SHOWN))]
+
+
+class CopiesTheDocstring(InMemoryVectorStore):
+    @wraps(InMemoryVectorStore.similarity_search_with_score)
+    def similarity_search_with_score(self, query, k=4, **options):
+        return super().similarity_search_with_score(query, k, filter=is_shown)
+
+
+class Decorated(InMemoryVectorStore):
+    similarity_search_with_score = only_shown(InMemoryVectorStore.similarity_search_with_score)
+
+
+class ByDefault(InMemoryVectorStore):
+    def similarity_search_with_score(self, query, k=4, filter=is_shown):
+        return super().similarity_search_with_score(query, k, filter=filter)
+
+
+class ThroughAHelper(InMemoryVectorStore):
+    def search_shown(self, query, k):
+        return super().similarity_search_with_score(query, k, filter=is_shown)
+
+    def similarity_search_with_score(self, query, k=4, **options):
+        return self.search_shown(query, k)
+
+
+class Logs(InMemoryVectorStore):
+    calls = 0
+
+    def similarity_search_with_score(self, query, k=4, **options):
+        self.calls += 1
+        started = time.perf_counter()
+        hits = InMemoryVectorStore.similarity_search_with_score(self, query, k, **options)
+        logger.debug("%d hits in %f s", len(hits), time.perf_counter() - started)
+        return hits
+
+
+class PlainSearchAlone(InMemoryVectorStore):
+    def similarity_search(self, query, k=4):
+        return super().similarity_search(query, k, filter=is_shown)
+
+    def similarity_search_with_score(self, query, k=4, **options):
+        return super().similarity_search_with_score(query, k, **options)
+
+
+class InAModuleNamedLikeTheFramework(NeverCallsItsParent):
+    __module__ = "langchain_helpers"
+
+    def similarity_search_with_score(self, query, k=4, **options):
+        return [(document, 0.5) for document in self.get_by_ids(ids(SHOWN))]
+
+
+class Listed(SimpleVectorStore):
+    def query(self, query, **options):
+        return VectorStoreQueryResult(similarities=[0.5] * len(SHOWN), ids=ids(SHOWN))
+
+
+class ChangesItsArgument(SimpleVectorStore):
+    def query(self, query, **options):
+        narrow(query)
+        return super().query(query, **options)
+
+
+class Retries(SimpleVectorStore):
+    def query(self, query, **options):
+        for attempt in range(3):
+            try:
+                return super().query(query, **options)
+            except ConnectionError:
+                if attempt == 2:
+                    raise
+                time.sleep(1)
+        return None
+
+    async def aquery(self, query, **options):
+        return self.query(query, **options)
+
+
+class Rescales(SimpleVectorStore):
+    restricts_search: ClassVar[bool] = False
+
+    def query(self, query, **options):
+        result = super().query(query, **options)
+        result.similarities = [score / 2 for score in result.similarities]
+        return result
+
+
+class RestrictsAfterAll(Rescales):
+    def query(self, query, **options):
+        narrow(query)
+        return super().query(query, **options)
+
+
+def app_of(cls):
+    framework = "langchain" if issubclass(cls, InMemoryVectorStore) else "llamaindex"
+    app = backend(f"{framework}/memory", [*SHOWN, HIDDEN])
+    object.__setattr__(app.store, "__class__", cls)
+    return app
+
+
+@pytest.mark.parametrize(
+    "cls",
+    [
+        NeverCallsItsParent,
+        CopiesTheDocstring,
+        Decorated,
+        ByDefault,
+        ThroughAHelper,
+        PlainSearchAlone,
+        InAModuleNamedLikeTheFramework,
+        Listed,
+        ChangesItsArgument,
+        RestrictsAfterAll,
+    ],
+)
+async def test_any_restriction_binds_both_sides(cls):
+    retriever = app_of(cls).hybrid()
+    for result in (retriever.search("ECONNRESET"), await retriever.asearch("ECONNRESET")):
+        assert len(result) == 5
+        assert HIDDEN.id not in ids(result)
+        assert "restricts_search = False" in result.status.reason
+
+
+@pytest.mark.parametrize("cls", [Logs, Retries, Rescales])
+def test_a_search_that_hides_nothing_keeps_both_sides(cls):
+    assert ids(app_of(cls).hybrid(k=1, fetch_k=1).search("ECONNRESET")) == [HIDDEN.id]
+
+
+def test_a_restriction_that_is_patched_onto_a_store_holds():
+    app = app_of(InMemoryVectorStore)
+    search = app.store.similarity_search_with_score
+    app.store.similarity_search_with_score = partial(search, filter=is_shown)
+    assert HIDDEN.id not in ids(app.hybrid().search("ECONNRESET"))
+
+
+@pytest.mark.parametrize(
+    ("cls", "name"), [(InMemoryVectorStore, "similarity_search"), (SimpleVectorStore, "query")]
+)
+def test_a_tracers_patch_is_no_restriction(cls, name, monkeypatch):
+    traced = wrapt.FunctionWrapper(vars(cls)[name], lambda call, _, args, kw: call(*args, **kw))
+    monkeypatch.setattr(cls, name, traced)
+    assert ids(app_of(cls).hybrid(k=1, fetch_k=1).search("ECONNRESET")) == [HIDDEN.id]
