@@ -16,7 +16,7 @@ from .driver import Steps
 from .fusion import trusted, vector_values
 from .parents import PARENT_KEY, ChildSource
 from .search import Search
-from .selection import text_keys
+from .selection import text_key
 
 if TYPE_CHECKING:
     from .pipeline import Pipeline
@@ -57,10 +57,9 @@ def _explain(pipeline: "Pipeline", question: Question, expected: str | None) -> 
 def _trust(search: Search) -> Trust | None:
     """The trust that the default fusion gave BM25, if it was used and BM25 matched."""
     source = search.pipeline.source
-    if source is None or search.pipeline.options.fusion != "strength" or not search.keyword.scores:
+    if source is None or search.pipeline.options.fusion != "strength" or not search.is_matched:
         return None
-    scores = [hit.score for hit in search.fetched.hits] if search.fetched else []
-    return trusted(vector_values(scores, source.is_distance), search.keyword)[1]
+    return trusted(vector_values(search.vector_hits, source.is_distance), search.keyword)[1]
 
 
 def _best_child(search: Search, id: str, has_index: bool) -> Passage | None:
@@ -79,7 +78,7 @@ def _best_of_source(
 ) -> Steps[Passage | None]:
     """The best passage of a source, among those that the store holds and the scope admits."""
     pipeline = search.pipeline
-    shown = {hit.passage.id: hit.passage for hit in search.fetched.hits} if search.fetched else {}
+    shown = {hit.passage.id: hit.passage for hit in search.vector_hits}
     for spec in source_filters(name):
         wanted = both(pipeline.scope, parse_filter(spec))
         assert wanted is not None
@@ -102,8 +101,8 @@ def _passed_over(
 ) -> tuple[Reason, str] | None:
     """The reason why a passage has no place, if that is not its score, with a sentence on it."""
     options, source_of = search.pipeline.options, search.pipeline.source_of
-    *keys, key = text_keys([*(hit.shared for hit in result), passage])
-    if key in keys:
+    keys = [text_key(hit.shared) for hit in result]
+    if (key := text_key(passage)) and key in keys:
         first = keys.index(key)
         return "copy", f"Hit {first + 1}, {result[first].id}, has the same text."
     if all(hit.id != passage.id for hit in search.hits):

@@ -1,6 +1,6 @@
 """`min_similarity`: which candidates one side or the other vouches for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ..keyword.searcher import Searcher
@@ -46,7 +46,7 @@ def strength_of(hit: Hit, searcher: Searcher) -> float:
 
 
 def vouched(
-    hits: Sequence[Hit], searcher: Searcher, sign: int, min_similarity: float, min_strength: float
+    hits: Iterable[Hit], searcher: Searcher, sign: int, min_similarity: float, min_strength: float
 ) -> list[Hit]:
     """The hits that reach `min_similarity`, or else `min_strength` if that is above 0."""
     return [

@@ -28,9 +28,9 @@ from .calls import Question
 from .driver import Start, Steps
 from .fusion import KeywordSide, fuse, keyword_side
 from .options import has_identifier
-from .parents import PARENT_PREFIX, ChildSource, as_parents
+from .parents import PARENT_KEY, PARENT_PREFIX, ChildSource, as_parents
 from .rerank import rerank
-from .selection import Depth
+from .selection import Depth, Ranking
 
 if TYPE_CHECKING:
     from .pipeline import Pipeline
@@ -49,13 +49,14 @@ class Search:
         eligible: those of `hits` that the thresholds keep.
         chosen: those that take a place, in their final order.
         copies: the other eligible hits with a chosen hit's text, by that hit's id.
+        is_matched: whether BM25 matched any candidate.
         sign: 1, or -1 if a lower vector score is better.
     """
 
     searcher: Searcher
     keyword: KeywordSide
-    hits: list[Hit]
-    eligible: list[Hit]
+    hits: Ranking
+    eligible: Ranking
     chosen: list[Hit]
     copies: dict[str, list[Hit]]
     sign = 1
@@ -87,7 +88,7 @@ class Search:
         self._hidden: set[str] = set()
         """The ids that the store no longer holds, or that the filter no longer admits."""
         self._vector_failure: Literal["timeout", "error"] | None = None
-        self._is_index_down = self._is_behind = self._is_matched = False
+        self._is_index_down = self._is_behind = self.is_matched = False
         self._strength, self._is_paged = 0.0, is_paged
 
     def observed(self, parent_prefix: str = PARENT_PREFIX) -> Steps[SearchResult]:
@@ -194,7 +195,7 @@ class Search:
 
     def _join_and_fuse(self) -> None:
         """Rank the candidates. A file is open only inside this call, never while a store works."""
-        self._stored = {hit.passage.id: hit.passage for hit in self._vector_hits} | self._stored
+        self._stored = {hit.passage.id: hit.passage for hit in self.vector_hits} | self._stored
         if self.pipeline.has_index and not self._is_index_down:
             try:
                 with ExitStack() as reading:
@@ -219,7 +220,7 @@ class Search:
         mirror = self.pipeline.mirror
         rejected = [hit.passage for hit in self.fetched.rejected] if self.fetched else []
         self._hidden.update(passage.id for passage in rejected)
-        shown = [hit.passage for hit in self._vector_hits] + rejected
+        shown = [hit.passage for hit in self.vector_hits] + rejected
         if shown and mirror.joins_by_content:
             self._hidden.update(mirror.match_by_content(shown, self.pipeline.index))
         self.searcher.hide(self._hidden)
@@ -230,19 +231,19 @@ class Search:
     def _fuse(self) -> None:
         source, depth = self.pipeline.source, self.pipeline.depth(self._depth)
         if source is None:
-            self.hits = keyword_hits(self.searcher, depth.asked)
-            if self._deepen(depth, [hit.shared for hit in self.hits]):
-                self.hits = keyword_hits(self.searcher, depth.kept)
+            self.hits = Ranking.of(keyword_hits(self.searcher, depth.asked))
+            if self._deepen(depth, self.hits.passages):
+                self.hits = Ranking.of(keyword_hits(self.searcher, depth.kept))
             best = self.hits[0] if self.hits else None
             self._strength = self.searcher.strength(best.id, best.score) if best else 0.0
-            self._is_matched = bool(self.hits)
+            self.is_matched = bool(self.hits)
         else:
-            is_union, vector = not self._why_vector_only, self._vector_hits
+            is_union, vector = not self._why_vector_only, self.vector_hits
             keyword = keyword_side(self.searcher, vector, depth.asked if is_union else 0)
-            if self._deepen(depth, keyword.passages):
+            if self._deepen(depth, keyword.top):
                 keyword = keyword_side(self.searcher, vector, depth.kept)
             self.keyword = keyword
-            self._strength, self._is_matched = keyword.strength, bool(keyword.scores)
+            self._strength, self.is_matched = keyword.strength, len(keyword.ranked) > 0
             self.hits = fuse(vector, source.is_distance, keyword, self._options, is_union)
             self.sign = self.pipeline.direction.sign(source.is_distance, vector)
         self.eligible = self._within_thresholds()
@@ -253,15 +254,16 @@ class Search:
             passages, _ = self.searcher.top_k(depth.asked)
         return depth.kept > self._depth
 
-    def _within_thresholds(self) -> list[Hit]:
+    def _within_thresholds(self) -> Ranking:
         """The hits that are relevant enough. `min_strength` alone keeps all of them or none."""
         similarity, strength = self._options.min_similarity, self._options.min_strength
         if similarity is None:
-            return [] if self._strength < strength else self.hits
-        relevance.require_scores(self._vector_hits)
+            return Ranking.of([]) if self._strength < strength else self.hits
+        relevance.require_scores(self.vector_hits)
         if self._vector_failure:
             strength = strength or relevance.OUTAGE_STRENGTH
-        return relevance.vouched(self.hits, self.searcher, self.sign, similarity, strength)
+        vouched = relevance.vouched(self.hits, self.searcher, self.sign, similarity, strength)
+        return Ranking.of(vouched)
 
     # Catch up: a word that the index lacks may have reached the store since the last pass.
 
@@ -296,29 +298,31 @@ class Search:
         options, recording = self._options, self._question.recording
         count = reach = options.width if self._is_paged else options.finalists
         self._choose(count)
-        # A refusal still reports `strength` and `missing`, which rest on the best candidates.
-        while ids := self._unconfirmed(
-            self.hits if every else self._with_copies() or self.hits[:count]
-        ):
+        while ids := self._unconfirmed(self.hits.passages if every else self._at_stake(count)):
             reach *= 2  # Runners-up go along, so that losing a hit seldom costs a second call.
-            ids = list(dict.fromkeys([*self._unconfirmed(self.hits[:reach]), *ids]))
+            ids = self._unconfirmed(self.hits.passages[:reach]) | ids
             with self._watch.stage("confirm"):
                 known = recording.looked_up if recording else None
-                verdicts = yield from calls.confirm(self.pipeline, ids, self.pipeline.filter, known)
+                verdicts = yield from calls.confirm(
+                    self.pipeline, list(ids), self.pipeline.filter, known
+                )
             held = {id: passage for id, passage in verdicts.items() if passage}
             self._stored |= held
             self._hidden |= verdicts.keys() - held.keys()
             if len(held) < len(verdicts) or self.searcher.stale(held.values()):
                 self._join_and_fuse()
-            self._choose(count)
+                self._choose(count)
+            elif any(self._owners(ids[id]) != self._owners(held[id]) for id in held):
+                self._choose(count)
             if len(verdicts) < len(ids):  # The store is down, and the user accepts that.
                 break
 
     def _choose(self, count: int) -> None:
-        hits = self.eligible
-        places = self.pipeline.selector(list(map(self.passage_of, hits)), self.searcher).select(
-            range(len(hits)), count, [hit.score for hit in hits], self._options.diversity
-        )
+        hits, stored, diversity = self.eligible, self._stored, self._options.diversity
+        passages = [stored.get(passage.id, passage) for passage in hits.passages]
+        scores = [hit.score for hit in hits] if diversity else ()
+        selector = self.pipeline.selector(passages, self.searcher)
+        places = selector.select(range(len(hits)), count, scores, diversity)
         self.chosen = [hits[place.position] for place in places]
         self.copies = {
             hits[place.position].id: [hits[position] for position in place.copies]
@@ -330,10 +334,19 @@ class Search:
         """The chosen hits, and then the rest of their copies."""
         return list({hit.id: hit for hit in chain(self.chosen, *self.copies.values())}.values())
 
-    def _unconfirmed(self, hits: Iterable[Hit]) -> list[str]:
-        """The ids of those hits that the store could vouch for and has not."""
-        can_confirm = self.pipeline.mirror.can_confirm
-        return [hit.id for hit in hits if hit.id not in self._stored and can_confirm(hit.shared)]
+    def _owners(self, passage: Passage) -> tuple[object, object]:
+        """A passage's parent and source: all that choosing reads of it and scoring does not."""
+        source = self._options.max_per_source and self.pipeline.source_of(passage)
+        return passage.metadata.get(PARENT_KEY), source
+
+    def _at_stake(self, count: int) -> list[Passage]:
+        """What the result rests on. A refusal still reports the best's `strength` and `missing`."""
+        return [hit.shared for hit in self._with_copies()] or self.hits.passages[:count]
+
+    def _unconfirmed(self, passages: Iterable[Passage]) -> dict[str, Passage]:
+        """Those of the passages that the store could vouch for and has not, by id."""
+        stored, can_confirm = self._stored, self.pipeline.mirror.can_confirm
+        return {p.id: p for p in passages if p.id not in stored and can_confirm(p)}
 
     def passage_of(self, hit: Hit) -> Passage:
         """The hit's passage, as the store holds it if that is known. It must not be changed."""
@@ -346,7 +359,7 @@ class Search:
         pipeline, stored, reason = self.pipeline, self._stored, self._why_vector_only
         top = self._with_copies() if self._is_paged else self.chosen[: self._options.k]
         has_vectors = pipeline.source is not None and not self._vector_failure
-        matched: Literal["matched", "no match"] = "matched" if self._is_matched else "no match"
+        matched: Literal["matched", "no match"] = "matched" if self.is_matched else "no match"
         status = Status(
             vector=self._vector_failure or ("answered" if self.fetched else "unused"),
             bm25="unavailable" if self._is_index_down else matched,
@@ -359,7 +372,7 @@ class Search:
             behind=self._is_behind or self._has_met_newer,
         )
         # A store that silently caps k seems to have no more, but the index knows better.
-        is_emptied = not (top or status.shortfall or status.refused or self._vector_hits)
+        is_emptied = not (top or status.shortfall or status.refused or self.vector_hits)
         if is_emptied and self.fetched and self._in_index and self._in_index.admitted:
             warn_of_rejection(self.fetched.rejected)
         hits = [hit.of(stored[hit.id]) if hit.id in stored else hit for hit in top]
@@ -370,7 +383,8 @@ class Search:
         return SearchResult(hits, status, self._strength, missing, self.searcher.read_as(hits))
 
     @property
-    def _vector_hits(self) -> list[VectorHit]:
+    def vector_hits(self) -> list[VectorHit]:
+        """The vector side's candidates, best first."""
         return self.fetched.hits if self.fetched else []
 
     @property

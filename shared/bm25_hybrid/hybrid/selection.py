@@ -4,13 +4,14 @@ Searches, an agent's paging and tuning all choose through `Selector`.
 """
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from math import sqrt
 from typing import NamedTuple
 
 from ..metadata_keys import SOURCE_KEYS
 from ..passage import Passage, first_text
+from ..results import Hit
 from .parents import PARENT_KEY
 
 SourceOf = Callable[[Passage], str | None]
@@ -20,7 +21,7 @@ WordsOf = Callable[[list[str]], Mapping[str, frozenset[int]]]
 _GROWTH = 10
 _DEEPEST = 4000
 """How far down a side is read, where copies or one source fill its top."""
-_OPENING = 24
+_ENDING = 8
 # A space counts only between two Latin letters or digits: "1 23" is not "12 3".
 _IDLE_SPACE = re.compile(r" (?<![A-Za-z\d] )| (?![A-Za-z\d])")
 # A word, or one character of a script that has no spaces.
@@ -32,43 +33,46 @@ def source_of(passage: Passage) -> str | None:
     return first_text(passage.metadata, (*SOURCE_KEYS, "ref_doc_id"))
 
 
-def text_keys(passages: Sequence[Passage]) -> list[object]:
-    """A key for each passage, which two share if their texts are equal, spacing aside.
-
-    Blank texts, as pictures have, equal nothing.
-    """
-    # Most texts differ in their opening, and then the rest need not be read.
-    openings = ["".join(p.text[: 2 * _OPENING].split())[:_OPENING] for p in passages]
-    for position, opening in enumerate(openings):
-        if len(opening) < _OPENING:
-            openings[position] = "".join(passages[position].text.split())[:_OPENING]
-    if len(set(openings)) == len(openings):
-        return list(openings)
-    counts = Counter(openings)
-    return [
-        _IDLE_SPACE.sub("", " ".join(passage.text.split()))
-        if opening and counts[opening] > 1
-        else position
-        for position, (passage, opening) in enumerate(zip(passages, openings, strict=True))
-    ]
+def text_key(passage: Passage) -> str:
+    """What two passages share if their texts are equal, spacing aside. It is empty if blank."""
+    return _IDLE_SPACE.sub("", " ".join(passage.text.split()))
 
 
-def _told_apart(
-    keys: Sequence[object], passages: Sequence[Passage], words_of: WordsOf
-) -> list[object]:
-    """The keys, with equal texts parted where each has a word of the query that the other lacks.
+def _ending(text: str) -> str:
+    """The last few characters but for spaces, which tell most texts apart. Openings have titles."""
+    ending = "".join(text[-2 * _ENDING :].split())
+    return (ending if len(ending) >= _ENDING else "".join(text.split()))[-_ENDING:]
 
-    Their headings or file names then differ, and both were asked for: two invoices "Paid in full".
-    """
-    held = words_of([passage.id for passage in passages])
-    words = [held.get(passage.id, frozenset()) for passage in passages]
-    kinds: dict[object, set[frozenset[int]]] = {}
-    for key, own in zip(keys, words, strict=True):
-        kinds.setdefault(key, set()).add(own)
-    return [
-        (key, max((len(kind), *sorted(kind)) for kind in kinds[key] if own <= kind))
-        for key, own in zip(keys, words, strict=True)
-    ]
+
+def _grouped(positions: Iterable[int], keys: Iterable[object]) -> dict[object, list[int]]:
+    """The positions that have each key."""
+    groups: dict[object, list[int]] = {}
+    for position, key in zip(positions, keys, strict=True):
+        groups.setdefault(key, []).append(position)
+    return groups
+
+
+class Ranking:
+    """Candidates, best first. Each becomes a `Hit` only if it is asked for, as few are returned."""
+
+    def __init__(self, passages: list[Passage], hit_at: Callable[[int], Hit]) -> None:
+        self.passages, self._hit_at = passages, hit_at
+        self._hits: dict[int, Hit] = {}
+
+    @classmethod
+    def of(cls, hits: Sequence[Hit]) -> "Ranking":
+        return cls([hit.shared for hit in hits], hits.__getitem__)
+
+    def __len__(self) -> int:
+        return len(self.passages)
+
+    def __getitem__(self, place: int) -> Hit:
+        if place not in self._hits:
+            self._hits[place] = self._hit_at(place)
+        return self._hits[place]
+
+    def __iter__(self) -> Iterator[Hit]:
+        return map(self.__getitem__, range(len(self)))
 
 
 class Place(NamedTuple):
@@ -82,7 +86,10 @@ class Place(NamedTuple):
 
 
 class Selector:
-    """The rules for choosing among some passages, in whichever order they are ranked."""
+    """The rules for choosing among some passages, in whichever order they are ranked.
+
+    It reads a whole text only if that comes up for a place and another one ends as it does.
+    """
 
     def __init__(
         self,
@@ -92,18 +99,21 @@ class Selector:
         words_of: WordsOf | None = None,
     ) -> None:
         self._passages, self._max_per_source = passages, max_per_source
-        parents = [passage.metadata.get(PARENT_KEY) for passage in passages]
-        self._by_parent = all(parents)
-        self._keys: Sequence[object] = parents if self._by_parent else text_keys(passages)
-        if words_of and not self._by_parent and len(set(self._keys)) < len(passages):
-            self._keys = _told_apart(self._keys, passages, words_of)
-        self._sources = list(map(source_of, passages)) if max_per_source else []
+        self._source_of, self._words_of = source_of, words_of
+        self._by_parent = all(passage.metadata.get(PARENT_KEY) for passage in passages)
+        self._marks = [
+            passage.metadata[PARENT_KEY] if self._by_parent else _ending(passage.text)
+            for passage in passages
+        ]
+        self._by_mark = _grouped(range(len(passages)), self._marks)
+        self._rivals: dict[int, list[int]] = {}
         self._shingles: dict[int, set[tuple[str, ...]]] = {}
 
-    @property
+    @cached_property
     def is_idle(self) -> bool:
         """Whether no passage can keep another out, but for `diversity`."""
-        return not self._max_per_source and len(set(self._keys)) == len(self._keys)
+        alone = (len(self._rivals_of(position)) == 1 for position in range(len(self._passages)))
+        return not self._max_per_source and all(alone)
 
     def select(
         self, order: Sequence[int], count: int, scores: Sequence[float] = (), diversity: float = 0.0
@@ -114,28 +124,31 @@ class Selector:
             order: the positions of the passages that may be chosen, best first.
             scores: by position. Only `diversity` reads them.
         """
-        if self.is_idle and not diversity:
-            return [Place(position, []) for position in order[:count]]
-        places: dict[object, Place] = {}
-        taken: Counter[str | None] = Counter()
+        places: dict[int, Place] = {}
+        taken: dict[str | None, int] = {}
 
         def is_open(position: int) -> bool:
-            return self._keys[position] not in places and self._has_room(position, taken)
+            return self._rivals_of(position)[0] not in places and self._has_room(position, taken)
 
         ranked = self._by_novelty(order, scores, diversity, is_open) if diversity else order
         for position in filter(is_open, ranked):
-            places[self._keys[position]] = Place(position, [])
+            places[self._rivals[position][0]] = Place(position, [])
             self._take(position, taken)
             if len(places) == count:
                 break
         chosen = list(places.values())
-        # A parent's other children are no copies, and never take a place.
-        for position in () if self._by_parent else order:
-            if (first := places.get(self._keys[position])) and first.position != position:
-                first.copies.append(position)
-                if len(chosen) < count and self._has_room(position, taken):
-                    chosen.append(Place(position, [], is_repeat=True))
-                    self._take(position, taken)
+        copied = {
+            position: place
+            for place in chosen
+            for position in self._rivals[place.position]
+            # A parent's other children are no copies, and never take a place.
+            if position != place.position and not self._by_parent
+        }
+        for position in filter(copied.__contains__, order) if copied else ():
+            copied[position].copies.append(position)
+            if len(chosen) < count and self._has_room(position, taken):
+                chosen.append(Place(position, [], is_repeat=True))
+                self._take(position, taken)
         return chosen
 
     def reach(self, count: int) -> tuple[int, bool]:
@@ -143,27 +156,65 @@ class Selector:
 
         The second value says whether reading on past these passages might add to those.
         """
-        keys: set[object] = set()
-        taken: Counter[str | None] = Counter()
+        placed: set[int] = set()
+        taken: dict[str | None, int] = {}
         end = 0
-        for position, key in enumerate(self._keys):
-            if key not in keys:
-                if len(keys) == count:
+        for position in range(len(self._passages)):
+            if (first := self._rivals_of(position)[0]) not in placed:
+                if len(placed) == count:
                     return end, False
                 if not self._has_room(position, taken):
                     continue
-                keys.add(key)
+                placed.add(first)
                 self._take(position, taken)
             end = position + 1
-        return end, len(keys) < len(self._keys)
+        return end, len(placed) < len(self._passages)
 
-    def _has_room(self, position: int, taken: Counter[str | None]) -> bool:
-        most = self._max_per_source
-        return not most or (source := self._sources[position]) is None or taken[source] < most
+    def _rivals_of(self, position: int) -> list[int]:
+        """The positions that share one place with this one, itself included, in ascending order."""
+        if position not in self._rivals:
+            alike = self._by_mark[self._marks[position]]
+            for rivals in [alike] if self._by_parent or len(alike) == 1 else self._by_text(alike):
+                self._rivals.update(dict.fromkeys(rivals, rivals))
+        return self._rivals[position]
 
-    def _take(self, position: int, taken: Counter[str | None]) -> None:
-        if self._sources:
-            taken[self._sources[position]] += 1
+    def _by_text(self, positions: list[int]) -> Iterator[list[int]]:
+        """These positions, grouped by text. Blank texts, as pictures have, equal nothing."""
+        passages = self._passages
+        # Without any spaces first, which is many times faster and parts nearly all that differ.
+        squeezed = ("".join(passages[position].text.split()) or position for position in positions)
+        for alike in _grouped(positions, squeezed).values():
+            is_same = len({passages[position].text for position in alike}) == 1
+            keys = (is_same or text_key(passages[position]) for position in alike)
+            for same in _grouped(alike, keys).values():
+                yield from self._told_apart(same)
+
+    def _told_apart(self, same: list[int]) -> Iterable[list[int]]:
+        """Equal texts, parted where each has a word of the query that the other lacks.
+
+        Their headings or file names then differ, and both were asked for: two invoices "Paid".
+        """
+        if len(same) == 1 or self._words_of is None:
+            return [same]
+        ids = [self._passages[position].id for position in same]
+        held = self._words_of(ids)
+        words = [held.get(id, frozenset()) for id in ids]
+        kinds = set(words)
+        fullest = (
+            max((len(kind), *sorted(kind)) for kind in kinds if own <= kind) for own in words
+        )
+        return _grouped(same, fullest).values()
+
+    def _has_room(self, position: int, taken: Mapping[str | None, int]) -> bool:
+        if not (most := self._max_per_source):
+            return True
+        source = self._source_of(self._passages[position])
+        return source is None or taken.get(source, 0) < most
+
+    def _take(self, position: int, taken: dict[str | None, int]) -> None:
+        if self._max_per_source:
+            source = self._source_of(self._passages[position])
+            taken[source] = taken.get(source, 0) + 1
 
     def _by_novelty(
         self,
