@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 from langchain_core.documents import Document
 
 from bm25_hybrid import Hit, Passage, SearchResult, checks
-from bm25_hybrid.passage import copy_value, fingerprint, has_store_id
+from bm25_hybrid.passage import copy_model, fingerprint, has_store_id
 
 _ADDED = ("relevance_score", "hybrid")
 """The metadata keys that `include_scores` adds to a result."""
+_BLANK = Document("")
 
 
 class Parent(NamedTuple):
@@ -47,13 +48,13 @@ def to_document(passage: Passage, added: dict[str, Any] | None = None) -> Docume
     is_parent = isinstance(passage.origin, Parent)
     origin = passage.origin.document if is_parent else passage.origin
     if not isinstance(origin, Document):
-        origin = Document("")
-    content = {"page_content": passage.text, "metadata": passage.metadata | (added or {})}
-    others = {name: copy_value(value) for name, value in origin if name not in content}
+        origin = _BLANK
     # An id that was repeated in the caller's list has a suffix in the index.
     is_suffixed = origin.id and passage.id.startswith(f"{origin.id}#")
     id = origin.id if is_parent or is_suffixed or not has_store_id(passage) else passage.id
-    return origin.model_copy(update=others | content | {"id": id})
+    return copy_model(
+        origin, page_content=passage.text, metadata=passage.metadata | (added or {}), id=id
+    )
 
 
 def to_documents(result: SearchResult, include_scores: bool) -> list[Document]:

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from llama_index.core.schema import BaseNode, MetadataMode, NodeWithScore, TextNode
+from llama_index.core.schema import BaseNode, MetadataMode, NodeWithScore, RelatedNodeInfo, TextNode
 from llama_index.core.storage.docstore.utils import doc_to_json, json_to_doc
 
 from bm25_hybrid import Passage, SearchResult
 from bm25_hybrid.hybrid.options import renamed
-from bm25_hybrid.passage import copy_value
+from bm25_hybrid.passage import copy_model, copy_value
 from bm25_hybrid.stores.protocol import VectorHit
 
 from .filters import SOURCE_KEYS, to_core_filter
@@ -58,18 +58,19 @@ def to_hits(nodes: Iterable[NodeWithScore]) -> list[VectorHit]:
 
 
 def to_nodes(result: SearchResult) -> list[NodeWithScore]:
-    return [NodeWithScore(node=to_node(hit.passage), score=hit.final_score) for hit in result]
+    return [NodeWithScore(node=to_node(hit.shared), score=hit.final_score) for hit in result]
 
 
 def to_node(passage: Passage) -> BaseNode:
-    """A new node of the class that came in. `passage` must be the caller's own copy."""
+    """A new node of the class that came in, which shares nothing with the passage."""
     origin = passage.origin
     if isinstance(origin, Origin):
         return _copy(origin.node)
+    metadata = copy_value(passage.metadata)
     if not isinstance(origin, dict):
-        return TextNode(id_=passage.id, text=passage.text, metadata=passage.metadata)
+        return TextNode(id_=passage.id, text=passage.text, metadata=metadata)
     node = json_to_doc(copy_value(origin))
-    node.metadata = {key: passage.metadata[key] for key in origin["keys"]}
+    node.metadata = {key: metadata[key] for key in origin["keys"]}
     if isinstance(node, TextNode):
         node.text = passage.text
     return node
@@ -77,13 +78,22 @@ def to_node(passage: Passage) -> BaseNode:
 
 def _copy(node: BaseNode) -> BaseNode:
     """A copy that shares only an IndexNode's `obj`, which is a live retriever or query engine."""
-    return node.model_copy(
-        update={name: copy_value(value) for name, value in node if name != "obj"}
-    )
+    links = {
+        kind: list(map(_copy_link, link)) if isinstance(link, list) else _copy_link(link)
+        for kind, link in node.relationships.items()
+    }
+    return copy_model(node, relationships=links, obj=vars(node).get("obj"))
+
+
+def _copy_link(link: Any) -> Any:
+    """A copy of a relationship. A splitter gives each node three, and `deepcopy` is slow."""
+    return copy_model(link) if isinstance(link, RelatedNodeInfo) else copy_value(link)
 
 
 def core_options(options: dict[str, Any]) -> dict[str, Any]:
     """The options under the core's names, with LlamaIndex's filters in the core's dialect."""
+    if not options:
+        return options
     options = renamed(options, similarity_top_k="k", top_n="k", filters="filter")
     if "filter" in options:
         options["filter"] = to_core_filter(options["filter"])

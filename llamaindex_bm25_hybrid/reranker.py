@@ -75,7 +75,9 @@ class BM25Reranker(OptionAttributes, BaseNodePostprocessor):
 
     def _with(self, options: Mapping[str, Any]) -> Pipeline:
         # `model_copy` sets `top_n` without an assignment.
-        return self._pipeline.with_options(**{"k": self.top_n} | core_options(dict(options)))
+        pipeline = self._pipeline
+        k = {} if self.top_n == pipeline.options.k else {"k": self.top_n}
+        return pipeline.with_options(**k | core_options(dict(options)))
 
     def _assign(self, name: str, value: Any) -> None:
         self._pipeline = pipeline = self._with({name: value})

@@ -66,16 +66,13 @@ def keywords(method: F, also: Collection[str] = ()) -> F:
     """
     names = list(inspect.signature(method).parameters)[1:]
 
-    def check(given: Iterable[str]) -> None:
-        known((name for name in given if name not in also), names)
-
     def call(*values: Any, **given: Any) -> Any:
-        check(given)
+        if given:
+            known((name for name in given if name not in also), names)
         return method(*values, **given)
 
     async def acall(*values: Any, **given: Any) -> Any:
-        check(given)
-        return await method(*values, **given)
+        return await call(*values, **given)
 
     return cast(F, wraps(method)(acall if inspect.iscoroutinefunction(method) else call))
 

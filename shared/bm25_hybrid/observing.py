@@ -1,8 +1,7 @@
 """What an observer is told about each search. It never includes the query or a passage."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Literal
@@ -46,15 +45,19 @@ class Stopwatch:
     def __init__(self) -> None:
         self._started = perf_counter()
         self._seconds: dict[str, float] = {}
+        self._open: list[tuple[str, float]] = []
 
-    @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
-        """Add the block's time to a stage, which may run more than once."""
-        started = perf_counter()
-        try:
-            yield
-        finally:
-            self._seconds[name] = self._seconds.get(name, 0.0) + perf_counter() - started
+    def stage(self, name: str) -> "Stopwatch":
+        """A context that adds its block's time to a stage, which may run more than once."""
+        self._open.append((name, perf_counter()))
+        return self
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        name, started = self._open.pop()
+        self._seconds[name] = self._seconds.get(name, 0.0) + perf_counter() - started
 
     def read(self) -> dict[str, float]:
         """The seconds so far for each stage, and the total."""

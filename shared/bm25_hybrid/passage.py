@@ -3,15 +3,18 @@
 import copy
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from enum import Enum
+from typing import Any, TypeVar, cast
 from zlib import crc32
 
 from . import checks
 from .metadata_keys import is_masked
 
+M = TypeVar("M")
+
 # This prefix marks an id that was made up here, and so must never be sent to a store.
 _FINGERPRINT = "fingerprint:"
-_IMMUTABLE = (str, int, float, bool, type(None))
+_IMMUTABLE = frozenset({str, int, float, bool, type(None)})
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,16 +75,33 @@ def hidden_keys(passage: Passage) -> Collection[str]:
 
 def copy_value(value: Any) -> Any:
     """A deep copy that shares only what cannot be copied, such as a client or a lock."""
-    if type(value) in _IMMUTABLE:
+    if (kind := type(value)) in _IMMUTABLE:
         return value
-    if type(value) is dict:
-        return {key: copy_value(item) for key, item in value.items()}
-    if type(value) is list:
-        return list(map(copy_value, value))
+    if kind is dict:
+        return {
+            k: item if type(item) in _IMMUTABLE else copy_value(item) for k, item in value.items()
+        }
+    if kind is list:  # It may be a vector of thousands of floats.
+        return value[:] if _IMMUTABLE.issuperset(map(type, value)) else list(map(copy_value, value))
+    if isinstance(value, Enum):
+        return value
     try:
         return copy.deepcopy(value)
     except TypeError:
         return value
+
+
+def copy_model(model: M, /, **replaced: Any) -> M:
+    """A copy of a pydantic model, with copies of those of its fields that are not `replaced`."""
+    twin: Any = model.__copy__()  # type: ignore[attr-defined]
+    for fields in (vars(twin), twin.__pydantic_extra__ or {}):
+        for name, value in fields.items():
+            if name in replaced:
+                fields[name] = replaced[name]
+            elif type(value) not in _IMMUTABLE:
+                fields[name] = copy_value(value)
+    twin.__pydantic_fields_set__.update(vars(twin))
+    return cast(M, twin)
 
 
 def fingerprint(text: str, metadata: Mapping[str, Any]) -> str:
@@ -131,7 +151,7 @@ def _canonical(value: Any) -> Any:
         return sorted(map(_canonical, value), key=repr)
     if isinstance(value, float) and value.is_integer():
         return int(value)
-    if isinstance(value, _IMMUTABLE):
+    if isinstance(value, str | int | float | None):
         return value
     return value.isoformat() if hasattr(value, "isoformat") else str(value)
 

@@ -9,16 +9,17 @@ import contextvars
 import math
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from queue import Empty, SimpleQueue
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from .locks import PerProcess
 
 T = TypeVar("T")
-_Inbox = SimpleQueue[Callable[[], object]]
+_Work = Callable[[], object]
+_Inbox = SimpleQueue[tuple[_Work, _Work]]
 
 # Threads wait this long for more work, since starting one costs as much as a keyword search.
 _IDLE_SECONDS = 0.5
@@ -38,36 +39,60 @@ _idle: PerProcess[list[_Inbox]] = PerProcess(list)
 _running: PerProcess[set["_Job[Any]"]] = PerProcess(set)
 
 
-def submit(work: Callable[[], object]) -> None:
-    """Run `work` on an idle thread or a new one. It never queues, as other work may hang."""
+def submit(work: _Work, wake: _Work = lambda: None) -> None:
+    """Run `work` on an idle thread or a new one. It never queues, as other work may hang.
+
+    `wake` is that thread's last act, so whoever it wakes finds the GIL and the thread free.
+    """
     try:
         inbox = _idle.own().pop()
     except IndexError:
         inbox = SimpleQueue()
         threading.Thread(target=_serve, args=[inbox], name="bm25-hybrid", daemon=True).start()
-    inbox.put(work)
+    inbox.put((work, wake))
 
 
 def _serve(inbox: _Inbox) -> None:
     """Run the work that arrives, until none has for a while."""
     while True:
         try:
-            inbox.get(timeout=_IDLE_SECONDS)()
+            work, wake = inbox.get(timeout=_IDLE_SECONDS)
         except Empty:
             with suppress(ValueError):  # The inbox was taken just now, so work is on its way.
                 _idle.own().remove(inbox)
                 return
         else:
+            work()
             _idle.own().append(inbox)
+            wake()
+            del work, wake  # They may hold a store that its owner is about to drop.
 
 
-class _Job(Future[T]):
+class _Job(Generic[T]):
     """A call on a thread. It is overdue once its deadline passes, whoever still waits for it."""
 
-    def __init__(self, owner: "Threads", deadline: float) -> None:
-        super().__init__()
-        self.owner = owner
-        self.deadline = deadline
+    _value: T
+    _error: BaseException | None = None
+
+    def __init__(self, owner: "Threads", call: Callable[[], T], deadline: float) -> None:
+        self.owner, self.deadline, self._call = owner, deadline, call
+
+    def work(self) -> None:
+        try:
+            self._value = self._call()
+            self.owner._last_answer = monotonic()
+        except BaseException as error:
+            # Raising it again on the caller's thread may overwrite its implicit cause.
+            if error.__context__ and not error.__suppress_context__:
+                error.__cause__ = error.__context__
+            self._error = error
+        _running.own().discard(self)
+
+    def result(self) -> T:
+        """What the finished call returned or raised."""
+        if self._error is not None:
+            raise self._error
+        return self._value
 
 
 class Threads:
@@ -83,19 +108,19 @@ class Threads:
         return Threads, ()
 
     def start(self, call: Callable[[], T], seconds: float | None) -> Callable[[], T]:
-        """Begin a call, and return a function that waits up to `seconds` for its result.
+        """Begin a call, and return a function that waits once, up to `seconds`, for its result.
 
         Without a limit, nothing begins now, and that function makes the call itself.
         """
         if seconds is None:
             return call
-        job = self._spawn(call, monotonic() + seconds)
+        done = threading.Lock()
+        done.acquire()
+        job = self._spawn(call, monotonic() + seconds, done.release)
 
         def result() -> T:
-            try:
-                job.exception(max(job.deadline - monotonic(), 0))
-            except TimeoutError:
-                raise overdue(seconds) from None
+            if not done.acquire(timeout=max(job.deadline - monotonic(), 0)):
+                raise overdue(seconds)
             return job.result()
 
         return result
@@ -104,35 +129,30 @@ class Threads:
         """Await a blocking call. With `inline`, make it on this thread instead."""
         if inline:
             return call()
-        job = self._spawn(call, current_deadline.get())
+        loop, done = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake() -> None:
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(done.set)
+
+        job = self._spawn(call, current_deadline.get(), wake)
         try:
-            return await asyncio.wrap_future(job)
+            await done.wait()
         finally:
             if job.deadline == math.inf:
                 job.deadline = monotonic() + _GRACE_SECONDS
+        return job.result()
 
-    def _spawn(self, call: Callable[[], T], deadline: float) -> _Job[T]:
+    def _spawn(self, call: Callable[[], T], deadline: float, wake: _Work) -> _Job[T]:
         """Begin a call on a thread, in a copy of the caller's context."""
         self._admit()
-        job: _Job[T] = _Job(self, deadline)
-        job.set_running_or_notify_cancel()
-
-        def work() -> None:
-            try:
-                value = call()
-            except BaseException as error:
-                # Raising it again on the caller's thread may overwrite its implicit cause.
-                if error.__context__ and not error.__suppress_context__:
-                    error.__cause__ = error.__context__
-                job.set_exception(error)
-            else:
-                self._last_answer = monotonic()
-                job.set_result(value)
-
-        context = contextvars.copy_context()
-        submit(lambda: context.run(work))
+        job = _Job(self, call, deadline)
         _running.own().add(job)
-        job.add_done_callback(_running.own().discard)
+        try:
+            submit(partial(contextvars.copy_context().run, job.work), wake)
+        except RuntimeError:  # No thread could be started.
+            _running.own().discard(job)
+            raise
         return job
 
     def _admit(self) -> None:

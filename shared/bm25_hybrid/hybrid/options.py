@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from numbers import Real
 from typing import Any, Literal, TypedDict, cast, get_args
 
@@ -163,7 +164,7 @@ RERANK_OPTIONS = ("k", "filter", *WEIGHTS, *RerankOptions.__annotations__)
 
 @dataclass(frozen=True, slots=True)
 class Options:
-    """The checked values of the options that are not the index's own settings."""
+    """The options that are not the index's own settings. `updated` checks each new value."""
 
     k: int = 5
     fetch_k: int = 50
@@ -185,33 +186,6 @@ class Options:
     rerank_k: int = 10
     require_filter: tuple[str, ...] = ()
     refresh: bool = True
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "k", checks.count("k", self.k))
-        object.__setattr__(self, "fetch_k", checks.count("fetch_k", self.fetch_k))
-        object.__setattr__(self, "rerank_k", checks.count("rerank_k", self.rerank_k))
-        if self.reranker is not None:
-            as_reranker(self.reranker)
-        checks.choice("candidates", self.candidates, get_args(Candidates))
-        checks.choice("fusion", self.fusion, get_args(Fusion))
-        checks.number("rrf_k", self.rrf_k)
-        checks.number("min_strength", self.min_strength)
-        if self.min_similarity is not None and not _is_finite(self.min_similarity):
-            raise ValueError(
-                "min_similarity must be a number on the scale of a hit's vector_score, or None, "
-                f"not {self.min_similarity!r}."
-            )
-        if self.max_per_source is not None:
-            checks.count("max_per_source", self.max_per_source)
-        checks.number("diversity", self.diversity, most=1)
-        checks.choice("allow_unconfirmed", self.allow_unconfirmed, (True, False))
-        checks.choice("refresh", self.refresh, (True, False))
-        checks.choice("on_vector_error", self.on_vector_error, get_args(OnError))
-        checks.choice("on_index_error", self.on_index_error, get_args(OnError))
-        if self.observer is not None and not callable(self.observer):
-            raise TypeError(f"observer must be a function of a SearchEvent, not {self.observer!r}.")
-        if self.vector_timeout is not None:
-            checks.positive("vector_timeout", self.vector_timeout)
 
     @property
     def width(self) -> int:
@@ -249,8 +223,43 @@ class Options:
                 *checks.keys("require_filter", () if given is None else given),
             )
             changes["require_filter"] = tuple(dict.fromkeys(keys))
+        for name, value in changes.items():
+            if name in ("k", "fetch_k", "rerank_k"):
+                changes[name] = checks.count(name, value)
+            elif name in _CHECKS and not (value is None and name in _MAY_BE_NONE):
+                _CHECKS[name](name, value)
         return replace(self, **changes) if changes else self
 
+
+def _similarity(name: str, value: object) -> None:
+    if isinstance(value, bool) or not (isinstance(value, Real) and math.isfinite(value)):
+        raise ValueError(
+            f"{name} must be a number on the scale of a hit's vector_score, or None, not {value!r}."
+        )
+
+
+def _observer(name: str, value: object) -> None:
+    if not callable(value):
+        raise TypeError(f"{name} must be a function of a SearchEvent, not {value!r}.")
+
+
+_MAY_BE_NONE = ("min_similarity", "max_per_source", "vector_timeout", "observer", "reranker")
+_CHECKS: dict[str, Callable[[str, Any], object]] = {
+    "candidates": partial(checks.choice, allowed=get_args(Candidates)),
+    "fusion": partial(checks.choice, allowed=get_args(Fusion)),
+    "rrf_k": checks.number,
+    "min_strength": checks.number,
+    "min_similarity": _similarity,
+    "max_per_source": checks.count,
+    "diversity": partial(checks.number, most=1),
+    "allow_unconfirmed": partial(checks.choice, allowed=(True, False)),
+    "refresh": partial(checks.choice, allowed=(True, False)),
+    "vector_timeout": checks.positive,
+    "on_vector_error": partial(checks.choice, allowed=get_args(OnError)),
+    "on_index_error": partial(checks.choice, allowed=get_args(OnError)),
+    "observer": _observer,
+    "reranker": lambda _, value: as_reranker(value),
+}
 
 SEARCH_OPTIONS = tuple(field.name for field in fields(Options))
 
@@ -285,10 +294,6 @@ def renamed(options: Mapping[str, Any], **aliases: str) -> dict[str, Any]:
             value = result.pop(theirs)
             result[ours] = checks.count(theirs, value) if ours == "k" else value
     return result
-
-
-def _is_finite(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def _rules(vector: Any, bm25: Any) -> tuple[FusionWeight, FusionWeight]:
