@@ -6,7 +6,7 @@ the method that gathers handlers is wrapped, once, to consult a context variable
 """
 
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache, wraps
 from typing import Any
@@ -15,6 +15,7 @@ from langchain_core.callbacks import AsyncCallbackManager, CallbackManager
 from langchain_core.documents import Document
 from langsmith.run_helpers import tracing_context
 
+from bm25_hybrid.concurrency.following import following
 from bm25_hybrid.stores.protocol import NO_TEXT, VectorQuery, VectorResult
 
 from .convert import to_document
@@ -33,11 +34,11 @@ def traced(
 ) -> VectorResult:
     """Run a search as a child run, which takes the tags and metadata of the retriever `like`."""
     if (callbacks := _callbacks(query, like)) is None:
-        with _muted(query):
+        with _muted(query, like):
             return search()
     run = callbacks.on_retriever_start(None, query.text, name=name)
     try:
-        with _muted(query):
+        with _muted(query, like):
             result = search()
     except Exception as error:
         run.on_retriever_error(error)
@@ -54,11 +55,11 @@ async def atraced(
 ) -> VectorResult:
     """`traced` for an async search."""
     if (callbacks := _callbacks(query, like)) is None:
-        with _muted(query):
+        with _muted(query, like):
             return await search()
     run = await callbacks.on_retriever_start(None, query.text, name=name)
     try:
-        with _muted(query):
+        with _muted(query, like):
             result = await search()
     except BaseException as error:  # This includes being cancelled at the deadline.
         await run.on_retriever_error(error)
@@ -88,12 +89,15 @@ def _visible(result: VectorResult, query: VectorQuery) -> list[Document]:
     ]
 
 
-@contextmanager
-def _muted(query: VectorQuery) -> Iterator[None]:
-    """Under a scope, report no run that starts in this context."""
+def _muted(query: VectorQuery, retriever: object) -> AbstractContextManager[None]:
+    """Under a scope, report no run that starts in this context or on a retriever's own threads."""
     if not query.scope:
-        yield
-        return
+        return nullcontext()
+    return _muting() if retriever is None else following(_muting)
+
+
+@contextmanager
+def _muting() -> Iterator[None]:
     _wrap_configure(CallbackManager)
     _wrap_configure(AsyncCallbackManager)
     token = _is_muted.set(True)

@@ -370,14 +370,14 @@ class PipelineRetriever(Retriever, BaseRetriever):
     def _handle_recursive_retrieval(
         self, query_bundle: QueryBundle, nodes: list[NodeWithScore]
     ) -> list[NodeWithScore]:
-        with muted(query_bundle, when=self._pipeline.scope):
+        with muted(query_bundle, when=self._pipeline.scope and _may_expand(nodes)):
             nodes = super()._handle_recursive_retrieval(query_bundle, nodes)
         return self._within_limits(nodes)
 
     async def _ahandle_recursive_retrieval(
         self, query_bundle: QueryBundle, nodes: list[NodeWithScore]
     ) -> list[NodeWithScore]:
-        with muted(query_bundle, when=self._pipeline.scope):
+        with muted(query_bundle, when=self._pipeline.scope and _may_expand(nodes)):
             nodes = await super()._ahandle_recursive_retrieval(query_bundle, nodes)
         return self._within_limits(nodes)
 
@@ -386,6 +386,11 @@ class PipelineRetriever(Retriever, BaseRetriever):
         filter = self._pipeline.filter
         admitted = [hit for hit in nodes if filter is None or filter.admits(filterable(hit.node))]
         return admitted[: self._pipeline.options.k]
+
+
+def _may_expand(nodes: list[NodeWithScore]) -> bool:
+    """Whether any of the nodes may stand for a retriever or a query engine."""
+    return any(isinstance(hit.node, IndexNode) for hit in nodes)
 
 
 def to_question(query: QueryType) -> Question:

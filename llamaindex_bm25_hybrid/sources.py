@@ -97,7 +97,7 @@ class IndexSource(VectorSource):
             bundle.embedding = self._retriever._embed_model.get_agg_embedding_from_queries(
                 bundle.embedding_strs
             )
-        with self.store.searching(), muted(bundle, when=query.scope):
+        with self.store.searching(), muted(None if self._is_ours else bundle, when=query.scope):
             retriever = self._widened(query)
             # Our own retriever leaves IndexNodes as they are, to be fused and then expanded once.
             nodes = retriever._retrieve(bundle) if self._is_ours else retriever.retrieve(bundle)
@@ -116,7 +116,7 @@ class IndexSource(VectorSource):
         if not self.store.is_async:
             return await super().asearch(query._replace(context=bundle))
         retriever = self._widened(query)
-        with muted(bundle, when=query.scope):
+        with muted(None if self._is_ours else bundle, when=query.scope):
             nodes = await (retriever._aretrieve if self._is_ours else retriever.aretrieve)(bundle)
         return self._result(nodes, query)
 

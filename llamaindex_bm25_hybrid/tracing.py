@@ -2,13 +2,13 @@
 
 A wrapped retriever may call any number of others, each reporting to handlers that the whole process
 shares, and LlamaIndex has no switch for one request. So the methods that call those handlers are
-wrapped, once, to consult a context variable. Other threads and tasks are traced as before.
+wrapped, once, to consult a context variable. Other requests are traced as before.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from typing import Any, NamedTuple
 
 from llama_index.core.base.embeddings.base import BaseEmbedding
@@ -16,6 +16,8 @@ from llama_index.core.callbacks import CallbackManager
 from llama_index.core.instrumentation import Dispatcher  # type: ignore[attr-defined]
 from llama_index.core.instrumentation.span import active_span_id
 from llama_index.core.schema import QueryBundle
+
+from bm25_hybrid.concurrency.following import following
 
 
 class _Muted(NamedTuple):
@@ -30,15 +32,23 @@ class _Muted(NamedTuple):
 _muted: ContextVar[_Muted | None] = ContextVar("bm25_hybrid_muted", default=None)
 
 
-@contextmanager
-def muted(question: QueryBundle | None = None, when: object = True) -> Iterator[None]:
-    """Report nothing from this context, except the embedding of `question`."""
-    if not when or _muted.get():
-        yield
-        return
+def muted(question: QueryBundle | None = None, when: object = True) -> AbstractContextManager[None]:
+    """Report nothing from this context.
+
+    `question` is one that a user's retriever is about to be asked. Its embedding is still reported,
+    and the threads that the retriever starts are muted too.
+    """
+    if not when:
+        return nullcontext()
     _wrap_reporters()
     questions = [question.query_str, *question.embedding_strs] if question else []
-    token = _muted.set(_Muted(questions, active_span_id.get(), set()))
+    muting = partial(_muting, _muted.get() or _Muted(questions, active_span_id.get(), set()))
+    return following(muting) if question else muting()
+
+
+@contextmanager
+def _muting(state: _Muted) -> Iterator[None]:
+    token = _muted.set(state)
     try:
         yield
     finally:
