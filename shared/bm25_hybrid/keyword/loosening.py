@@ -81,7 +81,7 @@ def _add(
     whole = any_form(forms, share * total, Evidence.STRONG)
     # A phrase is rarer than its words, but worth no more: "file name" as filename.
     if not reading.is_number and (idf := weight.corpus.find([whole])[0].idf) > 0:
-        whole = whole._replace(weight=share * min(total, sum(map(weight.worth, positions)) / idf))
+        whole = whole.weighing(share * min(total, sum(map(weight.worth, positions)) / idf))
     shapes = [lead.shape for position in positions for lead in query.words[position].leads]
     shape = Shape.PROSE if is_held else max([reading.shape, *shapes])
     for position in positions:

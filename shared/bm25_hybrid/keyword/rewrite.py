@@ -130,7 +130,7 @@ def _reward_headings(weight: Weight) -> bool:
         bonuses += (_heading(article, ARTICLE if "$" in it else WORD, it) for it in pieces)
         for position, term, it in zip(others, beside, found, strict=True):
             if it.doc_freq and it.idf > 0:
-                bonuses.append(term._replace(weight=_BESIDE_HEADING * worth[position] / it.idf))
+                bonuses.append(term.weighing(_BESIDE_HEADING * worth[position] / it.idf))
                 named += worth[position]
         query.bonuses += [(words[-1], term) for term in bonuses]
         total = sum(map(worth.__getitem__, others))
@@ -138,7 +138,7 @@ def _reward_headings(weight: Weight) -> bool:
         for position, terms in enumerate(query.terms):
             # A phrase that runs into the number is how a citation is written.
             query.terms[position] = tuple(
-                term._replace(weight=factor * term.weight)
+                term.weighing(factor * term.weight)
                 if position in words or (term.is_cross_word and term.forms)
                 else term
                 for term in terms
@@ -198,7 +198,7 @@ def _as_typed(weight: Weight, words: list[int], all_words: Term) -> list[tuple[i
     if not typed.keys().isdisjoint(query.spellings):
         # Against another spelling, it outweighs the most that a short passage can gain.
         worth = 2 * sum(map(weight.worth, range(len(query.words))))
-    return [(min(typed), exact._replace(weight=worth / in_these.idf))]
+    return [(min(typed), exact.weighing(worth / in_these.idf))]
 
 
 class _Identifier(NamedTuple):
@@ -271,7 +271,7 @@ def _lead_with(leads: list[_Identifier], weight: Weight) -> float:
             query.terms[position] = scaled(query.terms[position], kept / own)
         bonus = max(own - kept, rarity and times * others * rarity**2 / rarities)
         if bonus > 0:
-            query.bonuses.append((position, term._replace(weight=bonus / idf)))
+            query.bonuses.append((position, term.weighing(bonus / idf)))
         rare, whole = rare + rarity * (kept + bonus), whole + kept + bonus
     return rare / whole if whole > 0 else 0.0
 

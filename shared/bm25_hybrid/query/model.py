@@ -64,6 +64,10 @@ class Term(NamedTuple):
         """Its forms, or else its own key as the only one."""
         return self.forms or ((self.key,),)
 
+    def weighing(self, weight: float) -> "Term":
+        """The same term with another weight."""
+        return Term(self.key, weight, *self[2:])
+
 
 def any_form(
     forms: Sequence[tuple[int, ...]], weight: float, evidence: Evidence, optional: bool = False
@@ -101,6 +105,11 @@ class Word:
     """The keys of its characters or tokens; none where its neighbours are not to pair with it."""
     tokens: int = 0
     """How many of those are tokens."""
+
+    @property
+    def is_function(self) -> bool:
+        """Whether it is a function word, or has the stem of one."""
+        return self.word_class is FUNCTION or self.is_literal
 
 
 class Reading(NamedTuple):
@@ -140,6 +149,7 @@ class Query:
     """
     articles: Sequence[Number] = ()
     """The articles and sections that it names, in order."""
+    dates: Sequence[Number] = ()
     word_weight: float = WORD
     """The weight of an ordinary word."""
     folded: str = ""

@@ -7,7 +7,7 @@ from itertools import islice, pairwise
 from ..analysis.headings import references
 from ..analysis.lexer import BLANK, CustomLexer, Lexer, Unit
 from ..analysis.normalize import fold
-from ..analysis.numbers import OVERLAID, Number, NumberKind
+from ..analysis.numbers import OVERLAID, Number, NumberKind, find_numbers
 from ..analysis.terms import word_key
 from . import term_weights
 from .model import LIGHT, NAME, Evidence, Query, Term, Word, any_form
@@ -31,8 +31,10 @@ class Parser:
     def parse(self, text: str, vocabulary: Vocabulary) -> Query:
         """The query's words, each with its own terms and those that its neighbours add."""
         folded = fold(text)
-        numbers, overlaid = self._reader.numbers(folded)
-        held, forced = self._reader.meant(folded, self._phrases(folded, vocabulary))
+        written = list(find_numbers(folded))
+        numbers, overlaid = self._reader.numbers(folded, written)
+        phrases = self._phrases(folded, vocabulary) if vocabulary else []
+        held, forced = self._reader.meant(folded, phrases) if phrases else ([], [])
         forced = disjoint(forced + numbers)
         words, places = self._reader.cut(folded, forced)
         starts = [start for start, _ in places]
@@ -50,6 +52,7 @@ class Parser:
         query = _without_repeats(query)
         query.folded, query.lexer = folded, self._lexer
         query.articles = _articles(folded, overlaid)
+        query.dates = [number for number in written if number.kind is NumberKind.DATE]
         return query
 
     def signature(self, phrase: str) -> Signature:
@@ -66,7 +69,7 @@ class Parser:
 
     def _phrases(self, folded: str, vocabulary: Vocabulary) -> list[Span]:
         """Every place where the text has a vocabulary phrase, by spelling or by stem."""
-        units = list(self._lexer.units(folded)) if vocabulary else []
+        units = list(self._lexer.units(folded))
         follows = [unit.pair or unit.key for unit in units]
         return [
             Span(units[start].start, units[stop - 1].end, entry=entry)
@@ -118,13 +121,14 @@ def _as_one(tokens: list[str]) -> str:
 def _linked(query: Query, places: Offsets, folded: str) -> list[int]:
     """The numbers of the words that pair with the next, across nothing but white space."""
     # A pair would favour one spelling of a number, or one of a word's synonyms.
-    can_link = [
-        bool(word.units) and number not in query.synonyms for number, word in enumerate(query.words)
-    ]
+    can_link = [word.units for word in query.words]
+    for number in query.synonyms:
+        can_link[number] = ()
     return [
         left
         for left, ((_, end), (start, _)) in enumerate(pairwise(places))
-        if can_link[left] and can_link[left + 1] and not folded[end:start].strip(BLANK)
+        if can_link[left] and can_link[left + 1]
+        if end == start or not folded[end:start].strip(BLANK)
     ]
 
 
@@ -198,19 +202,21 @@ def _without_repeats(query: Query) -> Query:
             groups[found].append(number)
 
     # A group keeps its most telling spelling, and the terms of them all.
-    kept, terms = [], []
+    kept = []
     for group in groups:
-        best = min(group, key=lambda number: _rank(query.words[number]))
-        others = {term.key: term for number in group for term in query.terms[number]}
-        for term in query.terms[best]:
-            others.pop(term.key, None)
+        best = group[0]
+        if len(group) > 1:
+            best = min(group, key=lambda number: _rank(query.words[number]))
+            others = {term.key: term for number in group for term in query.terms[number]}
+            for term in query.terms[best]:
+                others.pop(term.key, None)
+            query.terms[best] += tuple(others.values())
         kept.append(best)
-        terms.append((*query.terms[best], *others.values()))
     renumbered = {old: new for new, old in enumerate(kept)}
     return Query(
         query.text,
         [query.words[number] for number in kept],
-        terms,
+        [query.terms[number] for number in kept],
         [query.places[number] for number in kept],
         {renumbered[old]: words for old, words in query.synonyms.items() if old in renumbered},
         {
@@ -261,7 +267,7 @@ class CustomParser:
             repeats.append(1)
         query.places = [word.form for word in query.words]
         query.terms = [
-            tuple(term._replace(weight=term.weight * count) for term in word.terms)
+            tuple(term.weighing(term.weight * count) for term in word.terms)
             for word, count in zip(query.words, repeats, strict=True)
         ]
         return query

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 
-from ..analysis.numbers import MEASURES, NUMERALS, NumberKind, find_numbers, value_of
+from ..analysis.numbers import MEASURES, NUMERALS, value_of
 from .model import Query, Reading
 
 
@@ -78,22 +78,24 @@ _QUANTITY = re.compile(
     rf"(?: ?(?P<scale>{_any(_POWERS)})(?![A-Za-z克米瓦])(?:(?<=万)(?P<thousands>[1-9])千?)?)?"
     rf"|(?P<numerals>{NUMERALS}))(?![0-9]|[.,-][0-9])(?: ?(?P<unit>{_any(_UNIT_OF)}))?(?![A-Za-z])"
 )
+# Most queries have none of these, which is quicker to see than that the patterns above fail.
+_ANY_NUMBER = re.compile(rf"[0-9]|{NUMERALS}|半年|quarter|half|{_any(_WORDS[2:])}")
 
 
 def number_readings(query: Query) -> Iterator[Reading]:
     """The other spellings of a query's numbers. Of two that overlap, the first is the better."""
-    yield from _dates(query.folded)
-    yield from _periods(query.folded)
-    for match in _QUANTITY.finditer(query.folded):
-        yield from _quantity(match, query)
+    if _ANY_NUMBER.search(query.folded.lower()):
+        yield from _dates(query)
+        yield from _periods(query.folded)
+        for match in _QUANTITY.finditer(query.folded):
+            yield from _quantity(match, query)
 
 
-def _dates(folded: str) -> Iterator[Reading]:
-    for number in find_numbers(folded):
-        if number.kind is NumberKind.DATE:
-            fields = [int(part or 0) for part in f"{number.terms[0][1:]}-".split("-")[:3]]
-            yield Reading(number.start, number.end, _date(*fields), is_number=True)
-    for match in _DATE.finditer(folded):
+def _dates(query: Query) -> Iterator[Reading]:
+    for number in query.dates:
+        fields = [int(part or 0) for part in f"{number.terms[0][1:]}-".split("-")[:3]]
+        yield Reading(number.start, number.end, _date(*fields), is_number=True)
+    for match in _DATE.finditer(query.folded):
         before, name, after, year, *numbers = match.groups("0")
         fields = list(map(int, numbers))
         if month := _MONTH_NUMBERS.get(name[:3].title()):

@@ -7,11 +7,11 @@ the corpus holds.
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from itertools import pairwise
 
 from ..analysis.tokenizer import is_word
 from ..analysis.word_delimiter import form_term, has_form
+from ..cache import Memo
 from .model import CONTENT, NAME, Query, Reading
 from .quantities import number_readings
 from .segmenter import ENGLISH
@@ -33,7 +33,7 @@ def readings(query: Query) -> Iterator[Reading]:
     yield from number_readings(query)
     yield from _joined(query)
     for word, place in zip(query.words, query.offsets, strict=True):
-        if word.word_class <= NAME and (spellings := _of_word(query.folded[slice(*place)])):
+        if word.word_class <= NAME and (spellings := _OF_WORD[query.folded[place[0] : place[1]]]):
             yield Reading(*place, spellings)
 
 
@@ -41,12 +41,12 @@ def _joined(query: Query) -> Iterator[Reading]:
     """Neighbours written as one: power bank, log in, Mate 60."""
     placed = zip(query.words, query.offsets, strict=True)
     for (left, (start, middle)), (right, (after, end)) in pairwise(placed):
+        if not left.tokens:
+            continue
         first, second = query.folded[start:middle], query.folded[after:end]
         is_part = (right.word_class is CONTENT and right.tokens) or second.lower() in _PARTICLES
         # The A of "A 100" is no article.
-        is_head = left.tokens and (
-            left.word_class is CONTENT or (second.isdigit() and first.isupper())
-        )
+        is_head = left.word_class is CONTENT or (second.isdigit() and first.isupper())
         together = query.folded[start:end].replace(" ", "", 1).lower()
         is_apart = first[-1].isdigit() and second[0].isdigit()
         if is_head and is_part and together.isalnum() and not is_apart:
@@ -66,7 +66,6 @@ def _of_word(text: str) -> Sequence[str]:
     return _of_english(text.lower()) if is_plain else regional(text)
 
 
-@lru_cache(maxsize=4096)
 def _of_english(word: str) -> list[str]:
     """A word's other spelling, and the two words that it may be made of."""
     return regional(word) + [
@@ -76,3 +75,6 @@ def _of_english(word: str) -> list[str]:
         and is_english(word[:cut])
         and word[:cut] not in ENGLISH
     ]
+
+
+_OF_WORD = Memo(lambda text: tuple(_of_word(text)), 4000)

@@ -84,12 +84,12 @@ def in_short_query(word: Word, content_words: int) -> tuple[Term, ...]:
     first, *rest = word.terms
     bonus = WHOLE * len(word.units) / content_words
     whole = Term(whole_key(word), bonus, _STRONG, optional=True, forms=first.indexed_forms)
-    return first._replace(weight=0.0 if first.forms else PAIR), whole, *rest
+    return first.weighing(0.0 if first.forms else PAIR), whole, *rest
 
 
 def scaled(terms: Sequence[Term], factor: float) -> tuple[Term, ...]:
     """The terms, with their weights times a factor."""
-    return tuple(term._replace(weight=factor * term.weight) for term in terms)
+    return tuple(term.weighing(factor * term.weight) for term in terms)
 
 
 def whole_key(word: Word) -> int:
@@ -102,14 +102,12 @@ def cross_word_bigram(left: Word, right: Word) -> Term:
     key = pair_key(left.units[-1], right.units[0])
     is_light = left.word_class >= GRAMMAR or right.word_class >= GRAMMAR
     # A passage that holds the pair holds a part of each word.
-    both_function = all(word.word_class is FUNCTION or word.is_literal for word in (left, right))
-    evidence = _NONE if both_function else _WEAK
-    if left.tokens or right.tokens:
+    evidence = _NONE if left.is_function and right.is_function else _WEAK
+    if is_spaced := bool(left.tokens or right.tokens):
         weight = WORD_PAIR * STOP_WORD if is_light else WORD_PAIR
-        return Term(key, weight, evidence, optional=True, is_cross_word=True)
-    if is_light:
-        return Term(key, PAIR * CHINESE_FUNCTION, evidence, is_cross_word=True)
-    return Term(key, PAIR, _STRONG, is_cross_word=True)
+    else:
+        weight, evidence = (PAIR * CHINESE_FUNCTION, evidence) if is_light else (PAIR, _STRONG)
+    return Term(key, weight, evidence, is_spaced, True)
 
 
 def phrase_boost(words: Sequence[Word], other_forms: list[tuple[int, ...]], share: float) -> Term:

@@ -217,12 +217,12 @@ def tuned(terms: Sequence[Term], entries: Sequence[Entry]) -> tuple[Term, ...]:
     floor = max((entry.idf_floor for entry in entries if entry.idf_floor), default=None)
     if boost == 1 and floor is None:
         return tuple(terms)
-    return tuple(term._replace(weight=term.weight * boost, idf_floor=floor) for term in terms)
+    return tuple(term.weighing(term.weight * boost, idf_floor=floor) for term in terms)
 
 
 def as_synonym(synonym: Word, typed: Word) -> Word:
     """The synonym, scaled to weigh what the typed word does, however many terms it has."""
     factor = sum(term.weight for term in typed.terms) / sum(term.weight for term in synonym.terms)
     return replace(
-        synonym, terms=tuple(term._replace(weight=term.weight * factor) for term in synonym.terms)
+        synonym, terms=tuple(term.weighing(term.weight * factor) for term in synonym.terms)
     )

@@ -2,7 +2,9 @@
 
 import re
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from ..analysis.lexer import Lexer
@@ -12,7 +14,7 @@ from ..analysis.terms import word_key
 from ..analysis.tokenizer import TOKEN
 from ..cache import Memo
 from . import term_weights
-from .model import CONTENT, Term, Word
+from .model import CONTENT, Term, Word, WordClass
 from .segmenter import Segmenter
 from .vocabulary import Entry
 
@@ -37,13 +39,17 @@ class Span(NamedTuple):
 
 
 class WordReader:
-    """Reads folded text as words. Tokens recur from query to query, so their words are cached."""
+    """Reads folded text as words. Words recur from query to query, so they are cached."""
 
     def __init__(self, lexer: Lexer, segmenter: Segmenter, stop_words: frozenset[str]) -> None:
         self._lexer = lexer
         self._segmenter = segmenter
         self._stop_words = stop_words
         self._tokens = Memo(self._token, 5000)
+        self._unspaced = [
+            Memo(partial(term_weights.characters, word_class=word_class), 1000)
+            for word_class in WordClass
+        ]
 
     def cut(self, folded: str, forced: list[Span]) -> tuple[list[Word], Offsets]:
         """The words and their offsets. Each `forced` span is one word, whatever it holds."""
@@ -60,25 +66,26 @@ class WordReader:
                     places.append(match.span())
                     continue
                 for piece, word_class in self._segmenter.words(text, japanese):
-                    words.append(term_weights.characters(piece, word_class))
-                    places.append((start, start + len(piece)))
-                    start += len(piece)
+                    words.append(self._unspaced[word_class][piece])
+                    places.append((start, start := start + len(piece)))
             if span:
                 words.append(self._whole(folded[span.start : span.end], span.number))
                 places.append((span.start, span.end))
                 done = span.end
         return words, places
 
-    def numbers(self, folded: str) -> tuple[list[Span], list[Number]]:
+    def numbers(self, folded: str, written: Iterable[Number]) -> tuple[list[Span], list[Number]]:
         """The numbers that replace the text they cover, and those that only add to it."""
-        found = [number for number in find_numbers(folded) if number.kind != NumberKind.QUANTITY]
+        found = [number for number in written if number.kind != NumberKind.QUANTITY]
         found += guess_articles(folded)
-        units = list(self._lexer.units(folded)) if found else []
-        starts, ends = {unit.start for unit in units}, {unit.end for unit in units}
+        if not found:
+            return [], []
+        tokens = [match.span() for match in TOKEN.finditer(folded)]
         lists = [number for number in found if number.kind is NumberKind.LIST]
         spans, overlaid = [], []
         for number in found:
-            if number.kind in OVERLAID or number.start not in starts or number.end not in ends:
+            edges = number.start, number.end
+            if number.kind in OVERLAID or any(_cuts(edge, tokens) for edge in edges):
                 overlaid.append(number)
             elif not any(other.start <= number.start < other.end for other in lists):
                 spans.append(Span(number.start, number.end, number))
@@ -89,7 +96,7 @@ class WordReader:
 
         和服 is not in 产品和服务, nor 税 in 税务局. 华东 is in 华东区, but need not cut it in two.
         """
-        natural = self.cut(folded, [])[1] if phrases else []
+        natural = self.cut(folded, [])[1]
         starts = [start for start, _ in natural]
         held, forced = [], []
         for span in phrases:
@@ -109,7 +116,8 @@ class WordReader:
     def synonym(self, phrase: str) -> Word:
         """A synonym as one word, whose first term a passage must hold."""
         folded = fold(phrase).strip()
-        numbers = (span.number for span in self.numbers(folded)[0] if span[:2] == (0, len(folded)))
+        spans, _ = self.numbers(folded, find_numbers(folded))
+        numbers = (span.number for span in spans if span[:2] == (0, len(folded)))
         word = self._whole(folded, next(numbers, None))
         if word.tokens != 1 or len(word.units) != 1 or word.is_literal:
             return word
@@ -163,6 +171,12 @@ class WordReader:
 
     def _content(self, text: str) -> Word:
         return term_weights.content(text, self._lexer.tokens[text], self._stop_words)
+
+
+def _cuts(offset: int, tokens: Offsets) -> bool:
+    """Whether an offset falls inside one of these tokens, which are in order."""
+    before = bisect_left(tokens, (offset,))
+    return before > 0 and offset < tokens[before - 1][1]
 
 
 def overlapped(starts: list[int], start: int, end: int) -> range:
