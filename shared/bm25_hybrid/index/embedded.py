@@ -200,13 +200,14 @@ class Index(KeywordIndex):
             yield readers.within(filter)
 
     def _new_readers(self, snapshot: Snapshot) -> Readers:
-        last = self._readers and self._readers.whole
-        is_unchanged = last and last.snapshot.settings is snapshot.settings
-        settings = last.settings if last and is_unchanged else self._viewed(snapshot.settings)
-        if self._cache_mb is not None:
-            return Readers(snapshot, settings, self._cache_mb * 2**20)
+        last = self._readers.whole if self._readers else None
+        if last and last.snapshot.settings is not snapshot.settings:
+            last = None
+        settings = last.settings if last else self._viewed(snapshot.settings)
         usual = self._storage.usual_cache_bytes(snapshot.size)
-        return Readers(snapshot, settings, min(max(usual, _LEAST_CACHE_BYTES), _MOST_CACHE_BYTES))
+        usual = min(max(usual, _LEAST_CACHE_BYTES), _MOST_CACHE_BYTES)
+        cache_bytes = usual if self._cache_mb is None else self._cache_mb * 2**20
+        return Readers(snapshot, settings, cache_bytes, last)
 
     def _configure(self, options: dict[str, Any]) -> None:
         with self._storage.writing() as editor:

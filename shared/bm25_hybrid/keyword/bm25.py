@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from ..analysis.terms import Keys
 from ..cache import Cache
 from ..passage import Passage
 from ..query.model import Term
@@ -45,7 +46,7 @@ class Corpus(Protocol):
     def find(self, terms: Sequence[Term]) -> Sequence[TermStatistics]:
         """The statistics of each term."""
 
-    def sizes(self, keys: list[int]) -> dict[int, int]:
+    def sizes(self, keys: Keys) -> dict[int, int]:
         """How many passages hold each of these keys that any does, where most are absent."""
 
     def sample(self, term: Term, count: int) -> list[Passage]:

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from string import ascii_lowercase
 
+import numpy as np
+
 from ..analysis.normalize import HAN, fold_all, to_text
 from ..analysis.terms import word_key, word_keys
 from ..analysis.tokenizer import TOKEN, Shape
@@ -22,7 +24,7 @@ from ..analysis.word_delimiter import (
     has_form,
 )
 from ..query.model import Evidence, Reading, any_form
-from ..query.word_lists import is_english
+from ..query.word_lists import english_among, is_english
 from ..segments.segment import field_texts
 from .bm25 import Corpus
 from .weight import FEW_HOLDERS, Weight
@@ -30,6 +32,8 @@ from .weight import FEW_HOLDERS, Weight
 # So many absent words of a query are looked into, in so many passages, of which so much is read.
 _MOST_ABSENT, _SAMPLE, _LONGEST_READ = 4, 32, 10_000
 _SHORTEST_TYPO, _LONG_TYPO, _LONGEST_TYPO = 5, 7, 24
+# An abbreviation leaves out no more characters in a row than this.
+_LONGEST_GAP = 4
 
 _CODE = re.compile(
     r"(?<![\w.-])(?:\+?\(?[0-9][0-9 ()-]{5,24}[0-9]|\d{3}\.\d{3}\.\d{4})(?![A-Za-z0-9]|[.-][0-9])",
@@ -59,11 +63,11 @@ def discovered(weight: Weight) -> Iterator[Reading]:
         yield Reading(*match.span(), ask(_longer_codes, match[0]), True, shape=Shape.NAME)
     absent = []
     for position in weight.content_words():
-        text = folded[slice(*query.offsets[position])]
-        # A few digits or an abbreviation may stand in some passages and yet be short for more.
-        is_short_form = text.isdigit() or (_HAN_WORD.fullmatch(text) and len(text) > 2)
-        if weight.of_word(position).size <= (FEW_HOLDERS if is_short_form else 0):
-            absent.append((text, *query.offsets[position]))
+        if (holders := weight.of_word(position).size) <= FEW_HOLDERS:
+            text = folded[slice(*query.offsets[position])]
+            # A few digits or an abbreviation may stand in some passages and yet be short for more.
+            if not holders or text.isdigit() or (_HAN_WORD.fullmatch(text) and len(text) > 2):
+                absent.append((text, *query.offsets[position]))
     for text, start, end in absent[:_MOST_ABSENT]:
         if _HAN_WORD.fullmatch(text):
             # The segmenter may have left off the first character: 个/保法.
@@ -92,13 +96,13 @@ def discovered(weight: Weight) -> Iterator[Reading]:
 def _corrections(word: str, corpus: Corpus) -> list[str]:
     """The commonest word of the corpus that a word may be a slip for."""
     letters, is_long = sorted(set(ascii_lowercase + word)), len(word) >= _LONG_TYPO
-    near = [word[1::-1] + word[2:]]
     # The first letter is seldom wrong, and changing it finds other words.
-    for head, tail in ((word[:cut], word[cut:]) for cut in range(1, len(word) + 1)):
-        near += [head + tail[1::-1] + tail[2:], *(head + letter + tail for letter in letters)]
-        # A short word with a letter too many, or a wrong one, is more often a name: Marek, Vimeo.
-        near += [head + tail[1:]] * (is_long or head[-1] == tail[:1])
-        near += [head + letter + tail[1:] for letter in letters if is_long]
+    cuts = [(word[:cut], word[cut:]) for cut in range(1, len(word) + 1)]
+    near = [head + tail[1::-1] + tail[2:] for head, tail in [("", word), *cuts]]
+    # A short word with a letter too many, or a wrong one, is more often a name: Marek, Vimeo.
+    near += [head + tail[1:] for head, tail in cuts if is_long or head[-1] == tail[:1]]
+    gaps = cuts + [(head, tail[1:]) for head, tail in cuts[:-1] if is_long]
+    near += [f"{head}{letter}{tail}" for head, tail in gaps for letter in letters]
     # A long word that is spelt by ear may be further off: maintainance, acomodation, restaraunt.
     if len(word) > _LONG_TYPO:
         near += _with_runs(word, "[aeiouy]+", lambda run: "aeiou")
@@ -108,12 +112,15 @@ def _corrections(word: str, corpus: Corpus) -> list[str]:
         for other in _with_runs(word, _CONSONANT, _redoubled):
             near += _with_runs(other, _CONSONANT, _redoubled)
     # A passage may have any form of an English word. Any other must stand there as it is spelt.
-    terms = [it if is_english(it) else form_term(it) if has_form(it) else exact(it) for it in near]
-    spellings = dict(
-        zip(word_keys(corpus.settings.analyzer._stems(terms)).tolist(), near, strict=True)
-    )
-    sizes = corpus.sizes(list(spellings))
-    return [spellings[max(sorted(sizes), key=sizes.__getitem__)]] if sizes else []
+    terms = [form_term(it) if has_form(it) else exact(it) for it in near]
+    english = english_among(near)
+    stems = corpus.settings.analyzer._stems([near[number] for number in english])
+    for number, stem in zip(english, stems, strict=True):
+        terms[number] = stem
+    keys = word_keys(terms)
+    if not (sizes := corpus.sizes(keys)):
+        return []
+    return [near[np.flatnonzero(keys == max(sorted(sizes), key=sizes.__getitem__))[-1]]]
 
 
 def _with_runs(word: str, pattern: str, others: Callable[[str], Iterable[str]]) -> list[str]:
@@ -130,7 +137,7 @@ def _parts(word: str) -> list[str]:
     """The two parts that a long compound may have, which can stand apart: Kündigung(s)frist."""
     cuts = range(4, len(word) - 3) if len(word) > 9 and not is_english(word) else ()
     heads = ((head, cut) for cut in cuts for head in (word[:cut], word[:cut].removesuffix("s")))
-    return [f"{head}|{word[cut:]}" for head, cut in heads]
+    return list(dict.fromkeys(f"{head}|{word[cut:]}" for head, cut in heads))
 
 
 def _longer_words(word: str, corpus: Corpus) -> list[str]:
@@ -197,10 +204,12 @@ def _full_names(word: str, corpus: Corpus) -> list[str]:
     """The names that a word abbreviates, with its characters in order: 民诉法, 北大."""
     segmenter, names = corpus.settings.analyzer.segmenter, []
     text = _sample(corpus, [list(word)])
-    for match in re.finditer(r"\w{0,4}?".join(word), text) if text else ():
+    start = text.find(word[0])
+    while start >= 0:
+        stop = _end_of(word[1:], text, start + 1)
         # The last character may begin the name's last word, as 大 does 大学.
-        for end in (match.end(), match.end() + 1):
-            name = text[match.start() : end]
+        for end in (stop, stop + 1) if stop else ():
+            name = text[start:end]
             # Two characters stand in order in too many phrases, so the dictionary must know it.
             is_known = len(word) > 2 or (len(name) > 3 and segmenter.knows(name))
             is_longer = word not in name and name.isalnum()
@@ -208,10 +217,22 @@ def _full_names(word: str, corpus: Corpus) -> list[str]:
                 is_known
                 and is_longer
                 and name not in names
-                and segmenter.is_phrase(text, match.start(), end)
+                and segmenter.is_phrase(text, start, end)
             ):
                 names.append(name)
+        start = text.find(word[0], stop or start + 1)
     return names
+
+
+def _end_of(characters: str, text: str, start: int) -> int:
+    """Where these characters first end if they follow `start` with short gaps, or else 0."""
+    if not characters:
+        return start
+    place = start - 1
+    while (place := text.find(characters[0], place + 1, start + _LONGEST_GAP + 1)) >= 0:
+        if text[start : place + 1].isalnum() and (end := _end_of(characters[1:], text, place + 1)):
+            return end
+    return 0
 
 
 def _sample(corpus: Corpus, anchors: Iterable[Sequence[str]]) -> str:

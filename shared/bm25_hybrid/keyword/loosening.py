@@ -20,6 +20,7 @@ from .weight import Weight
 # The new term's share of the typed words' weight, where the corpus has them and where it has not.
 _BESIDE_TYPED, _IN_PLACE_OF_TYPED = 0.4, 0.8
 _MOST_SPELLINGS = 12
+_HAS_MARKUP = Term(word_key(HAS_MARKUP), 0.0, Evidence.NONE)
 
 
 def loosen(weight: Weight) -> bool:
@@ -31,6 +32,8 @@ def loosen(weight: Weight) -> bool:
     spelled = [
         (reading, text, _term(text, lexer)) for reading in found for text in reading.spellings
     ]
+    if not spelled:
+        return False
     by_place: dict[tuple[int, int], tuple[Reading, Term, dict[Term, str]]] = {}
     for (reading, text, term), it in zip(
         spelled, corpus.find([term for _, _, term in spelled]), strict=True
@@ -98,7 +101,7 @@ def _add(
 
 def _in_markup(weight: Weight) -> Iterator[Reading]:
     query = weight.query
-    if weight.corpus.find([Term(word_key(HAS_MARKUP), 0.0, Evidence.NONE)])[0].size:
+    if weight.corpus.find([_HAS_MARKUP])[0].size:
         for word, (start, end) in zip(query.words, query.offsets, strict=True):
             if word.tokens and word.word_class <= NAME:
                 yield Reading(start, end, [markup_term(query.folded[start:end])])

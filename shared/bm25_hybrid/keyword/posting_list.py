@@ -1,9 +1,10 @@
-"""Posting lists, the live rows that hold a term with its frequency in each, and their decoding."""
+"""Posting lists: the live rows that hold a term, with its frequency in each."""
 
-import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import accumulate, chain
+from itertools import accumulate
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,14 +12,15 @@ from numpy.typing import NDArray
 
 from ..query.model import Forms
 from ..segments.columns import Mask
-from ..segments.postings import AnyPostings
 from ..segments.settings import Scoring
-from ..segments.snapshot import Snapshot
 from .bm25 import TermStatistics
 
 RowNumbers = NDArray[Any]
 Freqs = NDArray[Any]
 _Postings = tuple[RowNumbers, Freqs]
+
+# Searching a list takes as long as scanning this many postings, and this many more for each row.
+_SEARCH_COST, _ROW_COST = 1300, 8
 
 
 class Layout(NamedTuple):
@@ -30,6 +32,8 @@ class Layout(NamedTuple):
     """How many rows there are, dead ones included."""
     dense_above: int
     """A term in more rows than this is dense, since adding whole arrays is then faster."""
+    generation: int = 0
+    """How many earlier states of the index have shared the reader's cache."""
 
     @classmethod
     def of(cls, width: int, live: int, freq_type: np.dtype[Any], scoring: Scoring) -> "Layout":
@@ -39,7 +43,40 @@ class Layout(NamedTuple):
         # Going by live rows makes sums in the same order as a fresh build does.
         return cls(row_type, freq_type, width, live // 7 if may_be_dense else width)
 
+    def packed(self, rows: RowNumbers, freqs: Freqs) -> "PostingList":
+        """The list of a term in these rows, which must rise."""
+        if (size := len(rows)) > self.dense_above:
+            dense = np.zeros(self.width, freqs.dtype)
+            dense[rows.astype(np.intp)] = freqs
+            return PostingList(size, 0.0, size, self, dense=dense)
+        rows, freqs = np.asarray(rows, self.row_type), np.asarray(freqs, self.freq_type)
+        return PostingList(size, 0.0, size, self, rows.tobytes(), freqs.tobytes())
 
+    def packed_all(self, rows: RowNumbers, freqs: Freqs, ends: list[int]) -> list["PostingList"]:
+        """The lists of terms whose rows and frequencies lie end to end, from `ends[0]`."""
+        rows, freqs = np.asarray(rows, self.row_type), np.asarray(freqs, self.freq_type)
+        return [self.packed(rows[span], freqs[span]) for span in map(slice, ends, ends[1:])]
+
+    def spread(self, freqs: Freqs) -> "PostingList":
+        """The list of a term that has these frequencies, one for every row."""
+        is_held = freqs.astype(bool)
+        if (size := int(np.count_nonzero(is_held))) <= self.dense_above:
+            (rows,) = is_held.nonzero()
+            return self.packed(rows, freqs.take(rows))
+        if freqs.dtype.kind == "u" and freqs.itemsize > 1:
+            freqs = freqs.astype(np.min_scalar_type(freqs.max()), copy=False)
+        return PostingList(size, 0.0, size, self, dense=freqs)
+
+    def spread_all(self, matrix: Freqs) -> list["PostingList"]:
+        """The list of each term of a `freq_matrix` of all the rows."""
+        if self.dense_above < self.width:
+            return [self.spread(freqs.copy()) for freqs in matrix]
+        (cells,) = matrix.astype(bool).ravel().nonzero()
+        ends = cells.searchsorted(np.arange(len(matrix) + 1) * self.width).tolist()
+        return self.packed_all(cells % max(self.width, 1), matrix.take(cells), ends)
+
+
+@dataclass(slots=True, eq=False)
 class PostingList(TermStatistics):
     """A term's rows and frequencies, with the statistics that the reader gives it.
 
@@ -47,54 +84,32 @@ class PostingList(TermStatistics):
     bytes, which are smaller than arrays and quicker to join.
     """
 
-    __slots__ = ("_layout", "dense", "nbytes", "packed_freqs", "packed_rows")
+    layout: Layout
+    packed_rows: bytes = b""
+    packed_freqs: bytes = b""
+    dense: Freqs | None = None
 
-    def __init__(self, rows: RowNumbers, freqs: Freqs, layout: Layout) -> None:
-        """`rows` must rise, and both arrays must have the layout's types."""
-        super().__init__(len(rows), 0.0, len(rows))
-        self._layout = layout
-        self.dense: Freqs | None = None
-        if self.size > layout.dense_above:
-            self.dense = np.zeros(layout.width, layout.freq_type)
-            self.dense[rows.astype(np.intp)] = freqs
-            self.packed_rows = self.packed_freqs = b""
-            self.nbytes = self.dense.nbytes
-        else:
-            self.packed_rows, self.packed_freqs = rows.tobytes(), freqs.tobytes()
-            self.nbytes = rows.nbytes + freqs.nbytes
-
-    @classmethod
-    def empty(cls, layout: Layout) -> "PostingList":
-        """The list of a term that no row holds."""
-        return cls(np.zeros(0, layout.row_type), np.zeros(0, layout.freq_type), layout)
-
-    @classmethod
-    def from_dense(cls, freqs: Freqs, layout: Layout) -> "PostingList":
-        """The list of a term that has these frequencies, one for every row."""
-        if (size := int(np.count_nonzero(freqs))) <= layout.dense_above:
-            rows = np.flatnonzero(freqs)
-            return cls(rows.astype(layout.row_type), freqs[rows], layout)
-        postings = cls.empty(layout)
-        postings.dense, postings.nbytes = freqs, freqs.nbytes
-        postings.size = postings.doc_freq = size
-        return postings
+    @property
+    def nbytes(self) -> int:
+        """The memory that its postings take."""
+        if self.dense is None:
+            return len(self.packed_rows) + len(self.packed_freqs)
+        return self.dense.nbytes
 
     def counted_as(self, statistics: TermStatistics) -> "PostingList":
         """The same rows, with another corpus's document frequency and idf."""
-        postings = copy.copy(self)
-        postings.doc_freq, postings.idf = statistics.doc_freq, statistics.idf
-        return postings
+        return replace(self, doc_freq=statistics.doc_freq, idf=statistics.idf)
 
     def rows(self) -> RowNumbers:
         """The rows that hold the term, in order."""
         if self.dense is None:
-            return np.frombuffer(self.packed_rows, self._layout.row_type)
-        return np.flatnonzero(self.dense != 0).astype(self._layout.row_type)
+            return np.frombuffer(self.packed_rows, self.layout.row_type)
+        return self.dense.astype(bool).nonzero()[0].astype(self.layout.row_type)
 
     def freqs(self) -> Freqs:
         """The term's frequency in each of `rows()`."""
         if self.dense is None:
-            return np.frombuffer(self.packed_freqs, self._layout.freq_type)
+            return np.frombuffer(self.packed_freqs, self.layout.freq_type)
         return self.dense.take(self.rows())
 
     def freqs_in(self, rows: RowNumbers) -> Freqs:
@@ -102,19 +117,12 @@ class PostingList(TermStatistics):
         if self.dense is not None:
             return self.dense.take(rows)
         if not self.size:
-            return np.zeros(len(rows), self._layout.freq_type)
+            return np.zeros(len(rows), self.layout.freq_type)
         held = self.rows()
+        rows = np.asarray(rows, held.dtype)  # Otherwise the whole list is converted.
         places = held.searchsorted(rows)
         is_held: Mask = held.take(places, mode="clip") == rows
         return self.freqs().take(places, mode="clip") * is_held
-
-    def holds(self, rows: RowNumbers) -> Mask:
-        """Which of these rows hold the term. They must have the layout's type."""
-        if self.dense is not None or not self.size:
-            return self.freqs_in(rows).astype(bool)
-        held = self.rows()
-        is_held: Mask = held.take(held.searchsorted(rows), mode="clip") == rows
-        return is_held
 
     def intersects(self, visible: Mask | None) -> bool:
         """Whether a visible row holds the term. None means that all rows are visible."""
@@ -126,18 +134,56 @@ class PostingList(TermStatistics):
         return any(np.logical_and(self.dense[:stop], visible[:stop]).any() for stop in (2048, None))
 
 
+def joined(lists: Sequence[PostingList], layout: Layout) -> _Postings:
+    """The rows and the frequencies of these sparse lists, end to end."""
+    rows = b"".join([postings.packed_rows for postings in lists])
+    freqs = b"".join([postings.packed_freqs for postings in lists])
+    return np.frombuffer(rows, layout.row_type), np.frombuffer(freqs, layout.freq_type)
+
+
+def freq_matrix(lists: Sequence[PostingList], rows: RowNumbers, layout: Layout) -> Freqs:
+    """For each list, its term's frequency in each of these distinct rows.
+
+    Long lists are searched for the rows. Short ones are scanned, all in one pass.
+    """
+    matrix = np.zeros((len(lists), len(rows)), layout.freq_type)
+    search_cost, short = _SEARCH_COST + _ROW_COST * len(rows), {}
+    for number, postings in enumerate(lists):
+        if postings.dense is not None or postings.size > search_cost:
+            matrix[number] = postings.freqs_in(rows)
+        elif postings.size:
+            short[number] = postings
+    # The pass has a cost of its own.
+    if len(short) * search_cost < 4 * _SEARCH_COST + layout.width // 10:
+        for number, postings in short.items():
+            matrix[number] = postings.freqs_in(rows)
+        return matrix
+    held, freqs = joined(list(short.values()), layout)
+    columns = np.zeros(layout.width, np.min_scalar_type(len(rows)))
+    columns[rows] = np.arange(1, len(rows) + 1)  # 0 stands for the other rows.
+    columns = columns.take(held)
+    (found,) = columns.astype(bool).nonzero()
+    ends = np.array(list(accumulate([postings.size for postings in short.values()])))
+    numbers = np.array(list(short)).take(ends.searchsorted(found, side="right"))
+    matrix[numbers, columns.take(found) - 1] = freqs.take(found)
+    return matrix
+
+
 def any_of(forms: Forms, parts: Mapping[int, PostingList], layout: Layout) -> PostingList | None:
     """The list of a term that is not indexed itself, or None if no form of it can occur.
 
     The term occurs in a row as often as the rarest key of its best form does.
     """
-    rarest_first = (sorted((parts[key] for key in form), key=_size) for form in forms)
+    rarest_first = [sorted([parts[key] for key in form], key=attrgetter("size")) for form in forms]
     possible = [lists for lists in rarest_first if lists[0].size]
     if not possible:
         return None
-    if len(possible) == len(possible[0]) == 1:
-        return possible[0][0]
-    return PostingList(*reduce(_union, map(_intersection, possible)), layout)
+    if len(possible) == 1:
+        if len(possible[0]) == 1:
+            return possible[0][0]
+        if possible[0][0].dense is not None:  # Then all of them are.
+            return layout.spread(reduce(np.minimum, [postings.dense for postings in possible[0]]))
+    return layout.packed(*reduce(_union, map(_intersection, possible)))
 
 
 def combined(combine: np.ufunc, rows: RowNumbers, freqs: Freqs) -> _Postings:
@@ -150,13 +196,11 @@ def combined(combine: np.ufunc, rows: RowNumbers, freqs: Freqs) -> _Postings:
     return rows.take(firsts), combine.reduceat(freqs.take(order), firsts, dtype=freqs.dtype)
 
 
-def _size(postings: PostingList) -> int:
-    return postings.size
-
-
 def _intersection(lists: list[PostingList]) -> _Postings:
     rows, freqs = lists[0].rows(), lists[0].freqs()
     for other in lists[1:]:
+        if not len(rows):
+            break
         freqs = np.minimum(freqs, other.freqs_in(rows))
         (kept,) = freqs.nonzero()
         rows, freqs = rows.take(kept), freqs.take(kept)
@@ -168,125 +212,3 @@ def _union(left: _Postings, right: _Postings) -> _Postings:
         return left if len(left[0]) else right
     rows, freqs = map(np.concatenate, zip(left, right, strict=True))
     return combined(np.maximum, rows, freqs)
-
-
-# A longer list is joined by itself, so that the arrays of one step stay in the processor's cache.
-_LONG_LIST = 4096
-
-
-class _Source(NamedTuple):
-    """The postings of one field of one segment."""
-
-    postings: AnyPostings
-    base: int
-    """The segment's first row."""
-    field: str | None
-    weight: float
-
-
-_Piece = tuple[RowNumbers, Freqs, _Source]
-
-
-class Decoder:
-    """Reads a snapshot's postings, many terms at once, with fields weighed and dead rows gone."""
-
-    def __init__(
-        self, snapshot: Snapshot, field_weights: Mapping[str | None, float], scoring: Scoring
-    ) -> None:
-        self._sources = [
-            _Source(part.segment.postings[name], base, name, weight)
-            for name, weight in field_weights.items()
-            for part, base in zip(snapshot.parts, snapshot.bases, strict=True)
-            if name in part.segment.postings
-        ]
-        freq_type = _integer_type(self._sources) or np.dtype(scoring.score_type)
-        self.layout = Layout.of(snapshot.width, snapshot.size, freq_type, scoring)
-        self._live = snapshot.live() if snapshot.size < snapshot.width else None
-        is_text_only = [source.field for source in self._sources] == [None]
-        self._is_as_stored = is_text_only and len(snapshot.parts) == 1 and self._live is None
-
-    def decode(self, keys: Sequence[int]) -> dict[int, PostingList]:
-        """The posting lists of these keys. Keys that no segment has are left out."""
-        wanted, layout = np.array(keys, dtype=np.uint64), self.layout
-        if self._is_as_stored:
-            found = self._sources[0].postings.find(wanted)
-            return {keys[number]: PostingList(rows, freqs, layout) for number, rows, freqs in found}
-        pieces_by_key: dict[int, list[_Piece]] = {}
-        for source in self._sources:
-            for number, rows, freqs in source.postings.find(wanted):
-                pieces_by_key.setdefault(keys[number], []).append((rows, freqs, source))
-        # Fractions take one route, or dead rows would sway the order and so the rounding of sums.
-        is_integer = layout.freq_type.kind == "u"
-        decoded, short = {}, {}
-        for key, pieces in pieces_by_key.items():
-            size = sum(len(rows) for rows, _, _ in pieces)
-            if size > layout.dense_above and is_integer:
-                decoded[key] = self._scattered(pieces)
-            elif size > _LONG_LIST:
-                (decoded[key],) = self._joined([pieces])
-            elif size:
-                short[key] = pieces
-        if short:
-            decoded.update(zip(short, self._joined(list(short.values())), strict=True))
-        return decoded
-
-    def doc_freqs(self, counted: Mask) -> NDArray[np.intp]:
-        """The document frequency of every term that the `counted` rows hold."""
-        keys, rows, width = [], [], self.layout.width
-        for source in self._sources:
-            postings = source.postings.load()
-            holding = postings.rows.astype(np.intp) + source.base
-            keys.append(postings.keys.repeat(np.diff(postings.offsets))[counted[holding]])
-            rows.append(holding[counted[holding]])
-        terms = np.unique(np.concatenate(keys), return_inverse=True)[1]
-        # A term in both the title and the text of a passage counts once.
-        return np.bincount(np.unique(terms * width + np.concatenate(rows)) // width)
-
-    def _scattered(self, pieces: list[_Piece]) -> PostingList:
-        """The list of a term that is likely to be dense."""
-        dense = np.zeros(self.layout.width, self.layout.freq_type)
-        for rows, freqs, (_, base, field, weight) in pieces:
-            if field is None:  # The text's pieces come first.
-                dense[base:][rows.astype(np.intp)] = freqs
-            else:
-                dense[base:][rows] += freqs.astype(dense.dtype) * dense.dtype.type(weight)
-        if self._live is not None:
-            dense *= self._live.view(np.uint8)
-        return PostingList.from_dense(dense, self.layout)
-
-    def _joined(self, terms: list[list[_Piece]]) -> list[PostingList]:
-        """The list of each term, from one pass over the pieces of them all."""
-        layout = self.layout
-        row_lists, freq_lists, sources = zip(*chain.from_iterable(terms), strict=True)
-        _, bases, fields, weights = zip(*sources, strict=True)
-        sizes = list(map(len, row_lists))
-        offsets = [0, *accumulate(sizes)]
-        ends = [offsets[piece] for piece in accumulate(map(len, terms), initial=0)]
-        rows = np.concatenate(row_lists, dtype=np.intp)
-        freqs = np.concatenate(freq_lists, dtype=layout.freq_type, casting="unsafe")
-        if any(bases):
-            rows += np.array(bases).repeat(sizes)
-        if fields.count(None) < len(fields):
-            # A row may hold a term in its text and its title. The high bits keep terms apart.
-            freqs *= np.array(weights, layout.freq_type).repeat(sizes)
-            starts = np.arange(len(ends)) << 32
-            tagged, freqs = combined(np.add, rows + starts[:-1].repeat(np.diff(ends)), freqs)
-            rows, ends = tagged & 0xFFFFFFFF, tagged.searchsorted(starts).tolist()
-        if self._live is not None:
-            is_live = self._live.take(rows)
-            (dead,) = (~is_live).nonzero()
-            if len(dead):
-                rows, freqs = rows[is_live], freqs[is_live]
-                ends = (ends - dead.searchsorted(ends)).tolist()
-        rows = rows.astype(layout.row_type)
-        return [PostingList(rows[span], freqs[span], layout) for span in map(slice, ends, ends[1:])]
-
-
-def _integer_type(sources: Sequence[_Source]) -> np.dtype[Any] | None:
-    """The narrowest integer that holds any sum of weighted frequencies, if one does."""
-    highest: dict[str | None, float] = {}
-    for postings, _, field, weight in sources:
-        highest[field] = max(highest.get(field, 0), weight * (256**postings.freq_bytes - 1))
-    most = sum(highest.values())
-    fits = most < 1 << 32 and all(source.weight % 1 == 0 for source in sources)
-    return np.min_scalar_type(int(most)) if fits else None

@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from itertools import accumulate
-from operator import attrgetter
+from itertools import count
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..analysis.normalize import fold_all, to_text
+from ..analysis.terms import Keys
 from ..cache import Cache, cached_property
 from ..filters import Filter
 from ..passage import Passage
@@ -20,13 +20,13 @@ from ..segments.settings import Settings
 from ..segments.snapshot import Snapshot
 from . import bm25
 from .bm25 import Scores
-from .posting_list import Decoder, Layout, PostingList, any_of
+from .decoder import Decoder
+from .posting_cache import PostingCache
+from .posting_list import Layout, PostingList, any_of, freq_matrix
 from .term_scorer import TermScorer
 
 # A longer text is not read to check a word's spelling, and gets the benefit of the doubt.
 _LONGEST_CHECKED = 10_000
-# What Python spends on a cached posting list, beyond its arrays.
-_ENTRY_BYTES = 300
 # This holds most posting lists. A cache that has more keeps the scores of dense terms too.
 _POSTING_BYTES_A_PASSAGE = 2048
 # A filter has room for a few queries' terms, however small its share of the index is.
@@ -35,6 +35,8 @@ _LEAST_FILTER_BYTES = 64 << 10
 _BROAD_FILTERS = 12
 # A filtered row's number, length norm, checksum and boost.
 _ROW_BYTES = 24
+# A filter works out about so many frequencies at a time.
+_MATRIX_CELLS = 1 << 22
 
 
 class Reader(ABC):
@@ -50,6 +52,7 @@ class Reader(ABC):
         average_length: float,
         pinned: "Reader | None",
         cache_bytes: float,
+        cache: PostingCache | None = None,
     ) -> None:
         self.snapshot, self.settings, self.scoring = snapshot, settings, settings.scoring
         self.layout = layout
@@ -59,9 +62,10 @@ class Reader(ABC):
         """The reader that the statistics come from, while they are pinned."""
         self.doc_count: int = pinned.doc_count if pinned else live_count
         self.average_length: float = (pinned and pinned.average_length) or average_length
-        self._absent = PostingList.empty(layout)
+        self._absent = PostingList(0, 0.0, 0, layout)
         posting_bytes = min(cache_bytes, max(_POSTING_BYTES_A_PASSAGE * live_count, 8 << 20))
-        self._cache: Cache[int, PostingList] = Cache(posting_bytes)
+        self._cache = cache or PostingCache()
+        self._cache.most_bytes = posting_bytes
         self.discoveries: Cache[Any, list[str]] = Cache(min(bm25.DISCOVERY_BYTES, cache_bytes / 16))
         norms = bm25.length_norms(lengths, self.average_length, self.scoring)
         self.scorer = TermScorer(norms, self.scoring.k1, layout, cache_bytes - posting_bytes)
@@ -83,20 +87,20 @@ class Reader(ABC):
         """The posting lists of these keys. One that no row holds may be left out."""
 
     @abstractmethod
+    def sizes(self, keys: Keys) -> dict[int, int]:
+        """How many rows hold each of these keys that any does. Absent keys are not cached."""
+
+    @abstractmethod
     def _doc_freqs(self) -> NDArray[np.intp]:
         """The document frequency of every term."""
 
     def find(self, terms: Sequence[Term]) -> list[PostingList]:
         """The posting list of each term, with its statistics."""
-        cached = list(map(self._cache.get, map(attrgetter("key"), terms)))
+        cached = self._cache.current([term.key for term in terms], self.layout)
         if all(cached):
             return cached  # type: ignore[return-value]
         new = self._read([term for term, hit in zip(terms, cached, strict=True) if not hit])
         return [hit or new[term.key] for term, hit in zip(terms, cached, strict=True)]
-
-    def sizes(self, keys: list[int]) -> dict[int, int]:
-        """How many rows hold each of these keys that any does. Absent keys are not cached."""
-        return {key: postings.size for key, postings in self._decode(keys).items() if postings.size}
 
     def sample(self, term: Term, count: int) -> list[Passage]:
         """The passages of lowest checksum among those that hold a term."""
@@ -124,9 +128,9 @@ class Reader(ABC):
         """Decode and cache these terms. One that has forms is put together from their keys."""
         compound = [term for term in terms if term.forms]
         new = {term.key: self._absent for term in terms if not term.forms}
-        parts = {}
-        for key in (key for term in compound for form in term.forms for key in form):
-            if cached := self._cache.get(key):
+        parts, keys = {}, [key for term in compound for form in term.forms for key in form]
+        for key, cached in zip(keys, self._cache.current(keys, self.layout), strict=True):
+            if cached:
                 parts[key] = cached
             else:
                 new[key] = self._absent
@@ -145,7 +149,7 @@ class Reader(ABC):
         else:
             for postings in new.values():
                 postings.idf = self._idf(postings.doc_freq)
-        self._cache.add(new, sum(postings.nbytes + _ENTRY_BYTES for postings in new.values()))
+        self._cache.add(new)
         return new
 
     def _spelling(self, word: str, postings: PostingList) -> PostingList:
@@ -171,7 +175,7 @@ class Reader(ABC):
             segmenter = self.settings.analyzer.segmenter
             for number, start, stop in zip(owners, [0, *stops], stops, strict=False):
                 says[number] = says[number] or segmenter.reads(word, folded[start : stop - 1])
-        checked = PostingList(rows[says], postings.freqs()[says], self.layout)
+        checked = self.layout.packed(rows[says], postings.freqs()[says])
         checked.doc_freq = postings.doc_freq
         return checked
 
@@ -195,17 +199,27 @@ class SnapshotReader(Reader):
         settings: Settings,
         average_length: float | None = None,
         cache_bytes: float = 1 << 20,
+        last: "SnapshotReader | None" = None,
     ) -> None:
-        """`average_length` is another corpus's, to score passages as if it held them."""
+        """Make a reader, which takes over the cache of `last`, an earlier one with these settings.
+
+        `average_length` is another corpus's, to score passages as if it held them.
+        """
+        # Only one reader may follow another, or two states would share a generation's number.
+        if last and next(last._followers):
+            last = None
+        self._followers = count()
         weights = field_weights(settings)
-        self.decoder = Decoder(snapshot, weights, settings.scoring)
+        self.decoder: Decoder = Decoder(snapshot, weights, settings.scoring, last and last.decoder)
         lengths, total = snapshot.lengths(weights)
         pinned = None
         if snapshot.pinned:
             pinned = SnapshotReader(snapshot.replace(parts=snapshot.pinned, pinned=None), settings)
         average = average_length or total / max(snapshot.size, 1)
-        layout, count = self.decoder.layout, snapshot.size
-        super().__init__(snapshot, settings, layout, lengths, count, average, pinned, cache_bytes)
+        layout, size, cache = self.decoder.layout, snapshot.size, last and last._cache
+        super().__init__(
+            snapshot, settings, layout, lengths, size, average, pinned, cache_bytes, cache
+        )
 
     def rows(self, ids: Sequence[str]) -> list[int | None]:
         """The snapshot's row of each id, or None."""
@@ -224,7 +238,14 @@ class SnapshotReader(Reader):
         return values
 
     def _decode(self, keys: list[int]) -> dict[int, PostingList]:
-        return self.decoder.decode(keys)
+        earlier = self._cache.earlier(keys, self.layout)
+        return self.decoder.decode(np.array(keys, np.uint64), earlier)
+
+    def sizes(self, keys: Keys) -> dict[int, int]:
+        """How many rows hold each of these keys that any does."""
+        return {
+            key: found.size for key, found in self.decoder.decode(keys, {}).items() if found.size
+        }
 
     def _doc_freqs(self) -> NDArray[np.intp]:
         return self.decoder.doc_freqs(self.snapshot.live())
@@ -264,10 +285,10 @@ class FilteredReader(Reader):
         """The passages in these admitted rows."""
         return self.snapshot.passages(self._rows.take(np.array(rows, np.intp)).tolist())
 
-    def sizes(self, keys: list[int]) -> dict[int, int]:
+    def sizes(self, keys: Keys) -> dict[int, int]:
         """How many admitted rows hold each of these keys that any does."""
-        held = list(self._whole.sizes(keys))
-        return super().sizes(held) if held else {}
+        held = self._decode(list(self._whole.sizes(keys)))
+        return {key: found.size for key, found in held.items() if found.size}
 
     def _select(self, values: NDArray[Any]) -> NDArray[Any]:
         return values.take(self._rows)
@@ -279,33 +300,25 @@ class FilteredReader(Reader):
 
     def _decode(self, keys: list[int]) -> dict[int, PostingList]:
         found = self._whole.find([Term(key, 0.0, Evidence.NONE) for key in keys])
-        dense, sparse = {}, {}
-        for key, postings in zip(keys, found, strict=True):
-            if postings.dense is not None:
-                dense[key] = PostingList.from_dense(self._select(postings.dense), self.layout)
-            elif postings.size:
-                sparse[key] = postings
-        return dense | dict(zip(sparse, self._renumbered(list(sparse.values())), strict=True))
-
-    def _renumbered(self, lists: list[PostingList]) -> list[PostingList]:
-        """The admitted part of each sparse list, worked out for all of them in one pass."""
-        whole, layout = self._whole.layout, self.layout
-        rows = np.frombuffer(b"".join(sparse.packed_rows for sparse in lists), whole.row_type)
-        freqs = np.frombuffer(b"".join(sparse.packed_freqs for sparse in lists), whole.freq_type)
-        numbers = np.zeros(whole.width, np.uint32)  # They start at 1, so 0 means not admitted.
-        numbers[self._rows] = np.arange(1, len(self._rows) + 1, dtype=np.uint32)
-        rows = numbers.take(rows)
-        kept = np.flatnonzero(rows != 0)
-        rows, freqs = (rows.take(kept) - 1).astype(layout.row_type), freqs.take(kept)
-        ends = kept.searchsorted([0, *accumulate(sparse.size for sparse in lists)]).tolist()
-        return [PostingList(rows[span], freqs[span], layout) for span in map(slice, ends, ends[1:])]
+        layout, lists = self.layout, []
+        step = _MATRIX_CELLS // (layout.width + 1) + 1
+        for start in range(0, len(found), step):
+            matrix = freq_matrix(found[start : start + step], self._rows, self._whole.layout)
+            lists += layout.spread_all(matrix)
+        return dict(zip(keys, lists, strict=True))
 
 
 class Readers:
     """One snapshot's reader, and those of the filters that were used lately."""
 
-    def __init__(self, snapshot: Snapshot, settings: Settings, cache_bytes: float) -> None:
-        self.whole = SnapshotReader(snapshot, settings, cache_bytes=cache_bytes)
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        settings: Settings,
+        cache_bytes: float,
+        last: SnapshotReader | None,
+    ) -> None:
+        self.whole = SnapshotReader(snapshot, settings, None, cache_bytes, last)
         self._filtered: Cache[Filter, FilteredReader] = Cache(cache_bytes)
 
     def within(self, filter: Filter | None) -> Reader:

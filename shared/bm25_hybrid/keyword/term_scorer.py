@@ -6,7 +6,7 @@ import numpy as np
 
 from ..cache import Cache
 from .bm25 import Scores, term_scores
-from .posting_list import Freqs, Layout, PostingList, RowNumbers
+from .posting_list import Freqs, Layout, PostingList, RowNumbers, freq_matrix, joined
 
 Weighted = tuple[PostingList, float]
 """A term's posting list and its term weight."""
@@ -27,14 +27,11 @@ class TermScorer:
 
     def sparse(self, terms: Sequence[Weighted]) -> tuple[RowNumbers, Scores]:
         """The rows of these sparse terms, one term after another, and what it adds to each."""
-        layout, norms = self._layout, self._norms
-        packed_rows = b"".join([postings.packed_rows for postings, _ in terms])
-        packed_freqs = b"".join([postings.packed_freqs for postings, _ in terms])
-        rows = np.frombuffer(packed_rows, layout.row_type).astype(np.intp)
-        freqs = np.frombuffer(packed_freqs, layout.freq_type)
-        sizes = np.array([postings.size for postings, _ in terms], np.intp)
-        max_scores = self._max_scores(terms).repeat(sizes)
-        return rows, term_scores(freqs, norms.take(rows, mode="wrap"), max_scores)
+        lists = [postings for postings, _ in terms]
+        rows, freqs = joined(lists, self._layout)
+        rows = rows.astype(np.intp)
+        max_scores = self._max_scores(terms).repeat([postings.size for postings in lists])
+        return rows, term_scores(freqs, self._norms.take(rows, mode="wrap"), max_scores)
 
     def dense(self, postings: PostingList, weight: float) -> Scores:
         """Every row's score for a dense term. The array is cached, and must not be changed."""
@@ -48,7 +45,7 @@ class TermScorer:
         """Each term's scores in just these rows."""
         if not terms:
             return ()
-        freqs = np.array([postings.freqs_in(rows) for postings, _ in terms])
+        freqs = freq_matrix([postings for postings, _ in terms], rows, self._layout)
         return term_scores(freqs, self._norms.take(rows), self._max_scores(terms)[:, None])
 
     def _max_scores(self, terms: Sequence[Weighted]) -> Scores:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from time import monotonic
 from typing import Any
 
+from ..analysis.terms import Keys
 from ..cache import Cache
 from ..errors import ClusterUnavailableError
 from ..filters import Filter
@@ -144,10 +145,10 @@ class ClusterReader:
             self._terms.add(new, _TERM_BYTES * len(new))
         return [cached.get(term.key) or new[term.key] for term in terms]
 
-    def sizes(self, keys: list[int]) -> dict[int, int]:
+    def sizes(self, keys: Keys) -> dict[int, int]:
         """How many passages hold each of these keys that any does."""
-        found = self.find([Term(key, 0.0, Evidence.NONE) for key in keys])
-        return {key: it.size for key, it in zip(keys, found, strict=True) if it.size}
+        found = self.find([Term(key, 0.0, Evidence.NONE) for key in keys.tolist()])
+        return {key: it.size for key, it in zip(keys.tolist(), found, strict=True) if it.size}
 
     def sample(self, term: Term, count: int) -> list[Passage]:
         """The passages of lowest checksum among those that hold a term."""

@@ -120,9 +120,7 @@ class ClusterSearcher(Searcher):
             self._next_page = _following(self._next_page, hits, size)
             found = [passage_in(hit["_source"]) for hit in hits]
             self._admit(found)
-            for id, (scorer, row) in self.scorer.locate([passage.id for passage in found]).items():
-                if scorer.accumulator.matched[row]:
-                    self._candidates.add(id)
+            self._candidates.update(self.scorer.matching([passage.id for passage in found]))
         return bool(size)
 
     def _fetch_witnesses(self) -> None:

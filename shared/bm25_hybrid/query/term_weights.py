@@ -120,7 +120,9 @@ def phrase_boost(words: Sequence[Word], other_forms: list[tuple[int, ...]], shar
     weight = (WORD * tokens + CHARACTER * (len(keys) - tokens)) * PHRASE_BOOST * share**2
     scale = STOP_WORD if all(word.word_class >= LIGHT for word in words) else 1.0
     forms = [_pairs(keys), *other_forms]
-    return any_form(forms, weight * scale, _NONE, optional=True)._replace(is_cross_word=True)
+    # Whatever holds the pairs holds the words, and so matches anyway.
+    evidence = _NONE if other_forms or all(word.is_function for word in words) else _WEAK
+    return any_form(forms, weight * scale, evidence, optional=True)._replace(is_cross_word=True)
 
 
 def multi_word(parts: Sequence[Word]) -> Word:

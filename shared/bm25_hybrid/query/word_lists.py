@@ -37,6 +37,14 @@ def is_english(word: str) -> bool:
     return word.isascii() and _is_in(_english(), word.lower().encode())
 
 
+def english_among(words: list[str]) -> list[int]:
+    """The positions of those of many lower-case words that are in the English dictionary."""
+    checksums = np.fromiter(map(zlib.crc32, "\0".join(words).encode().split(b"\0")), np.uint32)
+    known = np.asarray(_english())
+    found = np.flatnonzero(known.take(known.searchsorted(checksums), mode="clip") == checksums)
+    return [number for number in found.tolist() if words[number].isascii()]
+
+
 def regional(word: str) -> list[str]:
     """The word as other countries have it: colour and color, 伺服器 and 服务器."""
     (lines, checksums), first = _regional(), word.lower().encode(errors="ignore")

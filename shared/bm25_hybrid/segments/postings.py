@@ -16,7 +16,7 @@ MOST_ROWS = 1 << 64 - KEY_BITS
 
 Rows = NDArray[np.uint16]
 Found = list[tuple[int, Rows, NDArray[np.unsignedinteger]]]
-"""For each key that is there: its place among those asked for, its rows and its frequencies."""
+"""For each key that is there: the key, its rows and its frequencies."""
 
 
 class AnyPostings(Protocol):
@@ -95,12 +95,17 @@ class Postings:
 
     def find(self, keys: Keys) -> Found:
         """The posting list of each of these keys that is here."""
-        starts = self.offsets[self.keys.searchsorted(keys)].tolist()
-        stops = self.offsets[self.keys.searchsorted(keys, side="right")].tolist()
+        if not len(self.keys):
+            return []
+        places = self.keys.searchsorted(keys)
+        (held,) = (self.keys.take(places, mode="clip") == keys).nonzero()
+        places = places.take(held)
+        spans = map(
+            slice, self.offsets.take(places).tolist(), self.offsets[1:].take(places).tolist()
+        )
         return [
-            (place, self.rows[start:stop], self.freqs[start:stop])
-            for place, (start, stop) in enumerate(zip(starts, stops, strict=True))
-            if start < stop
+            (key, self.rows[span], self.freqs[span])
+            for key, span in zip(keys.take(held).tolist(), spans, strict=True)
         ]
 
     def load(self) -> "Postings":

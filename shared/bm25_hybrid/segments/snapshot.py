@@ -78,8 +78,11 @@ class Snapshot(ABC):
 
     def items(self, rows: Sequence[int]) -> list[Any]:
         """What the segments hold for these rows: passages, or their numbers in a file."""
-        places = ((bisect_right(self.bases, row) - 1, row) for row in rows)
-        return [self.parts[place].segment.items[row - self.bases[place]] for place, row in places]
+        bases, items = self.bases, [part.segment.items for part in self.parts]
+        if len(items) == 1:
+            return list(map(items[0].__getitem__, rows))
+        places = [bisect_right(bases, row) - 1 for row in rows]
+        return [items[place][row - bases[place]] for place, row in zip(places, rows, strict=True)]
 
     def live(self) -> Mask:
         return _joined([part.live for part in self.parts], bool)

@@ -4,7 +4,8 @@ Postings are stored in small blocks of neighbouring terms, so that a query reads
 own. A block is a count n, n keys, n + 1 offsets, the rows, the frequencies and a checksum.
 
 A segment's header is a line of JSON and then arrays: the passages' numbers, their texts' checksums,
-each field's lengths and the first key of each of its blocks, and the hashes of the ids.
+each field's lengths and the first key of each of its blocks, the hashes of the ids, and a Bloom
+filter for each field that has postings. Release 0.1.0 wrote neither of the last two.
 """
 
 import copy
@@ -26,6 +27,7 @@ from ..columns import Columns, Mask
 from ..postings import AnyPostings, Found, Postings
 from ..segment import Segment
 from ..settings import Settings, analysis_stamp
+from . import bloom
 from .tables import Tables, checked, random_id, with_checksum
 
 _BLOCK_BYTES = 1500
@@ -68,20 +70,21 @@ def _from_block(data: bytes, freq_bytes: int) -> Postings:
 
 
 def _find_in_block(
-    data: bytes, key: np.uint64, freq_bytes: int
-) -> tuple[NDArray[Any], NDArray[Any]] | None:
-    """One term's rows and frequencies, or None. Every query term pays for this, in each segment."""
-    count = int.from_bytes(data[:8], "little")
-    keys = np.frombuffer(data, "<u8", count, 8)
-    place = int(keys.searchsorted(key))
-    if place == count or keys[place] != key:
+    data: bytes, key: int, freq_type: np.dtype[Any]
+) -> tuple[int, NDArray[Any], NDArray[Any]] | None:
+    """A key with its rows and frequencies, or None. Every term pays for this, in each segment."""
+    count, wanted = int.from_bytes(data[:8], "little"), key.to_bytes(8, "little")
+    found = data.find(wanted, 8, 8 + 8 * count)
+    while found > 0 and found % 8:  # The bytes straddle two keys.
+        found = data.find(wanted, found + 1, 8 + 8 * count)
+    if found < 0:
         return None
     rows_start = 12 + 12 * count
-    start, stop = struct.unpack_from("<II", data, 8 + 8 * count + 4 * place)
+    start, stop = struct.unpack_from("<II", data, 4 + 8 * count + found // 2)
     (size,) = struct.unpack_from("<I", data, rows_start - 4)
-    freqs_start = rows_start + 2 * size + freq_bytes * start
+    freqs_start = rows_start + 2 * size + freq_type.itemsize * start
     rows = np.frombuffer(data, _ROW, stop - start, rows_start + 2 * start)
-    return rows, np.frombuffer(data, f"<u{freq_bytes}", stop - start, freqs_start)
+    return key, rows, np.frombuffer(data, freq_type, stop - start, freqs_start)
 
 
 def _with_arrays(start: bytes, arrays: Iterable[NDArray[Any]]) -> bytes:
@@ -95,7 +98,10 @@ class BlockPostings:
     def __init__(self, firsts: Keys, first_block: int, freq_bytes: int, tables: Tables) -> None:
         self.blocks = range(first_block, first_block + len(firsts))
         self.freq_bytes = freq_bytes
+        self.words: Keys | None = None
+        """A Bloom filter of its words, which spares a typo a read for each near spelling."""
         self._firsts = firsts
+        self._freq_type = np.dtype(f"<u{freq_bytes}")
         self._tables = tables
         self._loaded: Postings | None = None
 
@@ -105,12 +111,14 @@ class BlockPostings:
         if len(self.blocks) <= _FEW_BLOCKS:
             self._loaded = self._loaded or self.load()
             return self._loaded.find(keys)
+        if self.words is not None:
+            keys = bloom.sifted(self.words, keys)
         ids = (self._firsts.searchsorted(keys, side="right") + (self.blocks.start - 1)).tolist()
         blocks = self._tables.blocks([id for id in set(ids) if id in self.blocks])
         return [
-            (place, *found)
-            for place, (id, key) in enumerate(zip(ids, keys, strict=True))
-            if id in blocks and (found := _find_in_block(blocks[id], key, self.freq_bytes))
+            found
+            for id, key in zip(ids, keys.tolist(), strict=True)
+            if id in blocks and (found := _find_in_block(blocks[id], key, self._freq_type))
         ]
 
     def load(self) -> Postings:
@@ -178,6 +186,8 @@ class FileSegment:
         self.analysis: str | None = header.get("analysis")
         """The stamp of its terms. Release 0.1.0 wrote neither that nor the hashes of the ids."""
         self._id_hashes = array("<u4", len(self)) if self.analysis else np.zeros(len(self), "<u4")
+        for postings, size in zip(self._in_file.values(), header.get("blooms", ()), strict=False):
+            postings.words = array("<u8", size)
         self.columns = Columns(_MetadataReader(self.items, tables))
 
     def __len__(self) -> int:
@@ -217,7 +227,7 @@ class FileSegment:
         """Store a segment of `file_items`, whose terms have the stamp `analysis`."""
         nums = np.array([item >> 32 for item in segment.items], "<i8")
         arrays = [nums, segment.checksums.astype("<u4")]
-        fields = []
+        fields, blooms = [], []
         for name, lengths in segment.lengths.items():
             arrays.append(lengths.astype("<u4"))
             if (postings := segment.postings.get(name)) is None:
@@ -228,8 +238,11 @@ class FileSegment:
             tables.insert("blocks", enumerate(data, first_block), 2)
             arrays.append(firsts.astype("<u8"))
             fields.append([name, first_block, len(firsts), postings.freq_bytes])
+            blooms += [bloom.of(postings.keys)] if len(firsts) else []
         arrays.append(np.array([item & 0xFFFFFFFF for item in segment.items], "<u4"))
-        described = {"rows": len(segment), "fields": fields, "analysis": analysis}
+        arrays += blooms
+        sizes = list(map(len, blooms))
+        described = {"rows": len(segment), "fields": fields, "analysis": analysis, "blooms": sizes}
         header = json.dumps(described).encode() + b"\n"
         # The id is random, so that it names the same content in every process and every version.
         id = random_id()
