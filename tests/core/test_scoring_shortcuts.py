@@ -149,3 +149,62 @@ def test_fractional_fields_score_as_in_a_fresh_build():
     fresh.upsert(passages[600:])
     for word in WORDS[:100]:
         assert edited.search(word, 200) == fresh.search(word, 200)
+
+
+@pytest.fixture(scope="module")
+def crowd():
+    """An index so large that common terms are looked up in a few rows, and not added to all."""
+    rng = np.random.default_rng(0)
+    characters = np.array(
+        list("的了是在退货率华东区年假申请" + "".join(map(chr, range(0x5000, 0x5100))))
+    )
+    shares = 1 / np.arange(2, len(characters) + 2)
+    drawn = rng.choice(characters, (56_000, 12), p=shares / shares.sum())
+    texts = ["".join(row[: 3 + number % 10]) for number, row in enumerate(drawn.tolist())]
+    index = Index(analyzer=Analyzer(synonyms=[["年假", "华东"]]))
+    index.upsert(Passage(str(n), text, {"ninth": n % 9}) for n, text in enumerate(texts))
+    index.delete(map(str, range(0, 56_000, 40)))
+    return index, texts
+
+
+@pytest.mark.parametrize("options", [{}, {"metadata_boosts": [({"ninth": 0}, 3)]}, {"k1": 0}])
+def test_a_short_top_begins_the_whole_ranking_of_a_large_index(crowd, options):
+    index, texts = crowd
+    index, rng = index.with_options(**options), random.Random(0)
+    for query in ["的退货率", "年假的申请", *("".join(rng.sample(texts, 2)) for _ in range(6))]:
+        # So long a top leaves no row out.
+        whole = [(hit.id, hit.score) for hit in index.search(query, 4000)]
+        for k in (1, 5, 50):
+            assert [(hit.id, hit.score) for hit in index.search(query, k)] == whole[:k]
+
+
+@pytest.mark.parametrize("name", ["default", "fractional field"])
+@pytest.mark.parametrize("in_file", [False, True])
+def test_what_was_cached_before_a_write_gives_a_fresh_builds_scores(tmp_path, name, in_file):
+    rng, options = random.Random(name), SETTINGS[name] | {"analyzer": Analyzer(tokenizer=str.split)}
+    index = Index(tmp_path / "kb.db" if in_file else None, **options)
+    index.upsert(passage(rng, number) for number in range(1100))
+    index.backup("first")
+    for step in range(24):
+        numbers = rng.sample(range(1300), rng.choice([2, 2, 6, 300]))
+        index.edit([passage(rng, number) for number in numbers[::2]], map(str, numbers[1::2]))
+        if step == 12:  # Deleted rows come back.
+            index.switch("first")
+        queries = [words(rng, 12) for _ in range(3)]
+        found = [[(hit.id, hit.score) for hit in index.search(query, 20)] for query in queries]
+        if step % 3 == 0:
+            fresh = Index(**options)
+            fresh.upsert(index)
+            assert found == [[(hit.id, hit.score) for hit in fresh.search(q, 20)] for q in queries]
+
+
+def test_a_large_file_corrects_typos(tmp_path):
+    """A file sifts near spellings before it reads their blocks, and must lose none that it has."""
+    rng = random.Random(0)
+    names = ["".join(rng.choices("bcdfgklmnprstvz", k=8)) for _ in range(9000)]
+    with Index(tmp_path / "kb.db") as index:
+        index.upsert(Passage(str(n), " ".join(names[n : n + 9])) for n in range(0, 9000, 9))
+    with Index(tmp_path / "kb.db") as index:
+        for name in names[::300]:
+            typo = name[:4] + "x" + name[5:]
+            assert index.search(typo).read_as == {typo: name}

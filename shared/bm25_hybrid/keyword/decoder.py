@@ -60,7 +60,7 @@ class Decoder:
         freq_type = _integer_type(self._sources) or np.dtype(scoring.score_type)
         generation: int = last.layout.generation + 1 if last else 0
         layout = Layout.of(snapshot.width, snapshot.size, freq_type, scoring)
-        self.layout = layout._replace(generation=generation)
+        self.layout: Layout = layout._replace(generation=generation)
         self._parts, self._bounds = snapshot.parts, [*snapshot.bases, snapshot.width]
         kept = last._since[: _count_unchanged(last._parts, self._parts)] if last else []
         self._since: list[int] = kept + [generation] * (len(self._parts) - len(kept))

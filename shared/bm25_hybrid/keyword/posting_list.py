@@ -182,7 +182,8 @@ def any_of(forms: Forms, parts: Mapping[int, PostingList], layout: Layout) -> Po
         if len(possible[0]) == 1:
             return possible[0][0]
         if possible[0][0].dense is not None:  # Then all of them are.
-            return layout.spread(reduce(np.minimum, [postings.dense for postings in possible[0]]))
+            dense = [postings.dense for postings in possible[0] if postings.dense is not None]
+            return layout.spread(reduce(np.minimum, dense))
     return layout.packed(*reduce(_union, map(_intersection, possible)))
 
 

@@ -1,7 +1,7 @@
 """A snapshot as BM25 reads it, whole or through a filter: statistics and cached posting lists."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any
 
@@ -208,15 +208,17 @@ class SnapshotReader(Reader):
         # Only one reader may follow another, or two states would share a generation's number.
         if last and next(last._followers):
             last = None
-        self._followers = count()
+        self._followers: Iterator[int] = count()
         weights = field_weights(settings)
-        self.decoder: Decoder = Decoder(snapshot, weights, settings.scoring, last and last.decoder)
+        self.decoder: Decoder = Decoder(
+            snapshot, weights, settings.scoring, last.decoder if last else None
+        )
         lengths, total = snapshot.lengths(weights)
         pinned = None
         if snapshot.pinned:
             pinned = SnapshotReader(snapshot.replace(parts=snapshot.pinned, pinned=None), settings)
         average = average_length or total / max(snapshot.size, 1)
-        layout, size, cache = self.decoder.layout, snapshot.size, last and last._cache
+        layout, size, cache = self.decoder.layout, snapshot.size, last._cache if last else None
         super().__init__(
             snapshot, settings, layout, lengths, size, average, pinned, cache_bytes, cache
         )

@@ -217,7 +217,7 @@ def tuned(terms: Sequence[Term], entries: Sequence[Entry]) -> tuple[Term, ...]:
     floor = max((entry.idf_floor for entry in entries if entry.idf_floor), default=None)
     if boost == 1 and floor is None:
         return tuple(terms)
-    return tuple(term.weighing(term.weight * boost, idf_floor=floor) for term in terms)
+    return tuple(term._replace(weight=term.weight * boost, idf_floor=floor) for term in terms)
 
 
 def as_synonym(synonym: Word, typed: Word) -> Word:
