@@ -176,7 +176,7 @@ def _explain_hit(hit: Hit, searched: Searched) -> HitExplanation:
     words: list[WordScore] = []
     if hit.id in searched.searcher.scores([hit.id]):
         boost, words = word_scores(searched.searcher, hit.id)
-        coverage = searched.searcher.scorer.coverage([hit.id])[hit.id]
+        coverage = searched.searcher.scorer.matches([hit.id]).coverage.item()
     return HitExplanation(
         hit.id,
         hit.passage.text,

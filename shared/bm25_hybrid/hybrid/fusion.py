@@ -73,15 +73,10 @@ def keyword_side(searcher: Searcher, vector: Sequence[VectorHit], depth: int) ->
     """BM25's scores for the vector hits, and its own best `depth`, which is 0 for re-ranking."""
     passages = [hit.passage for hit in vector]
     positions = {passage.id: position for position, passage in enumerate(passages)}
-    by_id = searcher.scores(positions)
-    top, top_scores = searcher.top_k(depth) if depth else ([], [])
+    top = searcher.top_k(depth)[0] if depth else []
     places = [positions.setdefault(passage.id, len(positions)) for passage in top]
     passages += [top[rank] for rank, place in enumerate(places) if place >= len(vector)]
-    by_id.update(zip([passage.id for passage in top], top_scores, strict=True))
-    shares = searcher.scorer.coverage(by_id)
-    is_match = np.array([id in by_id for id in positions], bool)
-    scores = np.array([by_id.get(id, 0.0) for id in positions])
-    coverage = np.array([shares.get(id, 0.0) for id in positions])
+    is_match, scores, coverage = searcher.scorer.matches(positions)
     (matches,) = is_match.nonzero()
     ranked = (
         np.array(places, np.intp) if depth else matches[(-scores[matches]).argsort(kind="stable")]

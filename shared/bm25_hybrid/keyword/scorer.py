@@ -2,8 +2,10 @@
 
 from collections.abc import Collection, Sequence
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..passage import Passage
 from ..query.model import Evidence
@@ -13,6 +15,14 @@ from .bm25 import Scores
 from .posting_list import RowNumbers
 from .reader import Reader
 from .weight import Weight
+
+
+class Matches(NamedTuple):
+    """For each of some passages: whether it is a hit, and if so its score and coverage."""
+
+    is_hit: Mask
+    scores: NDArray[np.float64]
+    coverage: NDArray[np.float64]
 
 
 class Scorer:
@@ -44,11 +54,12 @@ class Scorer:
 
     def passages(self, rows: list[int]) -> list[Passage]:
         """The passages in these rows."""
-        if unknown := [row for row in rows if row not in self._passages]:
-            read = self.reader.passages(unknown)
-            self._passages.update(zip(unknown, read, strict=True))
-            self._rows.update(zip([passage.id for passage in read], unknown, strict=True))
-        return [self._passages[row] for row in rows]
+        known = self._passages
+        unknown = [row for row in rows if row not in known] if known else rows
+        read = self.reader.passages(unknown) if unknown else []
+        known.update(zip(unknown, read, strict=True))
+        self._rows.update(zip([passage.id for passage in read], unknown, strict=True))
+        return read if unknown is rows else [known[row] for row in rows]
 
     def hide(self, ids: Collection[str]) -> None:
         """Leave these passages out from now on."""
@@ -166,13 +177,17 @@ class MultiScorer:
             found.update(zip(by_id, (frozenset(compress(terms, row)) for row in held), strict=True))
         return found
 
-    def coverage(self, ids: Collection[str]) -> dict[str, float]:
-        """The coverage of those ids that are visible."""
-        found: dict[str, float] = {}
-        for scorer in self._scorers:
-            if rows := scorer.rows(ids):
-                shares = scorer.accumulator.coverage(np.array(list(rows.values())))
-                found.update(zip(rows, shares.tolist(), strict=True))
+    def matches(self, ids: Collection[str]) -> Matches:
+        """How well each of these distinct ids matches, in the order given."""
+        found = Matches(np.zeros(len(ids), bool), np.zeros(len(ids)), np.zeros(len(ids)))
+        for scorer in self._scorers if self.has_content_match() else ():
+            if by_id := scorer.rows(ids):
+                rows = np.fromiter(by_id.values(), np.intp, len(by_id))
+                is_hit = scorer.accumulator.matches(rows)
+                places = np.flatnonzero([id in by_id for id in ids])[is_hit]
+                rows = rows[is_hit]
+                found.is_hit[places], found.scores[places] = True, scorer.scores(rows)
+                found.coverage[places] = scorer.accumulator.coverage(rows)
         return found
 
     def rank(self, score: float) -> int:

@@ -213,7 +213,7 @@ def _scores_alike(old: Passage | None, new: Passage, settings: Settings) -> bool
     """Whether two forms of a passage have the same text, searched fields and boosts."""
     if old is None or old.text != new.text or not has_same_fields(old, new, settings):
         return False
-    return all(
-        filter.admits(old.metadata) == filter.admits(new.metadata)
-        for filter, _ in settings.scoring.metadata_boosts
+    boosts = settings.scoring.metadata_boosts
+    return not boosts or all(
+        filter.admits(old.metadata) == filter.admits(new.metadata) for filter, _ in boosts
     )

@@ -187,7 +187,8 @@ class MemorySnapshot(Snapshot):
         found: dict[str, int] = {}
         for part, base in zip(self.parts, self.bases, strict=True):
             rows = cast(Segment, part.segment).rows_by_id
-            found |= {id: base + rows[id] for id in ids if id in rows and part.live[rows[id]]}
+            live = part.live.data
+            found |= {id: base + row for id in ids if (row := rows.get(id, -1)) >= 0 and live[row]}
         return list(map(found.get, ids))
 
     def passages(self, rows: Sequence[int]) -> list[Passage]:
