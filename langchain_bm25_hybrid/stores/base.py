@@ -181,8 +181,9 @@ class LangChainStore(StagedStore, VectorSource):
         return self.widened(self.search_kwargs | arguments, query.k)
 
     def _result(self, scored: Scored, query: VectorQuery) -> VectorResult:
+        convert = self.hit if self.renames_hits else self.passage
         hits = [
-            VectorHit(self.hit(document), None if score is None else float(score))
+            VectorHit(convert(document), None if score is None else float(score))
             for document, score in scored
         ]
         is_near = None if self._threshold is None else self._is_near

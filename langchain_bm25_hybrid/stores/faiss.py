@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from langchain_core.embeddings import Embeddings
 
 from bm25_hybrid import Passage, StoreState
 from bm25_hybrid.concurrency.locks import lock_of
+from bm25_hybrid.filters import Condition, Filter
+from bm25_hybrid.stores.in_process import MetadataTable, filtered_faiss
 from bm25_hybrid.stores.mirror import confirm
 from bm25_hybrid.stores.probing import is_a
 from bm25_hybrid.stores.protocol import VectorQuery, check_dimensions, in_pages
@@ -35,12 +38,18 @@ class FaissStore(LangChainStore):
     def prepare(self) -> None:
         # Not `distance_strategy`, which is lost when a store is loaded. 0 is the inner product.
         self.is_distance = self.store.index.metric_type != 0
+        self._table = MetadataTable(attrgetter("metadata"))
 
     @property
     def _is_stock(self) -> bool:
         """Whether the search is FAISS's own, so that the query can be embedded outside the lock."""
-        method = self.store.similarity_search_with_score
-        return self.has_scores and method.__module__.startswith("langchain_community.")
+        return self.has_scores and "similarity_search_with_score" not in self.changed_search
+
+    def pushes(self, condition: Condition) -> Filter | None:
+        return condition if self._is_stock and hasattr(self.store.docstore, "_dict") else None
+
+    def search_arguments(self, pushed: Filter) -> dict[str, Any]:
+        return {"pushed": pushed}  # It is for `_by_vector`.
 
     def locked(self) -> Any:
         # Every search ends in one of these, once its query is embedded.
@@ -57,21 +66,49 @@ class FaissStore(LangChainStore):
     def scored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored:
         if not self._is_stock:
             return super().scored(query, kwargs)
-        return self._by_vector(embed(self.store._embed_query, query), kwargs)
+        return self._by_vector(embed(self.store._embed_query, query), **kwargs)
 
     async def ascored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored | None:
         if not (self._is_stock and isinstance(self.store.embedding_function, Embeddings)):
             return None
         vector = await aembed(self.store.embedding_function, query)
-        return await query.threads.run(lambda: self._by_vector(vector, kwargs))
+        return await query.threads.run(lambda: self._by_vector(vector, **kwargs))
 
-    def _by_vector(self, vector: list[float], kwargs: dict[str, Any]) -> Scored:
+    def _by_vector(
+        self, vector: list[float], pushed: Filter | None = None, **kwargs: Any
+    ) -> Scored:
         with lock_of(self.store).searching():
-            return list(self.store.similarity_search_with_score_by_vector(vector, **kwargs))
+            store = view_of(self.store, index=self._within(pushed)) if pushed else self.store
+            return list(store.similarity_search_with_score_by_vector(vector, **kwargs))
+
+    def _within(self, filter: Filter) -> Any:
+        """The store's index, with only the vectors whose documents the filter admits."""
+        documents, ids = self.store.docstore._dict, self.store.index_to_docstore_id
+
+        def positions() -> Iterable[int]:
+            admitted = self._table.admitted(documents, filter)
+            # The docstore is in the order of the vectors, unless it was edited by itself.
+            if admitted.items() <= ids.items():
+                return admitted
+            wanted = set(admitted.values())
+            return [position for position, id in list(ids.items()) if id in wanted]
+
+        return filtered_faiss(
+            self.store.index, positions, lambda label: filter.admits(documents[ids[label]].metadata)
+        )
+
+    def find(self, pushed: Filter) -> Iterable[Passage]:
+        with lock_of(self.store).searching():
+            ids = self._table.admitted(self.store.docstore._dict, pushed).values()
+            # The docstore may be shared with another store.
+            own = ids and set(ids).intersection(self.store.index_to_docstore_id.values())
+            return self.lookup([id for id in ids if id in own])
 
     def passage(self, document: Document) -> Passage:
+        if document.id is not None:
+            return to_passage(document)
         # Documents saved by older versions have no id, but a hit is the docstore's own object.
-        if document.id is None and id(document) not in self._keys:
+        if id(document) not in self._keys:
             pairs = ((self.store.docstore.search(key), key) for key in self._ids())
             self._keys = {id(stored): (stored, key) for stored, key in pairs}
         held, key = self._keys.get(id(document), (None, None))

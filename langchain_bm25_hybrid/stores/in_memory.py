@@ -2,17 +2,17 @@
 
 import sys
 from collections.abc import Iterable
+from operator import itemgetter
 from typing import Any
-
-from langchain_core.vectorstores import InMemoryVectorStore
 
 from bm25_hybrid import Passage, StoreState
 from bm25_hybrid.filters import Condition, Filter
-from bm25_hybrid.stores.probing import overrides
+from bm25_hybrid.stores.in_process import MetadataTable
 from bm25_hybrid.stores.protocol import VectorQuery, in_pages
+from bm25_hybrid.stores.views import view_of
 
 from .base import LangChainStore, Scored
-from .embedding import aembed
+from .embedding import aembed, embed
 
 
 class InMemoryStore(LangChainStore):
@@ -21,6 +21,9 @@ class InMemoryStore(LangChainStore):
     depth = sys.maxsize
     is_distance = False
     replaces_by_id = True
+
+    def prepare(self) -> None:
+        self._table = MetadataTable(itemgetter("metadata"))
 
     def pushes(self, condition: Condition) -> Filter | None:
         return condition
@@ -37,18 +40,28 @@ class InMemoryStore(LangChainStore):
         except NotImplementedError:  # It has no scale but the cosine.
             return score
 
+    def scored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored:
+        if self.changed_search or not query.pushed:
+            return super().scored(query, kwargs)
+        return self._by_vector(embed(self.store.embedding.embed_query, query), query, kwargs)
+
     async def ascored(self, query: VectorQuery, kwargs: dict[str, Any]) -> Scored | None:
-        store = self.store
-        if overrides(store, InMemoryVectorStore, "asimilarity_search_with_score"):
-            return await super().ascored(query, kwargs)
-        if not self.has_scores or overrides(
-            store, InMemoryVectorStore, "similarity_search_with_score"
-        ):
-            return None
+        if self.changed_search:
+            is_own = "asimilarity_search_with_score" in self.changed_search
+            return await super().ascored(query, kwargs) if is_own else None
         # The store's own async search compares every vector on the event loop.
-        vector = await aembed(store.embedding, query)
-        search = store.similarity_search_with_score_by_vector
-        return await query.threads.run(lambda: list(search(vector, **kwargs)))
+        vector = await aembed(self.store.embedding, query)
+        return await query.threads.run(lambda: self._by_vector(vector, query, kwargs))
+
+    def _by_vector(self, vector: list[float], query: VectorQuery, kwargs: dict[str, Any]) -> Scored:
+        store = self.store
+        if query.pushed:  # The store would build a Document of each record, to test it.
+            ids = self._table.admitted(records := store.store, query.pushed).values()
+            store = view_of(store, store={id: row for id in ids if (row := records.get(id))})
+        return list(store.similarity_search_with_score_by_vector(vector, **kwargs))
+
+    def find(self, pushed: Filter) -> Iterable[Passage]:
+        return in_pages(self, list(self._table.admitted(self.store.store, pushed).values()))
 
     def passages(self) -> Iterable[Passage]:
         return in_pages(self, list(self.store.store))

@@ -1,10 +1,12 @@
 """Any VectorStoreIndex, through what its docstore and every vector store offer."""
 
+import json
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from llama_index.core import VectorStoreIndex
+from llama_index.core.data_structs import IndexDict
 from llama_index.core.indices.utils import embed_nodes
 from llama_index.core.retrievers import VectorIndexRetriever
 from llama_index.core.schema import BaseNode, MetadataMode, QueryBundle, TextNode
@@ -16,7 +18,7 @@ from llama_index.core.vector_stores.utils import (
 )
 
 from bm25_hybrid import Passage, StoreState
-from bm25_hybrid.concurrency.locks import ReadWriteLock, lock_of
+from bm25_hybrid.concurrency.locks import ReadWriteLock
 from bm25_hybrid.filters import Filter
 from bm25_hybrid.stores.overrides import replaced_searches, restriction
 from bm25_hybrid.stores.probing import awaits, is_custom, overrides, runs_a_loop
@@ -24,10 +26,10 @@ from bm25_hybrid.stores.protocol import VectorHit, check_dimensions, check_passa
 from bm25_hybrid.stores.staging import NEAREST, StagedStore
 from bm25_hybrid.stores.views import Overlay, view_of
 
-from ..convert import to_node, to_passage
+from ..convert import to_hits, to_node, to_passage
 from ..filters import to_metadata_filters
 from ..tracing import muted
-from .docstore import docstore_state, stored_nodes
+from .docstore import docstore_state, stored_passages
 
 
 class LlamaIndexStore(StagedStore):
@@ -37,8 +39,6 @@ class LlamaIndexStore(StagedStore):
     shapes it through `pushes`, `narrow` and `corrected`, and writes through `insert` and `delete`.
     """
 
-    is_in_process = False
-    """Whether the store lives in this process, so that searches and writes need a lock."""
     obeys_node_ids = True
     """Whether the index's own retriever keeps to the index's nodes in this store."""
 
@@ -46,6 +46,8 @@ class LlamaIndexStore(StagedStore):
         super().__init__()
         self.index = index
         self._keys: dict[str, str] = {}
+        """The store's key for each node that it does not key by id. FAISS keys by position."""
+        self._keyed_at: object = None
         self.store: Any = index.vector_store
         self.name = type(self.store).__name__
         self.changed_search = replaced_searches(self.store, "query")
@@ -81,6 +83,10 @@ class LlamaIndexStore(StagedStore):
             return restriction(self.name, self.changed_search)
         return None
 
+    def may_push(self, key: str) -> bool:
+        """Whether the store's search can filter on this key as passages show it."""
+        return key != "ref_doc_id" and self.keeps(key)
+
     def keeps(self, key: str) -> bool:
         # Stores write a node's source and its content over any metadata of these names.
         return super().keeps(key) and not (
@@ -96,13 +102,14 @@ class LlamaIndexStore(StagedStore):
     def own_ids(self, ids: Iterable[str] | None = None) -> list[str]:
         """The index's node ids that the store still holds, or those among `ids`."""
         nodes = self.index.index_struct.nodes_dict
-        if ids is None:
-            return list(dict.fromkeys(nodes.values()))
-        ids = list(ids)
-        # Most stores key a node by its own id; FAISS, by its position.
-        if any(nodes.get(self._keys.get(id, id)) != id for id in ids):
+        # It may be long, so it is read again only for a listing, or if its end has changed.
+        if (
+            stamp := (len(nodes), next(reversed(nodes.items()), None))
+        ) != self._keyed_at or ids is None:
             self._keys = {id: key for key, id in list(nodes.items()) if id != key}
-        return [id for id in ids if nodes.get(self._keys.get(id, id)) == id]
+            self._keyed_at = stamp
+        keys, ids = self._keys, dict.fromkeys(nodes.values()) if ids is None else ids
+        return [id for id in ids if nodes.get(keys.get(id, id)) == id]
 
     def passages(self) -> Iterable[Passage]:
         # `get_nodes()` with no ids silently stops early in several stores.
@@ -129,7 +136,7 @@ class LlamaIndexStore(StagedStore):
         with self.searching(), muted():
             if self.store.stores_text and self.has_get_nodes:
                 return self.own(self.store.get_nodes(node_ids=ids))
-            return list(map(to_passage, stored_nodes(self.index.docstore, self.own_ids(ids))))
+            return self._own(stored_passages(self.index.docstore, ids), is_shared=True)
 
     async def _alookup(self, ids: list[str]) -> Iterable[Passage]:
         with muted():
@@ -141,14 +148,15 @@ class LlamaIndexStore(StagedStore):
 
     def own(self, nodes: Iterable[BaseNode]) -> list[Passage]:
         """The passages of those nodes that belong to this index."""
-        passages = {node.node_id: to_passage(node) for node in nodes}
-        return [
-            passages[id] for id in (self.own_ids(passages) if self._uses_docstore else passages)
-        ]
+        return self._own(map(to_passage, nodes), self._uses_docstore)
+
+    def _own(self, found: Iterable[Passage], is_shared: bool) -> list[Passage]:
+        passages = {passage.id: passage for passage in found}
+        return [passages[id] for id in (self.own_ids(passages) if is_shared else passages)]
 
     def lock(self) -> ReadWriteLock | None:
         """The lock that keeps searches and writes apart, if the store needs one."""
-        return lock_of(self.store) if self.is_in_process else None
+        return None
 
     def searching(self) -> AbstractContextManager[None]:
         return lock.searching() if (lock := self.lock()) else nullcontext()
@@ -169,9 +177,14 @@ class LlamaIndexStore(StagedStore):
         else:
             retriever._filters = to_metadata_filters(pushed)
 
+    def hits(self, retriever: VectorIndexRetriever, bundle: QueryBundle) -> list[VectorHit]:
+        """The hits of our own retriever, which leaves IndexNodes to be fused and then expanded."""
+        return to_hits(retriever._retrieve(bundle))
+
     def corrected(self, hits: list[VectorHit]) -> list[VectorHit]:
         """The hits without other indexes' nodes, and with scores that can be fused."""
-        hits = [hit._replace(passage=self.identified(hit.passage)) for hit in hits]
+        if self.renames_hits:
+            hits = [hit._replace(passage=self.identified(hit.passage)) for hit in hits]
         if not (self.store.stores_text and self._uses_docstore):
             return hits
         held = set(self.own_ids(hit.passage.id for hit in hits))
@@ -270,11 +283,24 @@ class LlamaIndexStore(StagedStore):
         )
         return {node.node_id: list(node.embedding) for node in nodes if node.embedding is not None}
 
+    def writable(self) -> VectorStoreIndex:
+        """The index, or a view of it that saves its list of nodes faster, as each write does."""
+        index, storage = self.index, self.index.storage_context
+        if type(index) is not VectorStoreIndex or type(index.index_struct) is not IndexDict:
+            return index
+
+        def save(struct: Any) -> None:
+            quick = view_of(struct, to_json=lambda: json.dumps(vars(struct)))
+            storage.index_store.add_index_struct(quick)
+
+        saver = Overlay(storage.index_store, add_index_struct=save)
+        return view_of(index, _storage_context=Overlay(storage, index_store=saver))
+
     def insert(self, nodes: list[BaseNode]) -> list[str]:
         """Add embedded nodes, and return the ids under which the store can be asked for them."""
         ids = [node.node_id for node in nodes]
         if self._is_known or not self.store.stores_text:
-            self.index.insert_nodes(nodes)
+            self.writable().insert_nodes(nodes)
             return ids
         reported: list[str] = []  # `insert_nodes` does not pass these on.
 
@@ -282,7 +308,7 @@ class LlamaIndexStore(StagedStore):
             reported.extend((used := self.store.add(nodes, **options)) or ())
             return used
 
-        view_of(self.index, _vector_store=Overlay(self.store, add=add)).insert_nodes(nodes)
+        view_of(self.writable(), _vector_store=Overlay(self.store, add=add)).insert_nodes(nodes)
         # Some stores report an id behind a prefix of their own.
         is_prefixed = len(reported) == len(ids) and all(
             str(used).endswith(id) and not str(used).isdigit()
@@ -299,7 +325,7 @@ class LlamaIndexStore(StagedStore):
         listed = self.index.index_struct.nodes_dict
         for in_docstore in (True, False):
             if group := [id for id in ids if (id in listed) == in_docstore]:
-                self.index.delete_nodes(group, delete_from_docstore=in_docstore)
+                self.writable().delete_nodes(group, delete_from_docstore=in_docstore)
 
 
 def stored_node(id: str, text: str | None, metadata: dict[str, Any]) -> BaseNode:

@@ -28,16 +28,8 @@ def replaced_searches(store: object, main: str) -> dict[str, bool]:
     it replace nothing, nor do tracers, which patch that class or the store and keep `__wrapped__`.
     """
     classes = type(store).__mro__
-    implementing = (
-        cls
-        for cls in reversed(classes)
-        if main in vars(cls) and not getattr(vars(cls)[main], "__isabstractmethod__", False)
-    )
-    stock = next(implementing, classes[0])
-    homes = set(map(_package, stock.__mro__))
+    stock, searches, homes = _stock(classes, main)
     shipped = {home for home in homes if home.startswith(("langchain", "llama_index"))}
-    named = filter(_SEARCH.match, dir(stock))
-    searches = frozenset(name for name in named if inspect.isroutine(getattr(stock, name, None)))
     replaced: dict[str, bool] = {}
     for owner in (store, *classes):
         is_added = owner is not store and owner not in stock.__mro__
@@ -59,6 +51,20 @@ def restriction(store: str, replaced: dict[str, bool]) -> str | None:
         f"{store} has a {hiding[0]} of its own, which may restrict it (if it hides nothing, set "
         "restricts_search = False beside that method)"
     )
+
+
+@lru_cache(maxsize=64)
+def _stock(classes: tuple[type, ...], main: str) -> tuple[type, frozenset[str], set[str]]:
+    """The store's own class among these, the names of its searches, and its ancestors' packages."""
+    implementing = (
+        cls
+        for cls in reversed(classes)
+        if main in vars(cls) and not getattr(vars(cls)[main], "__isabstractmethod__", False)
+    )
+    stock = next(implementing, classes[0])
+    named = filter(_SEARCH.match, dir(stock))
+    searches = frozenset(name for name in named if inspect.isroutine(getattr(stock, name, None)))
+    return stock, searches, set(map(_package, stock.__mro__))
 
 
 def _package(value: object) -> str:

@@ -146,6 +146,11 @@ class PassageStore(StoreReader):
     def expect(self, passages: Iterable[Passage]) -> None:
         """Hear of passages that will be looked up, for a store where an id is too little."""
 
+    @property
+    def renames_hits(self) -> bool:
+        """Whether `identified` may change a hit."""
+        return type(self.reader).hit_id is not StoreReader.hit_id
+
     def identified(self, hit: Passage) -> Passage:
         """A search's hit, under the id that the reader knows it by."""
         return hit if (id := self.reader.hit_id(hit)) == hit.id else hit.copy(id)

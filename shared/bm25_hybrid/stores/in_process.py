@@ -1,0 +1,87 @@
+"""Filters for the stores that live in this process, which would otherwise build every passage.
+
+FAISS has no filter, and the in-memory stores test each record in Python.
+"""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from operator import is_
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..filters import Filter
+from ..segments.columns import Columns
+from .views import Overlay
+
+_RECORDS_PER_SECOND = 10_000
+_GROWTH = 4
+
+
+class _Read(NamedTuple):
+    """A store's records as they were read."""
+
+    ids: list[str]
+    records: list[Any]
+    columns: Columns
+    expires: float
+
+
+class MetadataTable:
+    """A store's metadata by column, for as long as the store only adds records.
+
+    Every write makes new record objects, so comparing addresses finds it. A dict that is edited in
+    place shows nothing, so the columns last only a second, or a second for every 10,000 records.
+    """
+
+    def __init__(self, metadata_of: Callable[[Any], Mapping[str, Any]]) -> None:
+        self._metadata_of = metadata_of
+        self._read: _Read | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MetadataTable, (self._metadata_of,)
+
+    def admitted(self, records: Mapping[str, Any], filter: Filter) -> dict[int, str]:
+        """The ids of the records that the filter admits, by their positions in `records`."""
+        read, now, current = self._read, time.monotonic(), list(records.values())
+        is_fresh = read and now < read.expires and len(read.ids) <= len(current)
+        if not (read and is_fresh and all(map(is_, read.records, current))):
+            records = dict(records)  # The user may write meanwhile.
+            current = list(records.values())
+            columns = Columns(list(map(self._metadata_of, current)))
+            expires = now + max(1, len(current) / _RECORDS_PER_SECOND)
+            read = self._read = _Read(list(records), current, columns, expires)
+        rows = np.flatnonzero(read.columns.mask(filter, np.ones(len(read.ids), bool)))
+        found = {row: read.ids[row] for row in rows.tolist()}
+        if len(current) > (start := len(read.ids)):
+            added = enumerate(zip(list(records)[start:], current[start:], strict=False), start)
+            found |= {row: id for row, (id, new) in added if filter.admits(self._metadata_of(new))}
+        return found
+
+
+def filtered_faiss(
+    index: Any, admitted: Callable[[], Iterable[int]], admits: Callable[[int], bool]
+) -> Overlay:
+    """A FAISS index whose search finds only the `admitted` vectors, or those that it `admits`.
+
+    A flat index skips the others. An approximate one would then miss hits, so it searches ever
+    wider instead.
+    """
+    import faiss
+
+    def search_flat(vector: Any, k: int) -> Any:
+        selector = faiss.IDSelectorBatch(np.fromiter(admitted(), np.int64))
+        within = faiss.SearchParameters(sel=selector)  # type: ignore[call-arg]
+        return index.search(vector, k, params=within)
+
+    def search_wider(vector: Any, k: int) -> Any:
+        width, kept = k, list[bool]()
+        while not kept or (sum(kept) < k and width < index.ntotal):
+            width = max(min(_GROWTH * width, index.ntotal), 1)
+            scores, labels = index.search(vector, width)
+            kept = [label >= 0 and admits(label) for label in labels[0].tolist()]
+        return scores[:, kept][:, :k], labels[:, kept][:, :k]
+
+    inner = faiss.downcast_index(index.index) if isinstance(index, faiss.IndexIDMap) else index
+    flat = faiss.IndexFlat, faiss.IndexFlatIP, faiss.IndexFlatL2
+    return Overlay(index, search=search_flat if type(inner) in flat else search_wider)
