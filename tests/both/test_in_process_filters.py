@@ -42,7 +42,7 @@ def found(retriever, filter=ACME):
 
 @pytest.mark.parametrize("name", LOCAL)
 async def test_a_tenants_search_and_a_files_upload_leave_the_rest_unread(name, monkeypatch):
-    app = backend(name, [*filler(400, tenant="rival"), *OWN])
+    app = backend(name, [*filler(150, tenant="rival"), *OWN])
     retriever = app.hybrid(refresh=False)
     built = count_built(monkeypatch)
     assert found(retriever) == set(ids(await retriever.asearch("zzz", filter=ACME))) == {*ids(OWN)}
@@ -94,9 +94,10 @@ def test_a_docstore_in_another_order_than_its_vectors():
 
 
 @pytest.mark.parametrize("framework", ["langchain", "llamaindex"])
-def test_a_graph_index_is_searched_as_widely_as_a_filter_needs(framework, monkeypatch):
-    monkeypatch.setattr(backends, "faiss_index", lambda _: faiss.IndexHNSWFlat(SIZE, 32))
-    retriever = backend(f"{framework}/faiss-l2", [*filler(300, tenant="rival"), *OWN]).hybrid()
+@pytest.mark.parametrize("kind", ["HNSW32", "SQfp16"])
+def test_other_indexes_are_searched_as_widely_as_a_filter_needs(framework, kind, monkeypatch):
+    monkeypatch.setattr(backends, "faiss_index", lambda _: faiss.index_factory(SIZE, kind))
+    retriever = backend(f"{framework}/faiss-l2", [*filler(210, tenant="rival"), *OWN]).hybrid()
     assert found(retriever) == set(ids(OWN))
     assert len(found(retriever, {"tenant": "rival"})) == 20
     assert not found(retriever, {"tenant": "nobody"})

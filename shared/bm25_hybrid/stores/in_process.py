@@ -64,24 +64,29 @@ def filtered_faiss(
 ) -> Overlay:
     """A FAISS index whose search finds only the `admitted` vectors, or those that it `admits`.
 
-    A flat index skips the others. An approximate one would then miss hits, so it searches ever
-    wider instead.
+    A flat index skips the others. An approximate one would then miss hits, so it searches wider
+    instead. If that is not enough, a graph's flat copy of the vectors is searched.
     """
     import faiss
 
+    inner = faiss.downcast_index(index.index) if isinstance(index, faiss.IndexIDMap) else index
+    is_flat = type(inner) in (faiss.IndexFlat, faiss.IndexFlatIP, faiss.IndexFlatL2)
+    flat = index if is_flat else index.storage if type(index) is faiss.IndexHNSWFlat else None
+
     def search_flat(vector: Any, k: int) -> Any:
+        assert flat is not None
         selector = faiss.IDSelectorBatch(np.fromiter(admitted(), np.int64))
         within = faiss.SearchParameters(sel=selector)  # type: ignore[call-arg]
-        return index.search(vector, k, params=within)
+        return flat.search(vector, k, params=within)
 
-    def search_wider(vector: Any, k: int) -> Any:
-        width, kept = k, list[bool]()
-        while not kept or (sum(kept) < k and width < index.ntotal):
-            width = max(min(_GROWTH * width, index.ntotal), 1)
-            scores, labels = index.search(vector, width)
-            kept = [label >= 0 and admits(label) for label in labels[0].tolist()]
+    def search_wider(vector: Any, k: int, width: int = 0) -> Any:
+        width = max(min(_GROWTH * (width or k), index.ntotal), 1)
+        scores, labels = index.search(vector, width)
+        kept = [label >= 0 and admits(label) for label in labels[0].tolist()]
+        if sum(kept) < k and flat is not None:
+            return search_flat(vector, k)
+        if sum(kept) < k and width < index.ntotal:
+            return search_wider(vector, k, width)
         return scores[:, kept][:, :k], labels[:, kept][:, :k]
 
-    inner = faiss.downcast_index(index.index) if isinstance(index, faiss.IndexIDMap) else index
-    flat = faiss.IndexFlat, faiss.IndexFlatIP, faiss.IndexFlatL2
-    return Overlay(index, search=search_flat if type(inner) in flat else search_wider)
+    return Overlay(index, search=search_flat if is_flat else search_wider)

@@ -134,13 +134,13 @@ class View:
         self.unconfirmed: set[str] = set()
         """The passages for which the store could not be asked."""
 
-    def current(self, passages: Sequence[Passage]) -> Steps[dict[str, Passage]]:
+    def current(self, ids: Collection[str]) -> Steps[dict[str, Passage]]:
         """These passages by id as they are now, without those that are gone or filtered out."""
         pipeline = self.pipeline
-        asked = [passage.id for passage in passages if pipeline.mirror.can_confirm(passage)]
+        asked = [id for id in ids if pipeline.mirror.can_confirm(Passage(id, ""))]
         verdicts = (yield from confirm(pipeline, asked, pipeline.filter)) if asked else {}
         held = {id: passage for id, passage in verdicts.items() if passage}
-        if unanswered := {passage.id for passage in passages} - verdicts.keys():
+        if unanswered := set(ids) - verdicts.keys():
             self.unconfirmed |= unanswered
             held |= admitted(pipeline.index.get(unanswered), pipeline.filter)
         return held

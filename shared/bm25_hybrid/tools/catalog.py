@@ -6,7 +6,8 @@ work, and a write costs only the reading of the segments that it made.
 
 import weakref
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from itertools import count
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,12 +25,14 @@ if TYPE_CHECKING:
     from .cluster_catalog import ClusterCatalog
 
 _BATCH = 2000
+_SERIALS = count()
 
 
 class _SegmentListing:
     """One segment's rows: the source of each, and the locator of its citation id."""
 
     def __init__(self, size: int) -> None:
+        self.serial = next(_SERIALS)
         self.names: list[str] = []
         self.codes: dict[str, int] = {}
         self.sources = np.full(size, -1, np.int32)
@@ -110,6 +113,15 @@ class Catalog:
     def of_source(self, name: str, start: int = 0, stop: int | None = None) -> list[Passage]:
         """A slice of the source's passages, in the order in which they were indexed."""
         return self._where(lambda listing: listing.of_source(name), slice(start, stop))
+
+    def stamp(self, name: str) -> Hashable:
+        """A value that is the same for as long as the source has the same passages."""
+        with self._index._reading() as reader:
+            return tuple(
+                (listing.serial, rows.tobytes())
+                for listing, _, visible in self._listings(reader.snapshot)
+                if len(rows := np.flatnonzero(visible & listing.of_source(name)))
+            )
 
     def located(self, locator: int) -> list[Passage]:
         """The passages whose citation id starts with this locator."""

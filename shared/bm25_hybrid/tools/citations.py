@@ -65,7 +65,7 @@ def check(view: View, memory: Memory, answer: str) -> Steps[Citations]:
         )
     cited = list(marks(answer))
     shown = memory.among(view, {id for id, _ in cited})
-    traceable = [seen.passage for seen in shown.values() if seen and seen.is_traceable]
+    traceable = [seen.passage.id for seen in shown.values() if seen and seen.is_traceable]
     held = yield from view.current(traceable)
     citations = Citations()
     for id, span in cited:

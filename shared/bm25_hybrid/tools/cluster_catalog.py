@@ -5,6 +5,7 @@ each process instead, and after a write only the buckets that it changed, each 1
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Hashable
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -59,6 +60,18 @@ class ClusterCatalog:
         ids = [id for _, id in listed[start:stop]]
         found = admitted(reader.by_id(self._cluster, self._alias, ids).values(), self._filter)
         return [found[id] for id in ids if id in found]
+
+    def stamp(self, name: str) -> Hashable:
+        """A value that is the same for as long as the source has the same passages."""
+        self._current()
+        assert self._listing is not None
+        stamps, sources = self._listing
+        held = [
+            (stamps.get(bucket), *sources[bucket][name])
+            for bucket in sources
+            if name in sources[bucket]
+        ]
+        return self._alias, self._labeller, name, tuple(held)
 
     def located(self, locator: int) -> list[Passage]:
         """The passages whose citation ids have this locator."""

@@ -117,13 +117,21 @@ class Labeller:
     source_keys: tuple[str, ...] = SOURCE_KEYS
 
     def label(self, passage: Passage) -> Label:
-        hidden = self.extras(passage).hidden
-        shown = {key: value for key, value in passage.metadata.items() if key not in hidden}
+        shown = self._shown(passage)
         source, page, heading = self.source(passage), first_text(shown, _PAGE_KEYS), _heading(shown)
         # The hash covers only what a citation states, so a new tag does not make it stale.
         content = _hash(repr((source, page, passage.text)))[:6]
         id = f"{locator(passage.id):0{_LOCATOR_DIGITS}x}-{content}"
         return Label(id, source, heading and line(heading, 160), page and line(page, 20))
+
+    def page(self, passage: Passage) -> str | None:
+        """The page in the passage's label."""
+        page = first_text(self._shown(passage), _PAGE_KEYS)
+        return page and line(page, 20)
+
+    def _shown(self, passage: Passage) -> dict[str, Any]:
+        hidden = self.extras(passage).hidden
+        return {key: value for key, value in passage.metadata.items() if key not in hidden}
 
     def values(self, passage: Passage, keys: Sequence[str]) -> Iterator[tuple[str, str]]:
         """Those of these keys that the passage has and does not hide, with short, safe values."""

@@ -1,166 +1,101 @@
-"""The `read`, `read_page` and `neighbors` tools, and the reading order that they follow.
+"""The `read`, `read_page` and `neighbors` tools."""
 
-An index does not know the order of a source's passages, so it is worked out from what loaders and
-splitters record: pages, links, chunk numbers and offsets.
-"""
-
-import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import accumulate, chain
-from numbers import Real
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
+from ..cache import Cache, cached_property
 from ..hybrid.driver import Steps
 from ..passage import Passage
 from .call import Entry, ToolCall, ToolInputError
-from .labels import NO_SOURCE, Extras, Labeller, bare, line, locator_in
+from .labels import NO_SOURCE, bare, line, locator_in
+from .order import stretches
 
 _BATCH = 32
 _EITHER_SIDE = 2
-
-_NUMBER_KEYS = ("chunk_index", "chunk_number", "seq_num", "row")
-_ROMAN = {"i": 1, "v": 5, "x": 10, "l": 50}
-
-
-class _Placed(NamedTuple):
-    """A passage with what is known of its place: its chunk number and its offset."""
-
-    passage: Passage
-    extras: Extras
-    number: float | None
-    start: float | None
+_MOST_LAID_OUT = 50_000
+"""How many passages' places are kept, over all sources."""
 
 
-def stretches(passages: Iterable[Passage], labeller: Labeller) -> list[list[Passage]]:
-    """The passages in reading order, as lists whose inner order is known.
+class _Place(NamedTuple):
+    """A passage in its source. The order is known only within each stretch."""
 
-    There is just one list if the whole order is known. Where nothing says which of two passages
-    comes first, they stay as they were given.
-    """
-    placed = [_placed(passage, labeller.extras(passage)) for passage in passages]
-    pages = _grouped(placed, lambda item: _page(item.passage.metadata))
-    found: list[list[Passage]] = []
-    follows = False
-    for page in sorted(pages):
-        on_page = [[item.passage for item in part] for part in _within(pages[page], labeller)]
-        is_whole = len(on_page) == 1 and bool(page)
-        if follows and is_whole:
-            found[-1] += on_page[0]
-        else:
-            found += on_page
-        follows = is_whole
-    return found
+    id: str
+    stretch: int
+    page: str | None
+    parts: int
 
 
-def _placed(passage: Passage, extras: Extras) -> _Placed:
-    start = _number(passage.metadata, ["start_index"]) if extras.start is None else extras.start
-    return _Placed(passage, extras, _number(passage.metadata, _NUMBER_KEYS), start)
+class _Layout:
+    """A source or a page in reading order. It is kept, so that a piece costs only its own size."""
+
+    def __init__(self, places: list[_Place]) -> None:
+        self.places = places
+        self.ids = [place.id for place in places]
+        self.slots = [(place, part) for place in places for part in range(place.parts)]
+        """What an offset counts: a passage, or one part of a long one."""
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.places[0].stretch == self.places[-1].stretch
+
+    @cached_property
+    def offsets(self) -> dict[str, int]:
+        return {place.id: offset for offset, (place, part) in enumerate(self.slots) if not part}
+
+    @cached_property
+    def stretches(self) -> dict[str, tuple[list[str], int]]:
+        """The ids of each passage's stretch, and its position among them."""
+        ids: dict[int, list[str]] = defaultdict(list)
+        for place in self.places:
+            ids[place.stretch].append(place.id)
+        return {id: (run, position) for run in ids.values() for position, id in enumerate(run)}
+
+    @cached_property
+    def pages(self) -> dict[str | None, "_Layout"]:
+        places = defaultdict(list)
+        for place in self.places:
+            places[place.page].append(place)
+        return {page: _Layout(on_page) for page, on_page in places.items()}
 
 
-def _within(group: list[_Placed], labeller: Labeller) -> list[list[_Placed]]:
-    """The stretches of one page, by the best evidence that covers all of its passages."""
-    # Links come before offsets, which splitters find by searching, and miss in repetitive text.
-    if len(chains := _chains(group)) == 1:
-        return chains
-    documents = _grouped(group, lambda item: item.extras.document)
-    if ordered := _by(group, lambda item: item.number):
-        return [ordered]
-    if len(documents) == 1 and (ordered := _by(group, lambda item: item.start)):
-        return [ordered]
-    # Offsets start again in each text that was split: a loader's document, or a section.
-    parts = documents
-    if len(parts) == 1 and any(item.start is not None for item in group):
-        parts = _grouped(group, lambda item: labeller.label(item.passage).heading)
-    if len(parts) == 1:
-        return chains
-    return [stretch for part in parts.values() for stretch in _within(part, labeller)]
+_LAYOUTS: Cache[Hashable, _Layout] = Cache(_MOST_LAID_OUT)
 
 
-def _by(group: list[_Placed], key: Callable[[_Placed], Any]) -> list[_Placed] | None:
-    """The group sorted by this key, or None unless each passage has a value of its own."""
-    keys = set(map(key, group))
-    return sorted(group, key=key) if len(keys) == len(group) and None not in keys else None
-
-
-def _chains(group: list[_Placed]) -> list[list[_Placed]]:
-    """The runs of passages that LlamaIndex's previous and next links join."""
-    left = {item.passage.id: item for item in group}
-    after = {item.extras.previous: id for id, item in left.items() if item.extras.previous in left}
-    after |= {id: item.extras.next for id, item in left.items() if item.extras.next in left}
-    followers = set(after.values())
-    chains = []
-    # Heads first; whatever remains after them is linked in a circle.
-    for head in sorted(left, key=followers.__contains__):
-        chain = []
-        id: str | None = head
-        while id in left:
-            chain.append(left.pop(id))
-            id = after.get(id)
-        if chain:
-            chains.append(chain)
-    return chains
-
-
-def _page(metadata: dict[str, Any]) -> tuple[Any, ...]:
-    """A key that sorts page iv before 2, 2 before 10, and 10 before A-1; empty for no page."""
-    if (number := _number(metadata, ["page", "page_number", "page_label"])) is not None:
-        return 1, number
-    label = str(metadata.get("page_label") or metadata.get("page") or "").strip().lower()
-    if not label:
-        return ()
-    if set(label) <= _ROMAN.keys():
-        values = [_ROMAN[numeral] for numeral in label]
-        pairs = zip(values, [*values[1:], 0], strict=True)
-        return 0, sum(-value if value < following else value for value, following in pairs)
-    return 2, re.sub(r"\d+", lambda digits: digits[0].zfill(9), label)
-
-
-def _number(metadata: dict[str, Any], keys: Iterable[str]) -> float | None:
-    for key in keys:
-        value = metadata.get(key)
-        # LangChain records -1 where it could not find the offset.
-        if (isinstance(value, Real) and float(value) >= 0) or (
-            isinstance(value, str) and value.isdecimal()
-        ):
-            return float(value)
-    return None
-
-
-def _grouped(group: list[_Placed], key: Callable[[_Placed], Hashable]) -> dict[Any, list[_Placed]]:
-    groups = defaultdict(list)
-    for item in group:
-        groups[key(item)].append(item)
-    return groups
-
-
-class _Slot(NamedTuple):
-    """What an offset counts: a passage, or one part of a long one."""
-
-    passage: Passage
-    part: int
-    is_last: bool
+def _layout(call: ToolCall, source: str) -> _Layout:
+    """The layout of a source, as the index has it within the call's filter."""
+    catalog, labeller, budget = call.view.catalog, call.view.labeller, call.budget
+    key = (stamp := catalog.stamp(source)), budget.part_size
+    if (layout := _LAYOUTS.get(key)) is None:
+        layout = _Layout(
+            [
+                _Place(passage.id, number, labeller.page(passage), len(budget.parts(passage.text)))
+                for number, stretch in enumerate(stretches(catalog.of_source(source), labeller))
+                for passage in stretch
+            ]
+        )
+        if layout.ids and catalog.stamp(source) == stamp:
+            _LAYOUTS.add({key: layout}, min(len(layout.ids), _MOST_LAID_OUT))
+    return layout
 
 
 def read(call: ToolCall, source: str, offset: int = 0) -> Steps[dict[str, Any]]:
     """The `read` tool: as much of a source as fits, from this offset on."""
-    source, ordered = _ordered(call, source)
-    return (yield from _piece(call, source, ordered, offset))
+    source, layout = _named(call, source)
+    return (yield from _piece(call, source, layout, offset))
 
 
 def read_page(call: ToolCall, source: str, page: str, offset: int = 0) -> Steps[dict[str, Any]]:
     """The `read_page` tool: as much of one page as fits, from this offset on."""
-    source, ordered = _ordered(call, source)
+    source, layout = _named(call, source)
     label, page = call.view.labeller.label, page.strip()
-    on_page = [
-        [passage for passage in stretch if label(passage).page == page] for stretch in ordered
-    ]
-    if (yield from _first_held(call, source, list(chain(*on_page)), 1, page)):
-        return (yield from _piece(call, source, list(filter(None, on_page)), offset, page))
-    passages = list(chain(*ordered))
-    if not (yield from _first_held(call, source, passages, 1)):
+    if (on_page := layout.pages.get(page)) and (
+        yield from _first_held(call, source, on_page.ids, 1, page)
+    ):
+        return (yield from _piece(call, source, on_page, offset, page))
+    if not (yield from _first_held(call, source, layout.ids, 1)):
         raise _no_source(call)
-    paged = [passage for passage in passages if label(passage).page]
+    paged = [place.id for place in layout.places if place.page]
     ends = yield from _first_held(call, source, paged, 1)
     ends += yield from _first_held(call, source, paged[::-1], 1)
     if not ends:
@@ -174,17 +109,11 @@ def read_page(call: ToolCall, source: str, page: str, offset: int = 0) -> Steps[
 def neighbors(call: ToolCall, id: str) -> Steps[dict[str, Any]]:
     """The `neighbors` tool: a passage with those on either side of it, nearest first."""
     centre = yield from _resolve(call, bare(id))
-    labeller = call.view.labeller
-    source = labeller.source(centre)
-    # As `read` has them, so that the offsets agree.
-    ordered = stretches(call.view.catalog.of_source(source), labeller)
-    indexed = list(chain(*ordered))
-    sizes = (len(call.budget.parts(passage.text)) for passage in indexed)
-    offsets = dict(zip((p.id for p in indexed), accumulate(sizes, initial=0), strict=False))
-    stretch = next((part for part in ordered if any(p.id == centre.id for p in part)), [centre])
+    source = call.view.labeller.source(centre)
+    layout = _layout(call, source)
+    stretch, middle = layout.stretches.get(centre.id, ([centre.id], 0))
     if source == NO_SOURCE:
-        stretch = [centre]  # Its offsets would interleave unrelated documents.
-    middle = [passage.id for passage in stretch].index(centre.id)
+        stretch, middle = [centre.id], 0  # Its offsets would interleave unrelated documents.
     before = yield from _first_held(call, source, stretch[:middle][::-1], _EITHER_SIDE)
     after = yield from _first_held(call, source, stretch[middle + 1 :], _EITHER_SIDE)
 
@@ -193,15 +122,15 @@ def neighbors(call: ToolCall, id: str) -> Steps[dict[str, Any]]:
     for place in sorted(places, key=abs):
         passage = places[place]
         parts = call.budget.parts(passage.text)
-        made = {"position": place, "offset": offsets.get(passage.id)}
+        made = {"position": place, "offset": layout.offsets.get(passage.id)}
         made |= call.entry(passage, parts, len(parts) - 1 if place < 0 else 0)
         if not call.budget.takes(made):
             call.notes.append("The farther passages did not fit.")
             break
         shown[place] = made, passage
-    if centre.id not in offsets:
+    if centre.id not in layout.offsets:
         call.notes.append("This passage is not indexed yet, so its neighbors are not known.")
-    elif len(stretch) < len(indexed) and min(len(before), len(after)) < _EITHER_SIDE:
+    elif len(stretch) < len(layout.ids) and min(len(before), len(after)) < _EITHER_SIDE:
         call.notes.append(
             f"This source does not record what else is next to it. {call.prefix}read shows it all."
         )
@@ -222,7 +151,8 @@ def _resolve(call: ToolCall, id: str) -> Steps[Passage]:
     if known and not known.is_traceable:
         view.unconfirmed.add(known.passage.id)
         return known.passage
-    held = yield from view.current([known.passage] if known else view.catalog.located(locator))
+    located = [known.passage] if known else view.catalog.located(locator)
+    held = yield from view.current([passage.id for passage in located])
     for passage in held.values():
         if view.labeller.label(passage).id == id:
             return passage
@@ -235,17 +165,16 @@ def _resolve(call: ToolCall, id: str) -> Steps[Passage]:
     raise ToolInputError(f"Passage not found. Copy an id from {call.prefix}search's results.")
 
 
-def _ordered(call: ToolCall, source: str) -> tuple[str, list[list[Passage]]]:
-    """The source's whole name, and its passages in reading order."""
-    catalog = call.view.catalog
-    if not (passages := catalog.of_source(source)):
-        # Models shorten a long path to its end.
-        ends = tuple(slash + source.strip() for slash in "/\\")
-        names = [n for n in catalog.sources() if n == source.strip() or n.endswith(ends)]
-        if len(names) != 1:
-            raise _no_source(call)
-        source, passages = names[0], catalog.of_source(names[0])
-    return source, stretches(passages, call.view.labeller)
+def _named(call: ToolCall, source: str) -> tuple[str, _Layout]:
+    """The source's whole name, and its layout."""
+    if (layout := _layout(call, source)).ids:
+        return source, layout
+    # Models shorten a long path to its end.
+    ends = tuple(slash + source.strip() for slash in "/\\")
+    names = [n for n in call.view.catalog.sources() if n == source.strip() or n.endswith(ends)]
+    if len(names) != 1:
+        raise _no_source(call)
+    return names[0], _layout(call, names[0])
 
 
 def _no_source(call: ToolCall) -> ToolInputError:
@@ -255,50 +184,42 @@ def _no_source(call: ToolCall) -> ToolInputError:
 
 
 def _first_held(
-    call: ToolCall, source: str, passages: Sequence[Passage], count: int, page: str | None = None
+    call: ToolCall, source: str, ids: Sequence[str], count: int, page: str | None = None
 ) -> Steps[list[Passage]]:
     """The first `count` of these passages that the store still holds."""
     found: list[Passage] = []
     start, stop = 0, 2 * count
-    while len(found) < count and (batch := passages[start:stop]):
+    while len(found) < count and (batch := ids[start:stop]):
         held = yield from _held(call, source, batch, page)
-        found += [held[passage.id] for passage in batch if passage.id in held]
+        found += [held[id] for id in batch if id in held]
         start, stop = stop, 16 * stop
     return found[:count]
 
 
 def _held(
-    call: ToolCall, source: str, passages: Sequence[Passage], page: str | None
+    call: ToolCall, source: str, ids: Sequence[str], page: str | None
 ) -> Steps[dict[str, Passage]]:
     """The passages that the store still files under this source and page, by id."""
-    held = yield from call.view.current(passages)
-    labels = {id: call.view.labeller.label(passage) for id, passage in held.items()}
+    labeller, held = call.view.labeller, (yield from call.view.current(ids))
     return {
-        id: held[id]
-        for id, label in labels.items()
-        if label.source == source and page in (None, label.page)
+        id: passage
+        for id, passage in held.items()
+        if labeller.source(passage) == source and (page is None or page == labeller.page(passage))
     }
 
 
 def _piece(
-    call: ToolCall, source: str, ordered: list[list[Passage]], offset: int, page: str | None = None
+    call: ToolCall, source: str, layout: _Layout, offset: int, page: str | None = None
 ) -> Steps[dict[str, Any]]:
     """The reply of `read` or `read_page`, with the offset at which to go on."""
-    passages = list(chain(*ordered))
-    slots = [
-        _Slot(passage, part, part == count - 1)
-        for passage in passages
-        for count in [len(call.budget.parts(passage.text))]
-        for part in range(count)
-    ]
-    shown, end = yield from _filled(call, source, slots, offset, page)
+    shown, end = yield from _filled(call, source, layout, offset, page)
     if not shown:
-        if not (yield from _first_held(call, source, passages, 1)):
+        if not (yield from _first_held(call, source, layout.ids, 1)):
             raise _no_source(call)
         raise ToolInputError(
             f"There is nothing from offset {offset} on. Start at 0, and follow next_offset."
         )
-    if len(ordered) > 1:
+    if not layout.is_ordered:
         call.notes.append(
             "This source does not record its full order, so passages may be out of it."
         )
@@ -306,29 +227,29 @@ def _piece(
     return {
         "source": source,
         "passages": [made for made, _ in shown],
-        "next_offset": end if end < len(slots) else None,
+        "next_offset": end if end < len(layout.slots) else None,
     }
 
 
 def _filled(
-    call: ToolCall, source: str, slots: list[_Slot], offset: int, page: str | None
+    call: ToolCall, source: str, layout: _Layout, offset: int, page: str | None
 ) -> Steps[tuple[list[tuple[Entry, Passage]], int]]:
     """The entries that fit from this offset on, and the offset after them.
 
     Slots are laid out from the index and filled from the store. An emptied one is skipped.
     """
     shown: list[tuple[Entry, Passage]] = []
-    while batch := slots[offset : offset + _BATCH]:
-        held = yield from _held(call, source, [slot.passage for slot in batch], page)
-        for slot in batch:
-            passage = held.get(slot.passage.id)
-            if passage and slot.part < len(parts := call.budget.parts(passage.text)):
-                made = call.entry(passage, parts, slot.part)
+    while batch := layout.slots[offset : offset + _BATCH]:
+        held = yield from _held(call, source, [place.id for place, _ in batch], page)
+        for place, part in batch:
+            passage = held.get(place.id)
+            if passage and part < len(parts := call.budget.parts(passage.text)):
+                made = call.entry(passage, parts, part)
                 del made["source"]
                 if not call.budget.takes(made):
                     return shown, offset
                 shown.append((made, passage))
-                if slot.is_last and slot.part + 1 < len(parts):
+                if part + 1 == place.parts < len(parts):
                     call.notes.append("A passage has grown since it was indexed, and is cut short.")
             offset += 1
     return shown, offset

@@ -170,7 +170,7 @@ def _still_held(
 ) -> Steps[dict[str, Passage]]:
     """The passages of an earlier page's ranking that the store still holds, by id."""
     if all(map(call.view.pipeline.mirror.can_confirm, passages)):
-        return (yield from call.view.current(passages))
+        return (yield from call.view.current([passage.id for passage in passages]))
     # Without a look-up by id, only a search can tell. It is wider, as new hits push old ones down.
     width = 2 * max(width, call.view.pipeline.options.width)
     return {hit.id: hit.passage for hit in (yield from wide_search(call, query, width))}
@@ -299,7 +299,7 @@ def _held(call: ToolCall, names: Sequence[str]) -> Steps[set[str]]:
     view, start, stop = call.view, 0, 1
     held: set[str] = set()
     while witnesses := [
-        passage
+        passage.id
         for name in names
         if name not in held
         for passage in view.catalog.of_source(name, start, stop)
