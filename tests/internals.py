@@ -8,8 +8,6 @@ import time
 from collections import Counter
 from contextlib import contextmanager
 
-import numpy as np
-
 LIMITS = {
     # A real segment is too large to fill many times over.
     "write_rows": "index.embedded.MOST_SEGMENT_ROWS",
@@ -244,16 +242,6 @@ def folded_lengths(text):
     from bm25_hybrid.analysis.normalize import fold, origins
 
     return len(origins(text)[0]), len(fold(text))
-
-
-def without_repeats(words):
-    """The words as restored once repeats are dropped, and how many were kept."""
-    from bm25_hybrid.analysis import batch, normalize
-
-    sizes = np.array(list(map(len, words)))
-    ends = sizes.cumsum()
-    kept, which = batch._without_repeats(normalize.to_codes("".join(words)), ends - sizes, ends)
-    return [words[number] for number in kept[which]], len(kept)
 
 
 def keys_both_ways(terms):

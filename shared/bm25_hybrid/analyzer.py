@@ -1,20 +1,28 @@
 """`Analyzer`: the settings of analysis, for passages and for queries."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from functools import cache
+from itertools import pairwise
+from sys import getsizeof
+from typing import Any, ClassVar
+
+import numpy as np
 
 from . import checks
 from .analysis import stamp
 from .analysis.lexer import CustomLexer, Lexer, Tokenizer
 from .analysis.stemming import snowball_name
-from .analysis.terms import Occurrences
-from .cache import cached_property
+from .analysis.terms import Keys, Occurrences, bounds_of
+from .cache import Cache, cached_property
 from .query.model import Query
 from .query.parser import CustomParser, Parser
 from .query.segmenter import ENGLISH, Segmenter, SegmenterChoice
 from .query.vocabulary import Synonyms, Vocabulary, WordList, read_synonyms, read_words
 
 _UNCHANGED: Any = ...
+_RECENT_BYTES, _ENTRY_BYTES = 16 << 20, 300
+# An app may make a retriever for each request, which would otherwise know no word yet.
+_shared_lexer = cache(Lexer)
 
 
 class Analyzer:
@@ -39,6 +47,8 @@ class Analyzer:
     >>> analyzer.words("AI年假申请")
     ['AI', '年假申请']
     """
+
+    _recent: ClassVar[Cache[tuple[object, str], tuple[Keys, int]]] = Cache(_RECENT_BYTES)
 
     def __init__(
         self,
@@ -66,7 +76,7 @@ class Analyzer:
         self._lexer: Lexer | CustomLexer
         self._parser: Parser | CustomParser
         if tokenizer is None:
-            self._lexer = Lexer(language)
+            self._lexer = _shared_lexer(language)
             stop_words = ENGLISH if language in ("english", "porter", None) else frozenset()
             self._parser = Parser(self._lexer, self.segmenter, stop_words)
         elif not callable(tokenizer):
@@ -134,9 +144,27 @@ class Analyzer:
         """The keys of the terms to index for these texts, and each text's length."""
         return self._lexer.occurrences(texts)
 
+    def _recurring(self, texts: Sequence[str]) -> list[tuple[Keys, int]]:
+        """Each text's keys and length, which are kept for a while, as the text may come again."""
+        names: list[tuple[object, str]] = [(self._lexer, text) for text in texts]
+        known, new = list(map(self._recent.get, names)), {}
+        if fresh := list({name: 0 for name, kept in zip(names, known, strict=True) if not kept}):
+            keys, owners, lengths = self.occurrences([text for _, text in fresh])
+            keys = keys.take(owners.argsort(kind="stable"))
+            spans = pairwise(bounds_of(np.bincount(owners, minlength=len(fresh))).tolist())
+            for name, (start, stop), length in zip(fresh, spans, lengths.tolist(), strict=True):
+                new[name] = keys[start:stop], length
+            self._recent.add(
+                new, keys.nbytes + sum(getsizeof(text) + _ENTRY_BYTES for _, text in new)
+            )
+        return [kept or new[name] for name, kept in zip(names, known, strict=True)]
+
     def trim(self, most: int) -> None:
-        """Free the cache of analysed words, if it holds more than `most`."""
-        self._lexer.trim(most)
+        """Free each cache of analysed words or texts that holds more than `most`."""
+        if isinstance(self._lexer, Lexer):
+            self._lexer.trim(most)
+        if len(self._recent) > most:
+            Analyzer._recent = Cache(_RECENT_BYTES)
 
     def locate(self, text: str) -> Iterator[tuple[int, int, int]]:
         """The key of each term of a text, with its start and end, for highlighting."""
@@ -157,7 +185,7 @@ class Analyzer:
     @cached_property
     def _sample(self) -> str:
         """A hash of the terms that one sample text gives."""
-        return stamp.fingerprint(sorted(self.occurrences([stamp.PROBE]).keys.tolist()))
+        return stamp.fingerprint(sorted(key for key, _, _ in self.locate(stamp.PROBE)))
 
     def indexes_like(self, other: "Analyzer") -> bool:
         """Whether both give a passage the same terms."""

@@ -59,16 +59,24 @@ def test_threads_share_a_table_that_is_emptied_under_them(monkeypatch):
     assert not internals.remembers_more_than(shared, 200)
 
 
-def test_a_repeat_stands_only_for_its_equal():
-    rng = random.Random(0)
-    words = ["".join(rng.choices("abšɡ", [9, 9, 1, 1], k=rng.randint(1, 10))) for _ in range(5000)]
-    restored, kept = internals.without_repeats(words)
-    assert restored == words
-    assert kept < len(words) * 0.8
+def test_a_known_chunk_stands_only_for_its_equal():
+    rng, lexer = random.Random(0), internals.lexer("english")
+    words = ["".join(rng.choices("abšɡ", [9, 9, 1, 1], k=rng.randint(1, 10))) for _ in range(3000)]
+    words += [f"{'a' * 200}{middle}{'a' * 200}" for middle in ("bc", "cb", "bc")]
+    for batch in (words[:1500], words):
+        assert internals.batch_terms(lexer, batch) == one_by_one(lexer, batch)
+
+
+def test_batches_find_every_heading():
+    rng, lexer = random.Random(0), internals.lexer("english")
+    pieces = [*"  \n\n.#*([-|:/A1第条§", ". ", "-\n", "Art", "section", "RULE", "4.2", "7.", "IV", "Title"]  # fmt: skip
+    texts = ["".join(rng.choices(pieces, k=rng.randrange(10))) for _ in range(5000)]
+    assert internals.batch_terms(lexer, texts) == one_by_one(lexer, texts)
 
 
 def test_many_keys_are_those_of_one_at_a_time():
-    for terms in (["", "\ud800", *random_tokens(1)], []):
+    of_every_size = [("abé退\ud800" * 40)[:size] + end for size in range(200) for end in ("", "z")]
+    for terms in (random_tokens(1), of_every_size, ["x" * size for size in range(200)], []):
         quick, general = internals.keys_both_ways(terms)
         assert quick == general
 

@@ -2,5 +2,5 @@
 
 `normalize` folds characters, and `lexer` cuts the result into characters and tokens. `tokenizer`,
 `word_delimiter` and `stemming` give a token its terms, `numbers` adds more, and `terms` makes them
-integers. `batch` reaches the same terms many times faster, for indexing.
+integers. `batch` and `chunks` reach the same terms many times faster, for passages.
 """

@@ -11,10 +11,10 @@ number asks for the same terms, as its words cannot tell the article from a pass
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
+from ..cache import Memo
 from .normalize import EMOJI, HAN, UNSPACED
 from .numbers import ARTICLE, article_terms
 
@@ -24,61 +24,57 @@ _NAMED = rf"(?<![A-Za-z]){_WORD}({_DOTTED}|[0-9]{{1,4}}[A-Za-z]?|(?<= )[IVX]{{1,
 # Its groups are a Latin number, a dotted Chinese one, and then those of `ARTICLE`.
 _REFERENCE = re.compile(rf"{_NAMED}|第?({_DOTTED}) ?[条节]|{ARTICLE.pattern}(?<![款项])")
 # Folding has made "|" of bullets and wide brackets.
-_MARKS = rf"[ \t#*>|\[(={EMOJI}-]{{0,12}}"
+_MARKS = rf"[ \t#*>|\[(={EMOJI}-]{{0,12}}+"
 # A clause may have a bare number: "4.2 Termination", "7. Governing law".
 _BARE = rf"({_DOTTED}|[0-9]{{1,3}}(?=\.\s))\.?(?=[\s*]+(?:[A-Z{HAN}\"|]|\([a-z]\)))"
-_LINE = re.compile(rf"{_MARKS}(?:{_REFERENCE.pattern}|{_BARE})")
+_LINE = re.compile(rf"{_MARKS}(?=[0-9A-Za-z第])(?:{_REFERENCE.pattern}|{_BARE})")
 # Where line breaks were lost, a heading still follows a full stop, and a space follows it.
 _BREAK = r"[\n|.](?:(?<=\n)|(?<=\|)(?= ?第)|(?<=[a-z]\.)(?= [A-Z0-9]))"
 _NEXT_LINE = re.compile(_BREAK + _LINE.pattern)
 # In prose, a citation is followed by more of its sentence.
 _RUNS_ON = re.compile(r"(?:\([^)\n]{1,5}\))*(?:[,，;)第的至和或及所]|规定|\|第|[ \t]+[a-z])")
-# An entry in a table of contents, or in a list, is one short line that is no sentence.
-_ENTRY = re.compile(r"[^\n]{0,80}[^\s.;|]\s*")
-_MOST_ENTRIES = 3
+_MOST_ENTRIES, _LONGEST_ENTRY = 3, 81
 _STANDS_APART = re.compile(r"[\s:(\[*-]|\.\s|\|?$")
 _LONGEST_OPENING = 100
 _OPENING = re.compile(rf"\s{{0,20}}([^\n，;!?]{{0,{_LONGEST_OPENING}}})")
 # A title ends in a name or a number, where a sentence has "under", "see" or a full stop.
 _PROSE_BEFORE = re.compile(r"\b(?:[a-z]+|See|Under|Per) +$|[a-z]{3}\. ")
 _HAS_NUMBER = re.compile("[0-9第IVX]")
+HEADING_CLUE = re.compile(rf"[^A-Za-z](?={_WORD}[0-9|]|[0-9](?:\.[0-9]|(?<![0-9]{{4}})\|))")
+"""Without 第, a text has a heading only if this is found in one of its chunks, between two "|"."""
 _TITLE_WORD = re.compile(rf"[^\W_{UNSPACED}]{{2,}}")
 _NOT_HAN = re.compile(f"[^{HAN}]+")
 _LONGEST_TITLE = 40
 
 
-class Reference(NamedTuple):
-    """The number of an article or section, such as "第47条" or "4.2", with its offsets."""
-
-    start: int
-    end: int
-    number: str
+Reference = tuple[int, int, str]
+"""The start and end of an article's or section's number, and the number: "第47条", "4.2"."""
 
 
-def references(folded: str) -> Iterator[Reference]:
+def references(folded: str) -> Iterable[Reference]:
     """Every article or section that a folded text names, whether as a heading or not."""
-    return map(_reference, _REFERENCE.finditer(folded))
+    return map(_reference, _REFERENCE.finditer(folded)) if _HAS_NUMBER.search(folded) else ()
 
 
-def heading_terms(folded: str) -> Iterator[tuple[str, int, int]]:
-    """The terms of a folded text's numbered headings, each with the number's offsets."""
+def find_headings(folded: str) -> tuple[list[Reference], Sequence[str]]:
+    """A folded text's numbered headings, and the pieces that each makes a `heading_term` with."""
     opening = _OPENING.match(folded)
     assert opening is not None
-    lines = filter(None, [_LINE.match(folded), *_NEXT_LINE.finditer(folded)])
-    found = _without_entries(folded, [_reference(line) for line in lines if _heads(line)])
-    first = _after_title(folded, *opening.span(1))
-    if first and not (found and found[0].start < first.end):
+    start, end = opening.span(1)
+    lines = [_LINE.match(folded), *_NEXT_LINE.finditer(folded)]
+    found = [_reference(line) for line in lines if line and _heads(line)]
+    if len(found) > _MOST_ENTRIES:
+        found = _without_entries(folded, found)
+    first = _after_title(folded, start, end)
+    if first and not (found and found[0][0] < first[1]):
         found.insert(0, first)
     if not found:
-        return
-    title = folded[opening.start(1) : min(found[0].start, opening.end(1))].strip()
+        return found, ()
+    title = folded[start : min(found[0][0], end)].strip()
     # A chunk may open with the last sentence of another article. Brackets make an even count.
-    is_cut = found[0].start > opening.end() and folded.startswith("，", opening.end())
+    is_cut = found[0][0] > end and folded.startswith("，", end)
     is_prose = is_cut or title.endswith(".") or (title.endswith("|") and title.count("|") % 2)
-    pieces = [""] if is_prose else ["", *title_pieces(title, title)]
-    for start, end, number in found:
-        for piece in pieces:
-            yield heading_term(number, piece), start, end
+    return found, [""] if is_prose else _PIECES[title]
 
 
 def heading_term(number: str, piece: str = "") -> str:
@@ -98,6 +94,10 @@ def title_pieces(name: str, spaced: str) -> list[str]:
     return list(dict.fromkeys(pieces))[:_LONGEST_TITLE]
 
 
+# A document's passages have the same title.
+_PIECES = Memo(lambda title: ["", *title_pieces(title, title)], 1000)
+
+
 def _heads(line: re.Match[str]) -> bool:
     """Whether the number at the start of a line or sentence is a heading, and no citation."""
     text, end = line.string, line.end()
@@ -107,12 +107,12 @@ def _heads(line: re.Match[str]) -> bool:
 
 def _without_entries(folded: str, found: list[Reference]) -> list[Reference]:
     """The headings that have a text under them, if there are so many without that it is a list."""
-    stops = [*(reference.start for reference in found[1:]), len(folded)]
-    full = [
-        it
-        for it, stop in zip(found, stops, strict=False)
-        if not _ENTRY.fullmatch(folded, it.end, stop)
-    ]
+    full = []
+    for heading, (stop, _, _) in pairwise([*found, (len(folded), 0, "")]):
+        # An entry in a table of contents, or in a list, is one short line that is no sentence.
+        text = folded[heading[1] : stop].rstrip()
+        if not 0 < len(text) <= _LONGEST_ENTRY or text[-1] in ".;|" or "\n" in text:
+            full.append(heading)
     return full if len(found) - len(full) > _MOST_ENTRIES else found
 
 
@@ -130,4 +130,4 @@ def _after_title(folded: str, start: int, end: int) -> Reference | None:
 def _reference(match: re.Match[str]) -> Reference:
     named, dotted, numeral, unit, inserted, *bare = match.groups()
     number = article_terms(numeral, unit, inserted)[0] if numeral else named or dotted or bare[0]
-    return Reference(match.start(), match.end(), number.upper())
+    return match.start(), match.end(), number.upper()

@@ -12,20 +12,20 @@ White space does not part neighbours, so OCR gaps and line wraps do no harm. Pun
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, product
 from typing import NamedTuple
 
 import numpy as np
 
 from ..cache import Memo
 from . import batch
-from .batch import ChunkCache
-from .headings import heading_terms
+from .chunks import ChunkCache
+from .headings import find_headings, heading_term
 from .markup import set_apart
 from .normalize import UNSPACED, fold, origins
 from .numbers import NumberKind, find_numbers
 from .stemming import Stemming
-from .terms import Occurrences, pair_key, sizes_of, word_key, word_keys
+from .terms import Occurrences, distinct, pair_key, sizes_of, word_key, word_keys
 from .tokenizer import TOKEN, Token, analyse_token, is_word
 
 _UNIT = re.compile(f"[{UNSPACED}]|{TOKEN.pattern}")
@@ -58,15 +58,16 @@ class Lexer:
 
     def units(self, folded: str) -> Iterator[Unit]:
         """The units of folded text, in order."""
-        last: Unit | None = None
+        last = done = 0
         for match in _UNIT.finditer(folded):
-            text, start = match[0], match.start()
-            token = self.tokens[text] if match[1] else None
-            key = word_key(token.head) if token else ord(text)
-            is_next = last and not folded[last.end : start].strip(BLANK)
-            pair = pair_key(last.key, key) if last and is_next else None
-            last = Unit(start, match.end(), text, key, token, pair)
-            yield last
+            text, (start, end) = match[0], match.span()
+            token = self.tokens[text] if match.lastindex else None
+            key = token.key if token else ord(text)
+            is_apart = not last or (start > done and folded[done:start].strip(BLANK))
+            pair = None if is_apart else pair_key(last, key)
+            # This skips the constructor that `NamedTuple` writes in Python, which is slow.
+            yield tuple.__new__(Unit, (start, end, text, key, token, pair))
+            last, done = key, end
 
     def locate(self, text: str) -> Iterator[tuple[int, int, int]]:
         """Each term's key, start and end in the original text."""
@@ -86,8 +87,8 @@ class Lexer:
         for number in find_numbers(folded):
             for term in number.terms:
                 yield word_key(term), starts[number.start], ends[number.end - 1]
-        for term, start, end in heading_terms(folded):
-            yield word_key(term), starts[start], ends[end - 1]
+        for (start, end, heading), piece in product(*find_headings(folded)):
+            yield word_key(heading_term(heading, piece)), starts[start], ends[end - 1]
 
     def occurrences(self, texts: Sequence[str]) -> Occurrences:
         """The terms that `locate` gives, for many texts at once and without offsets."""
@@ -146,7 +147,6 @@ class CustomLexer:
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
-        self._keys = Memo(word_key, _MOST_CHUNKS)
 
     def tokens(self, text: str) -> list[str]:
         return call_tokenizer(self._tokenizer, text)
@@ -167,9 +167,6 @@ class CustomLexer:
     def occurrences(self, texts: Sequence[str]) -> Occurrences:
         tokens = [self.tokens(text) for text in texts]
         lengths = sizes_of(tokens)
-        keys = np.fromiter(map(self._keys.__getitem__, chain.from_iterable(tokens)), np.uint64)
+        terms, which = distinct(list(chain.from_iterable(tokens)))
+        keys = np.fromiter(map(word_key, terms), np.uint64).take(which)
         return Occurrences(keys, np.arange(len(texts)).repeat(lengths), lengths)
-
-    def trim(self, most: int) -> None:
-        if len(self._keys) > most:
-            self._keys = Memo(word_key, _MOST_CHUNKS)

@@ -137,7 +137,7 @@ def fold(text: str) -> str:
     """The normalized text. `origins` maps its offsets back to the text as given."""
     if text.isascii():
         return text
-    text = _SOFT_WRAP.sub("-", text).translate(_TRANSLATION)
+    text = (_SOFT_WRAP.sub("-", text) if "\xad" in text else text).translate(_TRANSLATION)
     return _DECOMPOSED.sub(_compose, text) if _PIECE.search(text) else text
 
 

@@ -13,14 +13,19 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, auto
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
+
 from .normalize import HAN
+from .terms import Keys, Places, sizes_of, word_keys
 
 _SPELLINGS = "0零〇 1一壹 2二贰两 3三叁 4四肆 5五伍 6六陆 7七柒 8八捌 9九玖"
 _DIGITS = {char: int(chars[0]) for chars in _SPELLINGS.split() for char in chars}
 _UNITS = {"十": 10, "拾": 10, "百": 100, "佰": 100, "千": 1000, "仟": 1000}
 _NUMERAL = "[" + "".join(char for char in _DIGITS | _UNITS if not char.isascii()) + "]"
+_HAS_NUMERAL = re.compile(f"[0-9{_NUMERAL[1:]}")
 # OCR and line wraps put spaces anywhere.
 _GAP = r"\s{0,3}"
 _NUMBER = rf"[0-9]{{1,6}}|(?:{_NUMERAL}{_GAP}){{1,9}}"
@@ -124,6 +129,7 @@ def value_of(numeral: str) -> int:
     return total + digits * (100 if numeral[-2:-1] == "千" else 1)
 
 
+@lru_cache(maxsize=1024)
 def _quantity_terms(numerals: str, measure: str) -> Terms:
     """The term of an amount, or of a small count with its measure word: #36000, #3号."""
     value = value_of(numerals)
@@ -150,6 +156,7 @@ def _numeric_date_terms(year: str, _: str, month: str, day: str, last_month: str
     return _date_terms(year, month or last_month, day)
 
 
+@lru_cache(maxsize=4096)
 def article_terms(numeral: str, unit: str = "条", inserted: str | None = None) -> Terms:
     """The terms of an article's number. An inserted article also has its neighbour's."""
     term = f"第{value_of(numeral)}{unit}"
@@ -187,21 +194,36 @@ CHINESE_NOTATIONS = (
     Notation(NumberKind.QUANTITY, _QUANTITY.finditer, _quantity_terms),
     Notation(NumberKind.GUESS, _wide_grouped, lambda number: (number.replace("，", ""),)),
 )
+_NOTATIONS = ASCII_NOTATIONS + CHINESE_NOTATIONS
 
 
-def find_numbers(
-    text: str, notations: Iterable[Notation] = (*ASCII_NOTATIONS, *CHINESE_NOTATIONS)
-) -> Iterator[Number]:
+def find_numbers(text: str) -> list[Number]:
     """The article numbers, dates and percentages of folded text."""
-    for kind, find, read in notations:
+    return [
+        Number(match.start(), match.start() + len(match[0].rstrip()), kind, terms)
+        for kind, find, read in (_NOTATIONS if _HAS_NUMERAL.search(text) else ())
+        for match in find(text)
+        if (terms := read(*match.groups()))
+    ]
+
+
+def number_keys(text: str, notations: Iterable[Notation]) -> tuple[Keys, Places]:
+    """The keys of the terms that `find_numbers` gives, and for each where its number starts."""
+    starts: list[int] = []
+    terms: list[Terms] = []
+    for _, find, read in notations:
         for match in find(text):
-            if terms := read(*match.groups()):
-                yield Number(match.start(), match.start() + len(match[0].rstrip()), kind, terms)
+            starts.append(match.start())
+            terms.append(read(*match.groups()))
+    keys = word_keys(list(chain.from_iterable(terms)))
+    return keys, np.array(starts, np.intp).repeat(sizes_of(terms))
 
 
 def guess_articles(query: str) -> Iterator[Number]:
     """The articles that a query names as no passage would: 第36-38条, 刑法264条, 民法典1079."""
     query = query[:_LONGEST_GUESSED]
+    if not _HAS_NUMERAL.search(query):
+        return
     taken = [match.span() for match in ARTICLE.finditer(query)]
     for match in _ARTICLE_LIST.finditer(query) if "条" in query else ():
         listed: list[int] = []

@@ -117,16 +117,15 @@ class Stemming:
         return word.lower() if len(word) > LONGEST_WORD else self._snowball(word.lower(), "LATIN")
 
     def terms(self, spellings: list[str]) -> list[str]:
-        """The main stem of word word. A spelling that "=" or "~" marks is a term as it stands."""
+        """The main stem of each word. A spelling that "=" or "~" marks is a term as it stands."""
         latin = self._stemmers.by_script.get("LATIN", str)
-        terms = []
-        for word in spellings:
-            # Most are plain letters, for which the way through `stem` costs as much as Snowball.
-            if word.isalpha() and word.isascii() and len(word) <= LONGEST_WORD:
-                terms.append(latin(word.lower()) or word.lower())
-            else:
-                terms.append(word if word[0] in "=~" else self.stem(word))
-        return terms
+        # Most are plain letters, for which the way through `stem` costs as much as Snowball.
+        return [
+            latin(word.lower()) or word.lower()
+            if word.isalpha() and word.isascii() and len(word) <= LONGEST_WORD
+            else (word if word[0] in "=~" else self.stem(word))
+            for word in spellings
+        ]
 
     def _beyond_ascii(self, word: str) -> tuple[str, ...]:
         """The stems of a word with letters outside ASCII, under each way of typing its accents."""

@@ -10,10 +10,12 @@
 
 import re
 from enum import Enum, IntEnum, auto
+from itertools import chain
 from typing import NamedTuple
 
 from .normalize import UNSPACED
 from .stemming import LONGEST_WORD, Stemming
+from .terms import word_key
 from .word_delimiter import HASH, delimit, exact, helping_terms, names_in, run_together, tidy
 
 # A token is words with joiners between them. C++, C# and 3.5% have a suffix, and .NET has a dot.
@@ -88,6 +90,8 @@ class Token(NamedTuple):
     """Its terms besides the parts."""
     identifiers: list[Identifier]
     """The token itself, then the names that a path or dotted name holds."""
+    key: int
+    """The key of `head`."""
 
     def terms(self) -> list[str]:
         """The terms to index. A part that occurs twice counts twice."""
@@ -119,10 +123,11 @@ def analyse_token(text: str, stemming: Stemming) -> Token:
         stems = stemming.stems(text)
         others = {} if text.isascii() else {exact(text): Role.EXACT}
         others |= dict.fromkeys(helping_terms(text), Role.PREFIX)
-        return Token(stems[0], [(text, stems)], [], others, [])
+        return Token(stems[0], [(text, stems)], [], others, [], word_key(stems[0]))
 
     text = tidy(text)
     parts, joined, pairs, spellings = delimit(text)
+    spellings += chain.from_iterable(map(helping_terms, parts))
     written, head = exact(text), stemming.stem(joined)
     roles = {written: Role.EXACT, joined: Role.JOINED}
     others = {}
@@ -134,4 +139,4 @@ def analyse_token(text: str, stemming: Stemming) -> Token:
         if (shape := _shape(name)) and (joined := run_together(name)):
             identifiers.append(Identifier(name, shape, exact(name), stemming.stem(joined)))
     stemmed = [(part, stemming.stems(part)) for part in parts]
-    return Token(head, stemmed, stemming.terms(pairs), others, identifiers)
+    return Token(head, stemmed, stemming.terms(pairs), others, identifiers, word_key(head))

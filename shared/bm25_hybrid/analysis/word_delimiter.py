@@ -57,7 +57,7 @@ def tidy(text: str) -> str:
 def delimit(text: str) -> tuple[list[str], str, list[str], list[str]]:
     """A tidy token's parts, all of them joined, each two neighbours joined, and the rest.
 
-    The last list holds every spelling besides the parts, some of them more than once.
+    The last list holds every spelling besides the parts and their `helping_terms`, some twice.
     """
     levels: _Levels = ([], [], [], [])
     parts, joined = _take_apart(text, levels, _WHOLE)
@@ -75,8 +75,6 @@ def delimit(text: str) -> tuple[list[str], str, list[str], list[str]]:
                 others += _version_prefixes(part)
             elif len(part) > SHORT_HASH and is_hash(part):
                 others.append("~" + part[:SHORT_HASH].lower())
-    for part in parts:
-        others += helping_terms(part)
     if "'" in text:
         # The t of don't and the l of l'eau are not words.
         words = [part for part in parts if len(part) > 1]
@@ -87,12 +85,12 @@ def delimit(text: str) -> tuple[list[str], str, list[str], list[str]]:
 
 def helping_terms(part: str) -> list[str]:
     """A part's terms besides its stems: its form, and its edges if it is long."""
+    size = len(part)
     if not part.isalpha():
-        return [
-            term for digits in _LONG_DIGITS.findall(part) for term in edges(digits, DIGITS_EDGE)
-        ]
+        runs = _LONG_DIGITS.findall(part) if size >= LONG_NUMBER else ()
+        return [term for digits in runs for term in edges(digits, DIGITS_EDGE)]
     terms = [form_term(part)] if has_form(part) else []
-    return terms + edges(part, LETTERS_EDGE) if len(part) >= _LONG_WORD else terms
+    return terms + edges(part, LETTERS_EDGE) if size >= _LONG_WORD else terms
 
 
 def has_form(word: str) -> bool:
@@ -115,7 +113,7 @@ def names_in(text: str) -> list[str]:
     steps = _PATH_JOINT.split(text)
     dotted = [name for step in steps for name in _DOT_JOINT.split(step) if name != step]
     names = steps + dotted if len(steps) > 1 else dotted
-    return [name for name in names if not _is_plain(name)]
+    return [name for name in names if not (name.isalpha() and name.islower() and name.isascii())]
 
 
 def run_together(name: str) -> str:
@@ -164,14 +162,10 @@ def _take_apart(text: str, levels: _Levels, level: int) -> tuple[list[str], str]
     return parts, joined
 
 
-def _is_plain(piece: str) -> bool:
-    return piece.isalpha() and piece.islower() and piece.isascii()
-
-
 def _parts_of_pieces(pieces: list[str], levels: _Levels, level: int) -> list[str]:
     parts = []
     for piece in pieces:
-        if _is_plain(piece):
+        if piece.isascii() and piece.isalpha() and (piece.islower() or piece.istitle()):
             parts.append(piece)
         else:
             parts += _take_apart(piece, levels, level)[0]
@@ -183,7 +177,7 @@ def _parts_of_atoms(atoms: list[str]) -> list[str]:
     parts = []
     for atom in atoms:
         if atom.isalpha():
-            is_whole = atom.islower() or atom.isupper()
+            is_whole = atom.islower() or atom.isupper() or atom.istitle()
         elif atom.isdigit() and atom.isascii():
             is_whole = True
         else:

@@ -12,5 +12,5 @@ def reader_of(
     passages: list[Passage], settings: Settings, average_length: float | None = None
 ) -> Reader:
     """A reader of a few passages, which are indexed for one search."""
-    parts = [Part.of(Segment.build(passages, settings))] if passages else []
+    parts = [Part.of(Segment.build(passages, settings, recur=True))] if passages else []
     return SnapshotReader(MemorySnapshot(parts, settings), settings, average_length)

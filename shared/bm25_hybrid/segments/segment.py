@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate, chain, compress
+from itertools import accumulate, chain, compress, islice
 from typing import Any, Protocol
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..analysis.terms import Keys, Occurrences
+from ..analysis.terms import Keys, Occurrences, sizes_of
 from ..cache import cached_property
 from ..metadata_keys import FILE_NAME, FieldText, read_fields, unsearched_ending
 from ..passage import Passage, hidden_keys
@@ -47,15 +47,12 @@ def field_places(
         yield from ((key, None, (start, end)) for key, start, end in locate(passage.text))
         return
     for _, (text, label, offset, stop) in _read(passage, [name]):
-        unindexed = _keys_of(unsearched_ending(text), settings) if name == FILE_NAME else ()
+        ending = locate(unsearched_ending(text)) if name == FILE_NAME else ()
+        unindexed = {key for key, _, _ in ending}
         is_verbatim = len(text) == stop - offset
         for key, start, end in locate(text):
             if key not in unindexed:
                 yield key, label, (offset + start, offset + end) if is_verbatim else (offset, stop)
-
-
-def _keys_of(text: str, settings: Settings) -> set[int]:
-    return {key for key, _, _ in settings.analyzer.locate(text)}
 
 
 def has_same_fields(old: Passage, new: Passage, settings: Settings) -> bool:
@@ -66,40 +63,48 @@ def has_same_fields(old: Passage, new: Passage, settings: Settings) -> bool:
     return all(field_texts(old, name) == field_texts(new, name) for name in settings.field_weights)
 
 
-def field_occurrences(passages: list[Passage], settings: Settings) -> dict[str | None, Occurrences]:
-    """The terms of the text and of each indexed field that has any text, numbered by passage."""
-    texts: dict[str, list[str]] = defaultdict(list)
-    rows: dict[str, list[int]] = defaultdict(list)
+def field_occurrences(
+    passages: list[Passage], settings: Settings, recur: bool = False
+) -> dict[str | None, Occurrences]:
+    """The terms of the text and of each indexed field that has any text, numbered by passage.
+
+    The fields' terms are kept for a while, since a document's chunks have the same title and file
+    name. So are those of the texts, if they `recur`.
+    """
+    texts: dict[str | None, list[str]] = defaultdict(list)
+    rows: dict[str | None, list[int]] = defaultdict(list)
+    texts[None], rows[None] = [passage.text for passage in passages], list(range(len(passages)))
     for row, passage in enumerate(passages):
         for name, value in _read(passage, settings.indexed):
             texts[name].append(value.text)
             rows[name].append(row)
-    in_text = settings.analyzer.occurrences([passage.text for passage in passages])
-    fields: dict[str | None, Occurrences] = {None: in_text}
-    if not texts:
-        return fields
-    # The fields are analysed together, since for short texts a call costs more than its work.
-    found, start = settings.analyzer.occurrences(list(chain(*texts.values()))), 0
+    fields: dict[str | None, Occurrences] = {}
+    if not recur:
+        fields[None] = settings.analyzer.occurrences(texts.pop(None))
+    analysed = iter(settings.analyzer._recurring(list(chain(*texts.values()))))
     for field, in_field in texts.items():
-        stop = start + len(in_field)
-        kept = (found.texts >= start) & (found.texts < stop)
-        keys, owners = found.keys[kept], found.texts[kept] - start
+        keys, lengths = zip(*islice(analysed, len(in_field)), strict=True)
         if field == FILE_NAME:
-            kept = _is_in_name(keys, owners, in_field, settings)
-            keys, owners = keys[kept], owners[kept]
-        lengths = np.bincount(rows[field], found.lengths[start:stop], len(passages))
-        fields[field] = Occurrences(keys, np.take(rows[field], owners), lengths.astype(np.intp))
-        start = stop
+            keys = _without_endings(in_field, keys, settings)
+        fields[field] = Occurrences(
+            np.concatenate(keys),
+            np.array(rows[field], np.intp).repeat(sizes_of(keys)),
+            np.bincount(rows[field], lengths, len(passages)).astype(np.intp),
+        )
     return fields
 
 
-def _is_in_name(keys: Keys, owners: NDArray[np.intp], names: list[str], settings: Settings) -> Mask:
-    """Which of the terms of these file names are more than the file's extension."""
-    endings = {name: unsearched_ending(name) for name in set(names)}
-    unindexed = {ending: _keys_of(ending, settings) for ending in set(endings.values())}
-    by_owner = [unindexed[endings[name]] for name in names]
-    pairs = zip(keys.tolist(), owners.tolist(), strict=True)
-    return np.fromiter((key not in by_owner[owner] for key, owner in pairs), bool)
+def _without_endings(
+    names: list[str], keys: Sequence[Keys], settings: Settings
+) -> tuple[Keys, ...]:
+    """The keys of each file name, less those that its extension gives."""
+    by_name = dict(zip(names, keys, strict=True))
+    endings = settings.analyzer._recurring(list(map(unsearched_ending, by_name)))
+    for name, (ending, _) in zip(by_name, endings, strict=True):
+        unindexed = ending.tolist()
+        kept = [key for key in by_name[name].tolist() if key not in unindexed]
+        by_name[name] = np.array(kept, np.uint64)
+    return tuple(map(by_name.__getitem__, names))
 
 
 def checksum(text: str) -> int:
@@ -156,11 +161,15 @@ class Segment:
         passages: list[Passage],
         settings: Settings,
         advance: Callable[[int], None] | None = None,
+        recur: bool = False,
     ) -> "Segment":
-        """Analyse and invert passages, a batch at a time. `advance` is told each batch's size."""
+        """Analyse and invert passages, a batch at a time. `advance` is told each batch's size.
+
+        `recur` says that they may well be read again soon, as a search's candidates are.
+        """
         segments = []
         for batch in batches(passages, MOST_ROWS, _BATCH_CHARACTERS):
-            segments.append(cls._build(batch, settings))
+            segments.append(cls._build(batch, settings, recur))
             if advance:
                 advance(len(batch))
         # Small builds, as in re-ranking, recur, so they leave the analyzer's cache warm.
@@ -168,8 +177,8 @@ class Segment:
         return cls.merge(segments)
 
     @classmethod
-    def _build(cls, passages: list[Passage], settings: Settings) -> "Segment":
-        fields = field_occurrences(passages, settings)
+    def _build(cls, passages: list[Passage], settings: Settings, recur: bool) -> "Segment":
+        fields = field_occurrences(passages, settings, recur)
         postings = {name: Postings.build(found.keys, found.texts) for name, found in fields.items()}
         lengths = {name: np.zeros(len(passages), np.uint32) for name in (None, *settings.indexed)}
         for name, found in fields.items():
