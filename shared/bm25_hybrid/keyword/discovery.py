@@ -25,7 +25,7 @@ from ..analysis.word_delimiter import (
 )
 from ..query.model import Evidence, Reading, any_form
 from ..query.word_lists import english_among, is_english
-from ..segments.segment import field_texts
+from ..segments.segment import metadata_texts
 from .bm25 import Corpus
 from .weight import FEW_HOLDERS, Weight
 
@@ -243,10 +243,7 @@ def _sample(corpus: Corpus, anchors: Iterable[Sequence[str]]) -> str:
     term = any_form(forms, 0.0, Evidence.NONE)
     passages = corpus.sample(term, _SAMPLE) if corpus.find([term])[0].size else []
     texts = [passage.text for passage in passages]
-    names = list(corpus.settings.field_weights)
-    texts += (
-        text for it in passages if it.metadata for name in names for text in field_texts(it, name)
-    )
+    texts += (text for it in passages for text in metadata_texts(it, corpus.settings))
     return to_text(fold_all([text[:_LONGEST_READ] for text in texts])[0]) if texts else ""
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..analysis.terms import Places, sizes_between
 from ..query.model import Forms
 from ..segments.columns import Mask
 from ..segments.settings import Scoring
@@ -19,6 +20,8 @@ RowNumbers = NDArray[Any]
 Freqs = NDArray[Any]
 _Postings = tuple[RowNumbers, Freqs]
 
+# No list of so few rows is dense.
+_FEW_ROWS = 1000
 # Searching a list takes as long as scanning this many postings, and this many more for each row.
 _SEARCH_COST, _ROW_COST = 1300, 8
 
@@ -39,7 +42,7 @@ class Layout(NamedTuple):
     def of(cls, width: int, live: int, freq_type: np.dtype[Any], scoring: Scoring) -> "Layout":
         """The layout for `width` rows, of which `live` are not deleted."""
         row_type = np.dtype(np.uint16 if width <= 1 << 16 else np.uint32)
-        may_be_dense = scoring.idf == "lucene" and live > 1000
+        may_be_dense = scoring.idf == "lucene" and live > _FEW_ROWS
         # Going by live rows makes sums in the same order as a fresh build does.
         return cls(row_type, freq_type, width, live // 7 if may_be_dense else width)
 
@@ -66,14 +69,6 @@ class Layout(NamedTuple):
         if freqs.dtype.kind == "u" and freqs.itemsize > 1:
             freqs = freqs.astype(np.min_scalar_type(freqs.max()), copy=False)
         return PostingList(size, 0.0, size, self, dense=freqs)
-
-    def spread_all(self, matrix: Freqs) -> list["PostingList"]:
-        """The list of each term of a `freq_matrix` of all the rows."""
-        if self.dense_above < self.width:
-            return [self.spread(freqs.copy()) for freqs in matrix]
-        (cells,) = matrix.astype(bool).ravel().nonzero()
-        ends = cells.searchsorted(np.arange(len(matrix) + 1) * self.width).tolist()
-        return self.packed_all(cells % max(self.width, 1), matrix.take(cells), ends)
 
 
 @dataclass(slots=True, eq=False)
@@ -158,15 +153,41 @@ def freq_matrix(lists: Sequence[PostingList], rows: RowNumbers, layout: Layout) 
         for number, postings in short.items():
             matrix[number] = postings.freqs_in(rows)
         return matrix
-    held, freqs = joined(list(short.values()), layout)
-    columns = np.zeros(layout.width, np.min_scalar_type(len(rows)))
-    columns[rows] = np.arange(1, len(rows) + 1)  # 0 stands for the other rows.
-    columns = columns.take(held)
-    (found,) = columns.astype(bool).nonzero()
-    ends = np.array(list(accumulate([postings.size for postings in short.values()])))
-    numbers = np.array(list(short)).take(ends.searchsorted(found, side="right"))
-    matrix[numbers, columns.take(found) - 1] = freqs.take(found)
+    numbers, columns, freqs = _scanned(list(short.values()), rows, layout)
+    matrix[np.array(list(short), np.intp).take(numbers), columns] = freqs
     return matrix
+
+
+def renumbered(
+    lists: Sequence[PostingList], rows: RowNumbers, old: Layout, new: Layout
+) -> list[PostingList]:
+    """The lists that an index of only these rows would have. The rows must rise."""
+    if len(rows) <= _FEW_ROWS:
+        matrix = freq_matrix(lists, rows, old)
+        numbers, columns = matrix.nonzero()
+        freqs, dense = matrix[numbers, columns], {}
+    else:
+        dense = {it: new.spread(it.dense.take(rows)) for it in lists if it.dense is not None}
+        numbers, columns, freqs = _scanned(lists, rows, old)
+    ends = numbers.searchsorted(np.arange(len(lists) + 1)).tolist()
+    return list(map(dense.get, lists, new.packed_all(columns, freqs, ends)))
+
+
+def _scanned(
+    lists: Sequence[PostingList], rows: RowNumbers, layout: Layout
+) -> tuple[Places, RowNumbers, Freqs]:
+    """Each sparse posting in these rows: its list's number, its row's place and its frequency."""
+    held, freqs = joined(lists, layout)
+    places = np.zeros(layout.width, np.min_scalar_type(len(rows)))
+    places[rows] = np.arange(1, len(rows) + 1, dtype=places.dtype)  # 0 stands for the other rows.
+    places = places.take(held)
+    (found,) = places.astype(bool).nonzero()
+    ends = found.searchsorted([0, *accumulate([it.size * (it.dense is None) for it in lists])])
+    return (
+        np.arange(len(lists)).repeat(sizes_between(ends)),
+        places.take(found) - 1,
+        freqs.take(found),
+    )
 
 
 def any_of(forms: Forms, parts: Mapping[int, PostingList], layout: Layout) -> PostingList | None:

@@ -15,14 +15,14 @@ from ..filters import Filter
 from ..passage import Passage
 from ..query.model import Evidence, Term
 from ..segments.columns import Mask
-from ..segments.segment import field_texts
+from ..segments.segment import metadata_texts
 from ..segments.settings import Settings
 from ..segments.snapshot import Snapshot
 from . import bm25
 from .bm25 import Scores
 from .decoder import Decoder
 from .posting_cache import PostingCache
-from .posting_list import Layout, PostingList, any_of, freq_matrix
+from .posting_list import Layout, PostingList, any_of, renumbered
 from .term_scorer import TermScorer
 
 # A longer text is not read to check a word's spelling, and gets the benefit of the doubt.
@@ -35,8 +35,6 @@ _LEAST_FILTER_BYTES = 64 << 10
 _BROAD_FILTERS = 12
 # A filtered row's number, length norm, checksum and boost.
 _ROW_BYTES = 24
-# A filter works out about so many frequencies at a time.
-_MATRIX_CELLS = 1 << 22
 
 
 class Reader(ABC):
@@ -161,14 +159,13 @@ class Reader(ABC):
         passages = self.passages(rows.tolist())
         says = np.zeros(len(rows), bool)
         owners, texts = [], []
-        for name in field_weights(self.settings):
-            for number, passage in enumerate(passages):
-                for text in field_texts(passage, name):
-                    if len(text) > _LONGEST_CHECKED:
-                        says[number] = True
-                    else:
-                        owners.append(number)
-                        texts.append(text)
+        for number, passage in enumerate(passages):
+            for text in (passage.text, *metadata_texts(passage, self.settings)):
+                if len(text) > _LONGEST_CHECKED:
+                    says[number] = True
+                else:
+                    owners.append(number)
+                    texts.append(text)
         if texts:
             codes, ends = fold_all(texts)
             folded, stops = to_text(codes), ends.tolist()
@@ -302,11 +299,7 @@ class FilteredReader(Reader):
 
     def _decode(self, keys: list[int]) -> dict[int, PostingList]:
         found = self._whole.find([Term(key, 0.0, Evidence.NONE) for key in keys])
-        layout, lists = self.layout, []
-        step = _MATRIX_CELLS // (layout.width + 1) + 1
-        for start in range(0, len(found), step):
-            matrix = freq_matrix(found[start : start + step], self._rows, self._whole.layout)
-            lists += layout.spread_all(matrix)
+        lists = renumbered(found, self._rows, self._whole.layout, self.layout)
         return dict(zip(keys, lists, strict=True))
 
 

@@ -117,7 +117,7 @@ def encode(value: Any) -> bytes:
 
 
 def decode(data: bytes) -> Any:
-    return (_TYPED if b'{"$":' in data else _PLAIN).decode(to_text(data))
+    return (_TYPED if b'{"$":' in data else _PLAIN).raw_decode(to_text(data))[0]
 
 
 def encode_metadata(id: str, metadata: dict[str, Any]) -> bytes:

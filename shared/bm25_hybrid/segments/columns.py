@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping
 from datetime import date
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,7 +50,12 @@ class _Column:
         """Which rows the condition admits. An unread row is never among them."""
         if (mask := self._masks.get(condition)) is not None:
             return mask
-        mask = np.append(self._admitted(condition), False)[self._codes]
+        admitted = self._admitted(condition)
+        # One value, as of a tenant, is much quicker to compare with than to look up.
+        if np.count_nonzero(admitted) == 1:
+            mask = cast(Mask, self._codes == int(admitted.argmax()))
+        else:
+            mask = np.append(admitted, False).take(self._codes)
         self._masks.add({condition: mask}, 1)
         return mask
 

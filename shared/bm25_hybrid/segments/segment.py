@@ -34,6 +34,11 @@ def field_texts(passage: Passage, name: str | None) -> list[str]:
     return [found.text for _, found in _read(passage, [name])]
 
 
+def metadata_texts(passage: Passage, settings: Settings) -> list[str]:
+    """The searchable texts of all the metadata fields that count."""
+    return [found.text for _, found in _read(passage, settings.field_weights)]
+
+
 def _read(passage: Passage, names: Iterable[str]) -> Iterable[tuple[str, FieldText]]:
     return read_fields(passage.metadata, hidden_keys(passage), names) if passage.metadata else ()
 

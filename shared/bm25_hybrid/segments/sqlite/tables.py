@@ -6,7 +6,6 @@ id is given a prefix, so that only a reader of the pinned rows finds it. Its tex
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 from zlib import crc32
@@ -240,7 +239,9 @@ class Tables:
             yield tuple(record)
 
     def _check(self, checksum: int, num: int, *parts: bytes) -> None:
-        with suppress(TypeError):  # Damage can change the type of a value.
-            if checksum == _checksum(num, *parts):
-                return
-        raise damaged(self.path, "a passage's checksum does not match")
+        try:
+            is_intact = checksum == _checksum(num, *parts)
+        except TypeError:  # Damage can change the type of a value.
+            is_intact = False
+        if not is_intact:
+            raise damaged(self.path, "a passage's checksum does not match")
