@@ -208,3 +208,10 @@ def test_a_large_file_corrects_typos(tmp_path):
         for name in names[::300]:
             typo = name[:4] + "x" + name[5:]
             assert index.search(typo).read_as == {typo: name}
+
+
+def test_a_typo_is_read_as_the_commonest_word_however_many_slips_lead_to_another():
+    index = Index()
+    texts = ["vrakoste"] * 2 + ["vrakosten"] * 3
+    index.upsert(Passage(str(n), f"{text} {n}") for n, text in enumerate(texts))
+    assert index.search("vrakostee").read_as == {"vrakostee": "vrakosten"}

@@ -73,7 +73,7 @@ class Decoder:
         """The source whose postings need no change, if there is one."""
 
     def decode(self, keys: Keys, earlier: Mapping[int, PostingList]) -> dict[int, PostingList]:
-        """The posting lists of these keys, for some of which there are `earlier` ones.
+        """The posting lists of these distinct keys, for some of which there are `earlier` ones.
 
         A key that no row holds may be left out.
         """

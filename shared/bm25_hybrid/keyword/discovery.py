@@ -96,13 +96,14 @@ def discovered(weight: Weight) -> Iterator[Reading]:
 def _corrections(word: str, corpus: Corpus) -> list[str]:
     """The commonest word of the corpus that a word may be a slip for."""
     letters, is_long = sorted(set(ascii_lowercase + word)), len(word) >= _LONG_TYPO
+    near = [word[1::-1] + word[2:]]
     # The first letter is seldom wrong, and changing it finds other words.
-    cuts = [(word[:cut], word[cut:]) for cut in range(1, len(word) + 1)]
-    near = [head + tail[1::-1] + tail[2:] for head, tail in [("", word), *cuts]]
-    # A short word with a letter too many, or a wrong one, is more often a name: Marek, Vimeo.
-    near += [head + tail[1:] for head, tail in cuts if is_long or head[-1] == tail[:1]]
-    gaps = cuts + [(head, tail[1:]) for head, tail in cuts[:-1] if is_long]
-    near += [f"{head}{letter}{tail}" for head, tail in gaps for letter in letters]
+    for head, tail in ((word[:cut], word[cut:]) for cut in range(1, len(word) + 1)):
+        near += [head + tail[1::-1] + tail[2:], *[f"{head}{it}{tail}" for it in letters]]
+        # A short word with a letter too many, or a wrong one, is more often a name: Marek, Vimeo.
+        rest = tail[1:]
+        near += [head + rest] * (is_long or head[-1] == tail[:1])
+        near += [f"{head}{it}{rest}" for it in letters] if is_long and tail else []
     # A long word that is spelt by ear may be further off: maintainance, acomodation, restaraunt.
     if len(word) > _LONG_TYPO:
         near += _with_runs(word, "[aeiouy]+", lambda run: "aeiou")
@@ -118,7 +119,7 @@ def _corrections(word: str, corpus: Corpus) -> list[str]:
     for number, stem in zip(english, stems, strict=True):
         terms[number] = stem
     keys = word_keys(terms)
-    if not (sizes := corpus.sizes(keys)):
+    if not (sizes := corpus.sizes(np.unique(keys))):
         return []
     return [near[np.flatnonzero(keys == max(sorted(sizes), key=sizes.__getitem__))[-1]]]
 

@@ -39,7 +39,7 @@ def is_english(word: str) -> bool:
 
 def english_among(words: list[str]) -> list[int]:
     """The positions of those of many lower-case words that are in the English dictionary."""
-    checksums = np.fromiter(map(zlib.crc32, "\0".join(words).encode().split(b"\0")), np.uint32)
+    checksums = np.fromiter(map(zlib.crc32, map(str.encode, words)), np.uint32, len(words))
     known = np.asarray(_english())
     found = np.flatnonzero(known.take(known.searchsorted(checksums), mode="clip") == checksums)
     return [number for number in found.tolist() if words[number].isascii()]
