@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import fmean
 
 from bm25_hybrid import Index, Passage
 
@@ -13,7 +14,7 @@ from . import workloads
 
 
 def serve(path: Path, questions: list[str], cache_mb: float | None = None) -> list[float]:
-    """The ms to the first answer, the mean ms of the others, and the peak MB."""
+    """The ms to the first answer, the ms of each other one, and the peak MB."""
     command = [sys.executable, "-m", f"{__package__}.serve", str(path), json.dumps(cache_mb)]
     done = subprocess.run(
         command, input=json.dumps(questions), capture_output=True, text=True, check=True
@@ -29,14 +30,14 @@ def run(folder: Path) -> str:
             index.upsert(Passage(str(at), text) for at, text in enumerate(workload.texts))
         rows = []
         for cache_mb in (None, 64):
-            first, mean, peak = serve(path, questions, cache_mb)
+            first, *others, peak = serve(path, questions, cache_mb)
             size = path.stat().st_size / 2**20
             rows.append(
                 [
                     f"cache_mb={cache_mb}",
                     f"{size:.0f}",
                     f"{first:.0f}",
-                    f"{mean:.2f}",
+                    f"{fmean(others):.2f}",
                     f"{peak:.1f}",
                 ]
             )

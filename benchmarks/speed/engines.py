@@ -76,7 +76,7 @@ def bm25s(texts: list[str], language: str, backend: str = "numpy") -> Search:
     return search
 
 
-def tantivy(texts: list[str], language: str) -> Search:
+def tantivy(texts: list[str], language: str, top: int = TOP) -> Search:
     import tantivy
 
     # English goes through tantivy's own stemmer when indexed, which is faster than Python's.
@@ -105,7 +105,7 @@ def tantivy(texts: list[str], language: str) -> Search:
         return [
             address.doc
             for _, address in searcher.search(
-                tantivy.Query.boolean_query(terms), TOP, count=False
+                tantivy.Query.boolean_query(terms), top, count=False
             ).hits
         ]
 

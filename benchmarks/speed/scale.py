@@ -2,30 +2,39 @@
 
 import multiprocessing
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from time import perf_counter
 from typing import Any
 
 from bm25_hybrid import Index, Passage
 
 from ..tables import markdown_table
-from . import workloads
+from . import engines, workloads
 from .edge import serve
 from .serve import peak_megabytes
 
-_FILTERS = (None, {"tenant": "t7"}, {"half": 0})
+_TENANTS = 1000
+# The filter for the nth question.
+_FILTERS: dict[str, Callable[[int], Any]] = {
+    "1,000 tenants in turn": lambda n: {"tenant": f"t{n % _TENANTS}"},
+    "half": lambda n: {"half": 0},
+    "40 groups": lambda n: {"$or": [{"groups": {"$contains": group}} for group in range(40)]},
+    "a new range each time": lambda n: {"number": {"$gte": 100 * n}},
+}
 
 
 def _passages(texts: list[str], count: int) -> Iterator[Passage]:
-    for at, text in enumerate(workloads.generated(texts, count)):
-        yield Passage(str(at), text, {"tenant": f"t{at % 100}", "half": at % 2})
+    for n, text in enumerate(workloads.generated(texts, count)):
+        metadata = {"tenant": f"t{n % _TENANTS}", "half": n % 2, "number": n}
+        yield Passage(str(n), text, metadata | {"groups": [n % 499, n % 503]})
 
 
 def edits(folder: Path) -> str:
-    workload, rows = workloads.load(folder, "zh"), []
+    workload, rows = workloads.load(folder, "zh", questions=_TENANTS), []
     questions = workload.questions["real"]
     passages = list(_passages(workload.texts, 100_000))
     with tempfile.TemporaryDirectory() as scratch:
@@ -34,38 +43,26 @@ def edits(folder: Path) -> str:
                 started = perf_counter()
                 index.upsert(passages)
                 build = perf_counter() - started
-                _mean_ms(index, questions, None)
                 # The first filter on a key reads that key of every passage.
-                first_filter = _mean_ms(index, questions[:1], _FILTERS[1])
-                _mean_ms(index, questions[:1], _FILTERS[2])
-                rounds = [[_mean_ms(index, questions, each) for each in _FILTERS] for _ in range(3)]
-                plain, *filtered = map(median, zip(*rounds, strict=True))
-                upserts = [_upsert_ms(index, at, workload.texts[at]) for at in range(200)]
-            figures = [
-                f"{build:.1f}",
-                f"{median(upserts):.1f}",
-                f"1/{build * 1000 / max(upserts):,.0f}",
-                f"{plain:.2f}",
-            ]
-            ratios = (f"{each / plain:.2f}" for each in filtered)
+                first_filter, *_ = (_mean_ms(index, questions[:1], it) for it in _FILTERS.values())
+                plain, *filtered = (
+                    # A view has a cache of its own, so every question is new to it.
+                    _mean_ms(index.with_options(), questions, filter)
+                    for filter in (lambda n: None, *_FILTERS.values())
+                )
+                upserts = [_upsert_ms(index, n, workload.texts[n]) for n in range(200)]
+            figures = [f"{build:.1f}", f"{median(upserts):.1f}", f"{plain:.2f}"]
+            ratios = (f"{mean / plain:.1f}" for mean in filtered)
             rows.append([name, *figures, *ratios, f"{first_filter:.0f}"])
-    header = [
-        "100,000 passages",
-        "Build s",
-        "Upsert and find, ms",
-        "Slowest, of a build",
-        "Query ms",
-        "× with 1%",
-        "× with 50%",
-        "A key's first filter, ms",
-    ]
+    header = ["100,000 passages", "Build s", "Upsert and find, ms", "Query ms"]
+    header += [*(f"× with {name}" for name in _FILTERS), "A key's first filter, ms"]
     return markdown_table(header, rows)
 
 
-def _mean_ms(index: Index, questions: list[str], filter: Any) -> float:
+def _mean_ms(index: Index, questions: list[str], filter: Callable[[int], Any]) -> float:
     started = perf_counter()
-    for question in questions:
-        index.search(question, 50, filter=filter)
+    for n, question in enumerate(questions):
+        index.search(question, filter=filter(n))
     return (perf_counter() - started) / len(questions) * 1000
 
 
@@ -79,33 +76,43 @@ def _upsert_ms(index: Index, at: int, text: str) -> float:
 
 def million(folder: Path) -> str:
     rows = []
-    for language in workloads.SETS:
-        questions = workloads.load(folder, language, 1000).questions["real"]
-        for count in (100_000, 1_000_000):
-            with tempfile.TemporaryDirectory() as scratch:
-                path = Path(scratch, "kb.db")
-                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                    seconds, built = process.submit(_build, folder, language, count, path).result()
-                _, mean, served = serve(path, questions)
-                figures = (
-                    f"{seconds:.0f}",
-                    f"{built:,.0f}",
-                    f"{path.stat().st_size / 2**20:,.0f}",
-                    f"{mean:.1f}",
-                    f"{served:.0f}",
-                )
-            rows.append([f"{language}, {count:,}", *figures])
-    return markdown_table(
-        [
-            "In a file",
-            "Build s",
-            "Build peak MB",
-            "File MB",
-            "First-time query ms",
-            "Serving peak MB",
-        ],
-        rows,
-    )
+    for language, count in product(workloads.SETS, (100_000, 1_000_000)):
+        questions = workloads.load(folder, language, 1000, questions=900).questions["real"]
+        with tempfile.TemporaryDirectory() as scratch:
+            path = Path(scratch, "kb.db")
+            seconds, built = _in_process(_build, folder, language, count, path)
+            size = path.stat().st_size / 2**20
+            _, *times, served = serve(path, questions)
+        peer_seconds, *peer_times = _in_process(_tantivy, folder, language, count, questions)
+        ours = (f"{seconds:.0f}", *_thirds(times), f"{size:,.0f}", f"{built:,.0f}", f"{served:.0f}")
+        rows.append([f"{language}, {count:,}", *ours])
+        rows.append(["tantivy", f"{peer_seconds:.0f}", *_thirds(peer_times), "", "", ""])
+    header = ["New questions, top 5", "Build s", "First third, ms", "Last third, ms"]
+    return markdown_table([*header, "File MB", "Build peak MB", "Serving peak MB"], rows)
+
+
+def _thirds(times: list[float]) -> list[str]:
+    """The mean time of the first third of the questions, on a cold cache, and of the last."""
+    third = len(times) // 3
+    return [f"{fmean(times[:third]):.1f}", f"{fmean(times[-third:]):.1f}"]
+
+
+def _in_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
+def _tantivy(folder: Path, language: str, count: int, questions: list[str]) -> list[float]:
+    """The seconds that tantivy takes to build in memory, and then each question's ms."""
+    texts = list(workloads.generated(workloads.load(folder, language).texts, count))
+    started = perf_counter()
+    search = engines.tantivy(texts, language, top=5)
+    figures = [perf_counter() - started]
+    for question in questions:
+        started = perf_counter()
+        search(question)
+        figures.append((perf_counter() - started) * 1000)
+    return figures
 
 
 def _build(folder: Path, language: str, count: int, path: Path) -> tuple[float, float]:

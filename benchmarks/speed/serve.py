@@ -14,12 +14,11 @@ def peak_megabytes() -> float:
 
 
 if __name__ == "__main__":
-    first, *others = json.load(sys.stdin)
+    questions, times = json.load(sys.stdin), []
     started = perf_counter()
     index = Index(sys.argv[1], cache_mb=json.loads(sys.argv[2]))
-    index.search(first)
-    answered = perf_counter()
-    for question in others:
+    for question in questions:
         index.search(question)
-    mean = (perf_counter() - answered) / len(others)
-    print(json.dumps([(answered - started) * 1000, mean * 1000, peak_megabytes()]))
+        times.append((perf_counter() - started) * 1000)
+        started = perf_counter()
+    print(json.dumps([*times, peak_megabytes()]))
