@@ -38,9 +38,8 @@ def filterable(node: BaseNode) -> dict[str, Any]:
 
 
 def to_passage(node: BaseNode) -> Passage:
-    return Passage(
-        node.node_id, node.get_content(MetadataMode.NONE), filterable(node), origin=Origin(node)
-    )
+    text = node.text if type(node) is TextNode else node.get_content(MetadataMode.NONE)
+    return Passage(node.node_id, text, filterable(node), origin=Origin(node))
 
 
 def to_passages(nodes: Iterable[BaseNode]) -> Iterable[Passage]:

@@ -92,6 +92,7 @@ def _rows(folder: Path, language: str, size: int) -> list[list[str]]:
 def in_turns(contestants: list[Ask], questions: list[str]) -> list[float]:
     """Each contestant's mean CPU milliseconds, on all threads. The first turn only warms up."""
     gc.collect()
+    gc.freeze()  # A full collection of the corpus would fall on one contestant by chance.
     seconds = np.zeros(len(contestants))
     for start in range(0, len(questions), _TURN):
         for position, ask in enumerate(contestants):

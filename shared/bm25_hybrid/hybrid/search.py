@@ -375,7 +375,7 @@ class Search:
         is_emptied = not (top or status.shortfall or status.refused or self.vector_hits)
         if is_emptied and self.fetched and self._in_index and self._in_index.admitted:
             warn_of_rejection(self.fetched.rejected)
-        hits = [hit.of(stored[hit.id]) if hit.id in stored else hit for hit in top]
+        hits = [hit if (p := self.passage_of(hit)) is hit.shared else hit.of(p) for hit in top]
         for hit in hits:
             ids = (copy.id for copy in self.copies.get(hit.id, ()))
             hit.copies = [id for id in ids if id in stored or pipeline.mirror.store is None]

@@ -275,13 +275,17 @@ class Depth:
 
         `limit` is the most that the side can be asked for, or None if it takes no number.
         """
+        most = min(limit or 0, _DEEPEST)
+        has_more = len(passages) >= self.asked and self.asked < most
+        if not has_more and len(passages) <= self._width:
+            self.kept = self._width
+            return False
         # The first few nearly always settle it.
         for seen in (passages[: self._places + 1], passages):
             end, is_short = Selector(seen, *self._rules).reach(self._places)
             if not is_short:
                 break
-        self.kept, most = max(self._width, end), min(limit or 0, _DEEPEST)
-        if not is_short or len(passages) < self.asked or self.asked >= most:
-            return False
-        self.asked = min(_GROWTH * self.asked, most)
-        return True
+        self.kept = max(self._width, end)
+        if is_short and has_more:
+            self.asked = min(_GROWTH * self.asked, most)
+        return is_short and has_more
