@@ -106,10 +106,10 @@ def _hashes(text: str, codes: Codes, starts: Places, ends: Places) -> Keys:
     offsets = np.ones(len(codes), np.intp)
     offsets[starts] = -starts
     offsets[starts[1:]] += starts[:-1] + 1
-    sums = np.zeros(len(codes) + 1, np.uint64)
-    np.multiply(_FACTORS.take(np.add.accumulate(offsets), mode="clip"), codes, out=sums[1:])
+    sums = _FACTORS.take(np.add.accumulate(offsets, out=offsets), mode="clip")
+    sums *= codes
     np.add.accumulate(sums, out=sums)
-    hashes = sums.take(ends) - sums.take(starts)
+    hashes = sums.take(ends - 1) - sums.take(starts) + _FACTORS[:1] * codes.take(starts)
     for long in (ends - starts > len(_FACTORS)).nonzero()[0].tolist():
         hashes[long] = hash(text[starts[long] : ends[long]]) % 2**64
     return hashes

@@ -29,7 +29,7 @@ _MARKS = rf"[ \t#*>|\[(={EMOJI}-]{{0,12}}+"
 _BARE = rf"({_DOTTED}|[0-9]{{1,3}}(?=\.\s))\.?(?=[\s*]+(?:[A-Z{HAN}\"|]|\([a-z]\)))"
 _LINE = re.compile(rf"{_MARKS}(?=[0-9A-Za-z第])(?:{_REFERENCE.pattern}|{_BARE})")
 # Where line breaks were lost, a heading still follows a full stop, and a space follows it.
-_BREAK = r"[\n|.](?:(?<=\n)|(?<=\|)(?= ?第)|(?<=[a-z]\.)(?= [A-Z0-9]))"
+_BREAK = r"[\n|.](?:(?<=\n)|(?= ?第)(?<=\|)|(?= [A-Z0-9])(?<=[a-z]\.))"
 _NEXT_LINE = re.compile(_BREAK + _LINE.pattern)
 # In prose, a citation is followed by more of its sentence.
 _RUNS_ON = re.compile(r"(?:\([^)\n]{1,5}\))*(?:[,，;)第的至和或及所]|规定|\|第|[ \t]+[a-z])")
@@ -100,8 +100,8 @@ _PIECES = Memo(lambda title: ["", *title_pieces(title, title)], 1000)
 
 def _heads(line: re.Match[str]) -> bool:
     """Whether the number at the start of a line or sentence is a heading, and no citation."""
-    text, end = line.string, line.end()
-    begins_line = line.start() == 0 or text[line.start()] == "\n"
+    text, (start, end) = line.string, line.span()
+    begins_line = start == 0 or text[start] == "\n"
     return not _RUNS_ON.match(text, end) and (begins_line or text[end : end + 1].isspace())
 
 
@@ -128,6 +128,6 @@ def _after_title(folded: str, start: int, end: int) -> Reference | None:
 
 
 def _reference(match: re.Match[str]) -> Reference:
-    named, dotted, numeral, unit, inserted, *bare = match.groups()
-    number = article_terms(numeral, unit, inserted)[0] if numeral else named or dotted or bare[0]
-    return match.start(), match.end(), number.upper()
+    if numeral := match[3]:
+        return match.start(), match.end(), article_terms(numeral, match[4], match[5])[0]
+    return match.start(), match.end(), (match[1] or match[2] or match[6]).upper()

@@ -13,7 +13,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, auto
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -212,9 +212,9 @@ def number_keys(text: str, notations: Iterable[Notation]) -> tuple[Keys, Places]
     starts: list[int] = []
     terms: list[Terms] = []
     for _, find, read in notations:
-        for match in find(text):
-            starts.append(match.start())
-            terms.append(read(*match.groups()))
+        matches = list(find(text))
+        starts += map(re.Match.start, matches)
+        terms += starmap(read, map(re.Match.groups, matches))
     keys = word_keys(list(chain.from_iterable(terms)))
     return keys, np.array(starts, np.intp).repeat(sizes_of(terms))
 
