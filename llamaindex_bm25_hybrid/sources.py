@@ -6,13 +6,19 @@ from dataclasses import replace
 from llama_index.core import VectorStoreIndex
 from llama_index.core.base.base_retriever import BaseRetriever
 from llama_index.core.retrievers import VectorIndexRetriever
-from llama_index.core.schema import NodeWithScore, QueryBundle
+from llama_index.core.schema import QueryBundle
 
 from bm25_hybrid import StoreReader
 from bm25_hybrid.hybrid.wrapped import WrappedSource
 from bm25_hybrid.stores import conformance
 from bm25_hybrid.stores.probing import awaits, overrides
-from bm25_hybrid.stores.protocol import VectorQuery, VectorResult, VectorSource, restricted_by
+from bm25_hybrid.stores.protocol import (
+    VectorHit,
+    VectorQuery,
+    VectorResult,
+    VectorSource,
+    restricted_by,
+)
 from bm25_hybrid.stores.reader import ReaderFactory
 
 from .convert import to_hits
@@ -86,7 +92,7 @@ class IndexSource(VectorSource):
         # A pushed filter would replace the user's own.
         is_filtered = self._retriever._filters is not None or restricted_by(self._retriever._kwargs)
         is_filtered = is_filtered or self.store.restriction
-        return not is_filtered and key != "ref_doc_id" and self.store.keeps(key)
+        return not is_filtered and self.store.may_push(key)
 
     def search(self, query: VectorQuery) -> VectorResult:
         if self.store.is_empty():
@@ -99,9 +105,9 @@ class IndexSource(VectorSource):
             )
         with self.store.searching(), muted(None if self._is_ours else bundle, when=query.scope):
             retriever = self._widened(query)
-            # Our own retriever leaves IndexNodes as they are, to be fused and then expanded once.
-            nodes = retriever._retrieve(bundle) if self._is_ours else retriever.retrieve(bundle)
-        return self._result(nodes, query)
+            is_ours, store = self._is_ours, self.store
+            hits = store.hits(retriever, bundle) if is_ours else to_hits(retriever.retrieve(bundle))
+        return self._result(hits, query)
 
     async def asearch(self, query: VectorQuery) -> VectorResult:
         bundle, model = _bundle(query), self._retriever._embed_model
@@ -118,7 +124,7 @@ class IndexSource(VectorSource):
         retriever = self._widened(query)
         with muted(None if self._is_ours else bundle, when=query.scope):
             nodes = await (retriever._aretrieve if self._is_ours else retriever.aretrieve)(bundle)
-        return self._result(nodes, query)
+        return self._result(to_hits(nodes), query)
 
     def _needs_embedding(self, bundle: QueryBundle) -> bool:
         """Whether the retriever would embed this query in the usual way."""
@@ -138,8 +144,8 @@ class IndexSource(VectorSource):
         self.store.narrow(retriever, query.pushed)
         return retriever
 
-    def _result(self, nodes: list[NodeWithScore], query: VectorQuery) -> VectorResult:
-        return VectorResult(self.store.corrected(to_hits(nodes)), has_more=len(nodes) >= query.k)
+    def _result(self, hits: list[VectorHit], query: VectorQuery) -> VectorResult:
+        return VectorResult(self.store.corrected(hits), has_more=len(hits) >= query.k)
 
 
 def check_reader(
