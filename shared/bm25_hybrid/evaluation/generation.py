@@ -1,7 +1,9 @@
 """Questions that an LLM writes from sampled passages, for a corpus that nobody has asked yet."""
 
+import json
 import random
 import re
+import tempfile
 from itertools import islice
 from statistics import fmean
 from typing import Any
@@ -97,12 +99,28 @@ def generate_questions(
         f"Writing {count:,} questions takes {count:,} calls, and one more for each paraphrase "
         "that echoes its passage. Real questions are better, as written ones favour BM25."
     )
-    failure = call_all("Writing", write, range(count), concurrency)
-    if failure and 2 * len(written) < count:
-        failure.add_note(f"The LLM wrote only {len(written)} of {count} questions.")
-        raise failure
+    try:
+        failure = call_all("Writing", write, range(count), concurrency)
+        if failure and 2 * len(written) < count:
+            failure.add_note(f"The LLM wrote only {len(written)} of {count} questions.")
+            raise failure
+    except BaseException:  # This includes Ctrl-C, and they are paid for.
+        if questions := [question for _, (question, _) in sorted(written.items())]:
+            announce(f"The {len(questions):,} questions so far are in {_saved(questions)!r}.")
+        raise
     distinct = {written[n][0].text.casefold(): written[n] for n in sorted(written)}
     return GeneratedQuestions(list(distinct.values()), count)
+
+
+def _saved(questions: list[LabelledQuestion]) -> str:
+    """The path of a new temporary file of these questions, which `evaluate` and `tune` read."""
+    with tempfile.NamedTemporaryFile(
+        "w", prefix="questions-", suffix=".jsonl", delete=False
+    ) as file:
+        for question in questions:
+            record = {"question": question.text, "relevant": list(question.relevant)}
+            print(json.dumps(record | {"kind": question.kind}), file=file)
+    return file.name
 
 
 def _sample(pipeline: Pipeline, count: int, seed: int) -> list[Passage]:

@@ -20,6 +20,7 @@ from ..hybrid.calls import encodable
 from ..hybrid.driver import Call, Steps
 from ..hybrid.rerank import Scores, as_reranker
 from ..passage import Passage
+from ..stores.views import view_of
 from .judgements import Judgements, key_of, rescued
 from .metrics import is_above_chance
 from .models import Llm, UnreadableReplyError, announce, as_llm, call_all, reply_to
@@ -48,6 +49,11 @@ _READINGS = (
     re.compile(rf"^[^\w\n-]*(?:{_LABEL}[^\w\n-]*)?{_GRADE}[^\w\n]*$", re.I | re.MULTILINE),
     re.compile(rf"{_LABEL}[^\w-]*{_GRADE}", re.I),
     re.compile(rf"^[^\w-]*{_GRADE}(?!.*\n\W*[12][.:)、 ])", re.DOTALL),
+)
+_NONE_RELEVANT = re.compile(
+    r"^\W*(?:none|no|n/a|无|没有)?\W*$|\b(?:no|none|neither|not)\b(?! (?:able|sure))[^.\n]*"
+    r"\b(?:relevant|related)|irrelevant|unrelated|没有[^。]*相关|[无不]相?关",
+    re.I,
 )
 # Shares of the way up from the lowest scores: to a question's best, and to the best of all.
 _NEAR, _FLOOR = 0.75, 0.1
@@ -206,7 +212,7 @@ def _llm_grade(llm: Llm, question: str, passage: Passage, attempt: int) -> float
 
 
 def _reranked(model: Any, question: str, passages: list[Passage]) -> Steps[Scores]:
-    reranker, threads = as_reranker(model), Threads()
+    reranker, threads = as_reranker(_reading_strictly(model)), Threads()
     query, copies = encodable(question), [passage.copy() for passage in passages]
     scores: Scores = yield Call(
         lambda: reranker.scores(query, copies),
@@ -215,6 +221,19 @@ def _reranked(model: Any, question: str, passages: list[Passage]) -> Steps[Score
         None,
     )
     return scores
+
+
+def _reading_strictly(model: Any) -> Any:
+    """The model, or a view of an `LLMRerank` that does not read a refusal as "none is relevant"."""
+    if (parse := getattr(model, "_parse_choice_select_answer_fn", None)) is None:
+        return model
+
+    def checked(reply: str, *arguments: Any) -> Any:
+        if not ((choices := parse(reply, *arguments))[0] or _NONE_RELEVANT.search(reply)):
+            raise UnreadableReplyError(f"The judge replied {shortened(reply)!r}, not its choices.")
+        return choices
+
+    return view_of(model, _parse_choice_select_answer_fn=checked)
 
 
 def _comparable(scores: Scores) -> list[float]:

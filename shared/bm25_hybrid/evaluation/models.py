@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextvars import copy_context
 from functools import singledispatch
@@ -17,7 +17,7 @@ from ..hybrid.calls import encodable
 from .twins import stop_if_cancelled
 
 T = TypeVar("T")
-Llm = Callable[[str], str]
+Llm = Callable[[str], Any]
 """A language model, as a function from a prompt to its reply."""
 
 CONCURRENCY = 8
@@ -27,6 +27,18 @@ _PAUSES = (0.25, 1.0)
 """Seconds before each retry of an error. A model's client has longer waits of its own."""
 _MAX_FAILURES_IN_A_ROW = 10
 _THOUGHTS = re.compile(r"(?is)[<\[](think|thinking|thought|reasoning)[>\]].*?(?:/\1[>\]]|$)")
+_ANSWER_KEYS = [
+    "grade",
+    "score",
+    "rating",
+    "relevance",
+    "question",
+    "parsed",
+    "text",
+    "output",
+    "result",
+    "answer",
+]
 
 
 class UnreadableReplyError(ValueError):
@@ -52,9 +64,21 @@ def reply_to(llm: Llm, task: str, data: dict[str, str], form: str) -> str:
     reply: Any = llm(encodable(prompt))
     if asyncio.iscoroutine(reply):
         reply = asyncio.run(reply)
-    # A user's function may pass on its model's message.
-    text = _THOUGHTS.sub("", str(getattr(reply, "content", reply)))
+    text = _THOUGHTS.sub("", _text_of(reply))
     return text.rpartition("</think>")[2].strip()  # A chat template may have opened the tag.
+
+
+def _text_of(reply: Any) -> str:
+    """The answer in a string, a message, or the dict or object that a chain returns."""
+    reply = getattr(reply, "content", reply)
+    if hasattr(reply, "model_dump"):
+        reply = reply.model_dump()
+    if not isinstance(reply, Mapping):
+        return str(2 * reply if isinstance(reply, bool) else reply)
+    named = [reply[key] for key in _ANSWER_KEYS if reply.get(key) is not None]
+    if named or len(reply) == 1:
+        return _text_of([*named, *reply.values()][0])
+    return json.dumps(dict(reply), ensure_ascii=False, indent=0, default=str)
 
 
 def announce(notice: str) -> None:
