@@ -87,11 +87,10 @@ class FaissStore(LangChainStore):
 
         def positions() -> Iterable[int]:
             admitted = self._table.admitted(documents, filter)
-            # The docstore is in the order of the vectors, unless it was edited by itself.
-            if admitted.items() <= ids.items():
-                return admitted
-            wanted = set(admitted.values())
-            return [position for position, id in list(ids.items()) if id in wanted]
+            # The docstore is in the order of the vectors, but a deletion moves both.
+            if all(ids.get(position) == id for id, position in admitted.items()):
+                return admitted.values()
+            return [position for position, id in dict(ids).items() if id in admitted]
 
         return filtered_faiss(
             self.store.index, positions, lambda label: filter.admits(documents[ids[label]].metadata)
@@ -99,10 +98,9 @@ class FaissStore(LangChainStore):
 
     def find(self, pushed: Filter) -> Iterable[Passage]:
         with lock_of(self.store).searching():
-            ids = self._table.admitted(self.store.docstore._dict, pushed).values()
+            ids = self._table.admitted(self.store.docstore._dict, pushed)
             # The docstore may be shared with another store.
-            own = ids and set(ids).intersection(self.store.index_to_docstore_id.values())
-            return self.lookup([id for id in ids if id in own])
+            return self.lookup(list(filter(ids.__contains__, self._ids())) if ids else [])
 
     def passage(self, document: Document) -> Passage:
         if document.id is not None:

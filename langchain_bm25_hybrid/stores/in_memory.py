@@ -56,12 +56,12 @@ class InMemoryStore(LangChainStore):
     def _by_vector(self, vector: list[float], query: VectorQuery, kwargs: dict[str, Any]) -> Scored:
         store = self.store
         if query.pushed:  # The store would build a Document of each record, to test it.
-            ids = self._table.admitted(records := store.store, query.pushed).values()
+            ids = self._table.admitted(records := store.store, query.pushed)
             store = view_of(store, store={id: row for id in ids if (row := records.get(id))})
         return list(store.similarity_search_with_score_by_vector(vector, **kwargs))
 
     def find(self, pushed: Filter) -> Iterable[Passage]:
-        return in_pages(self, list(self._table.admitted(self.store.store, pushed).values()))
+        return in_pages(self, list(self._table.admitted(self.store.store, pushed)))
 
     def passages(self) -> Iterable[Passage]:
         return in_pages(self, list(self.store.store))

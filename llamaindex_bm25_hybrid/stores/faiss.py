@@ -63,7 +63,7 @@ class FaissStore(LocalStore):
         ids = self.store._faiss_id_to_node_id_map if self._is_mapped else None
 
         def labels() -> Iterable[int]:
-            admitted = self.table.admitted(rows, filter).values()
+            admitted = self.table.admitted(rows, filter)
             if self._is_mapped:
                 return map(self._labels.__getitem__, self.own_ids(admitted))
             return (int(self._keys.get(id, id)) for id in self.own_ids(admitted))

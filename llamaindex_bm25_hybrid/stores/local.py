@@ -32,7 +32,7 @@ class LocalStore(LlamaIndexStore):
     def find(self, pushed: Filter) -> Iterable[Passage]:
         if (rows := local_rows(self.index.docstore)) is None:
             return self.passages()
-        return self.lookup(list(self.table.admitted(rows, pushed).values()))
+        return self.lookup(list(self.table.admitted(rows, pushed)))
 
     def hits(self, retriever: VectorIndexRetriever, bundle: QueryBundle) -> list[VectorHit]:
         # Most hits are never returned, so their nodes are built only for a trace or a subclass.

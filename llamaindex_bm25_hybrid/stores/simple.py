@@ -40,7 +40,7 @@ class SimpleStore(LocalStore):
         listed = self.index.index_struct.nodes_dict
         if pushed is not None:
             metadata = data.metadata_dict or {}
-            admitted = set(self._flat_table.admitted(metadata, pushed).values())
+            admitted = set(self._flat_table.admitted(metadata, pushed))
             if len(metadata) < len(data.embedding_dict):  # Old releases saved none.
                 admitted |= data.embedding_dict.keys() - metadata.keys()
             ids = list(listed.keys() & admitted if ids is None else admitted.intersection(ids))

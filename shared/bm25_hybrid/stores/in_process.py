@@ -5,7 +5,8 @@ FAISS has no filter, and the in-memory stores test each record in Python.
 
 import time
 from collections.abc import Callable, Iterable, Mapping
-from operator import is_
+from itertools import compress
+from operator import is_, is_not
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,13 +23,13 @@ class _Read(NamedTuple):
     """A store's records as they were read."""
 
     ids: list[str]
-    records: list[Any]
+    records: dict[str, Any]
     columns: Columns
     expires: float
 
 
 class MetadataTable:
-    """A store's metadata by column, for as long as the store only adds records.
+    """A store's metadata by column. Records that were written since are tested one by one.
 
     Every write makes new record objects, so comparing addresses finds it. A dict that is edited in
     place shows nothing, so the columns last only a second, or a second for every 10,000 records.
@@ -41,22 +42,33 @@ class MetadataTable:
     def __reduce__(self) -> tuple[Any, ...]:
         return MetadataTable, (self._metadata_of,)
 
-    def admitted(self, records: Mapping[str, Any], filter: Filter) -> dict[int, str]:
-        """The ids of the records that the filter admits, by their positions in `records`."""
-        read, now, current = self._read, time.monotonic(), list(records.values())
-        is_fresh = read and now < read.expires and len(read.ids) <= len(current)
-        if not (read and is_fresh and all(map(is_, read.records, current))):
-            records = dict(records)  # The user may write meanwhile.
-            current = list(records.values())
-            columns = Columns(list(map(self._metadata_of, current)))
-            expires = now + max(1, len(current) / _RECORDS_PER_SECOND)
-            read = self._read = _Read(list(records), current, columns, expires)
-        rows = np.flatnonzero(read.columns.mask(filter, np.ones(len(read.ids), bool)))
-        found = {row: read.ids[row] for row in rows.tolist()}
-        if len(current) > (start := len(read.ids)):
-            added = enumerate(zip(list(records)[start:], current[start:], strict=False), start)
-            found |= {row: id for row, (id, new) in added if filter.admits(self._metadata_of(new))}
+    def admitted(self, records: Mapping[str, Any], filter: Filter) -> dict[str, int]:
+        """The ids of the records that the filter admits, each with its position when last seen."""
+        read, now = self._read, time.monotonic()
+        if read is None or now > read.expires:
+            copy = dict(records)
+            columns = Columns(list(map(self._metadata_of, copy.values())))
+            expires = now + max(1, len(copy) / _RECORDS_PER_SECOND)
+            read = self._read = _Read(list(copy), copy, columns, expires)
+        ids, old = read.ids, read.records
+        rows = np.flatnonzero(read.columns.mask(filter, np.ones(len(ids), bool))).tolist()
+        found = {id: row for row in rows if records.get(id := ids[row]) is old[id]}
+        for row, (id, record) in _written_since(old, records):
+            if filter.admits(self._metadata_of(record)):
+                found[id] = row
         return found
+
+
+def _written_since(
+    old: dict[str, Any], records: Mapping[str, Any]
+) -> Iterable[tuple[int, tuple[str, Any]]]:
+    """The position, id and record of all that `old` lacks. Mostly, records were only appended."""
+    current = list(records.values())  # The user may write meanwhile.
+    if all(map(is_, current, old.values())):
+        ids = list(records)[len(old) :] if len(current) > len(old) else []
+        return enumerate(((id, records[id]) for id in ids if id in records), len(old))
+    copy = dict(records)
+    return compress(enumerate(copy.items()), map(is_not, map(old.get, copy), copy.values()))
 
 
 def filtered_faiss(

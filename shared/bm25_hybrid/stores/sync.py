@@ -204,7 +204,7 @@ def check_overlap(index: KeywordIndex, store: StoreReader, listed: list[Passage]
 
     A store may have no name, or the same one as a collection on another server.
     """
-    if not listed or not len(index):
+    if not listed or not len(index) or listed[0].id in index:
         return
     if not index._digests().keys().isdisjoint(passage.id for passage in listed):
         return
