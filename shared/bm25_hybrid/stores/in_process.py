@@ -5,7 +5,8 @@ FAISS has no filter, and the in-memory stores test each record in Python.
 
 import time
 from collections.abc import Callable, Iterable, Mapping
-from itertools import compress
+from contextlib import suppress
+from itertools import compress, islice
 from operator import is_, is_not
 from typing import Any, NamedTuple
 
@@ -42,7 +43,7 @@ class MetadataTable:
     def __reduce__(self) -> tuple[Any, ...]:
         return MetadataTable, (self._metadata_of,)
 
-    def admitted(self, records: Mapping[str, Any], filter: Filter) -> dict[str, int]:
+    def admitted(self, records: dict[str, Any], filter: Filter) -> dict[str, int]:
         """The ids of the records that the filter admits, each with its position when last seen."""
         read, now = self._read, time.monotonic()
         if read is None or now > read.expires:
@@ -60,13 +61,13 @@ class MetadataTable:
 
 
 def _written_since(
-    old: dict[str, Any], records: Mapping[str, Any]
+    old: dict[str, Any], records: dict[str, Any]
 ) -> Iterable[tuple[int, tuple[str, Any]]]:
     """The position, id and record of all that `old` lacks. Mostly, records were only appended."""
-    current = list(records.values())  # The user may write meanwhile.
-    if all(map(is_, current, old.values())):
-        ids = list(records)[len(old) :] if len(current) > len(old) else []
-        return enumerate(((id, records[id]) for id in ids if id in records), len(old))
+    with suppress(RuntimeError):  # The user may write meanwhile.
+        if all(map(is_, records.values(), old.values())):
+            added = list(islice(reversed(records.items()), max(len(records) - len(old), 0)))
+            return enumerate(reversed(added), len(old))
     copy = dict(records)
     return compress(enumerate(copy.items()), map(is_not, map(old.get, copy), copy.values()))
 
