@@ -47,7 +47,7 @@ class Corpus(Protocol):
         """The statistics of each term."""
 
     def sizes(self, keys: Keys) -> dict[int, int]:
-        """How many passages hold each of these distinct keys that any does, where most are absent."""
+        """How many passages hold each of these distinct keys, less the many that none does."""
 
     def sample(self, term: Term, count: int) -> list[Passage]:
         """Some passages that hold a term: those of lowest checksum, so that every index agrees."""

@@ -119,7 +119,8 @@ def _corrections(word: str, corpus: Corpus) -> list[str]:
     for number, stem in zip(english, stems, strict=True):
         terms[number] = stem
     keys = word_keys(terms)
-    if not (sizes := corpus.sizes(np.unique(keys))):
+    ordered = np.sort(keys)  # Not np.unique, whose imports take 9 MB.
+    if not (sizes := corpus.sizes(ordered[np.append(True, ordered[1:] != ordered[:-1])])):
         return []
     return [near[np.flatnonzero(keys == max(sorted(sizes), key=sizes.__getitem__))[-1]]]
 
