@@ -7,11 +7,11 @@ the corpus holds.
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 from ..analysis.tokenizer import is_word
 from ..analysis.word_delimiter import form_term, has_form
-from ..cache import Memo
 from .model import CONTENT, NAME, Query, Reading
 from .quantities import number_readings
 from .segmenter import ENGLISH
@@ -33,7 +33,7 @@ def readings(query: Query) -> Iterator[Reading]:
     yield from number_readings(query)
     yield from _joined(query)
     for word, place in zip(query.words, query.offsets, strict=True):
-        if word.word_class <= NAME and (spellings := _OF_WORD[query.folded[place[0] : place[1]]]):
+        if word.word_class <= NAME and (spellings := _of_word(query.folded[slice(*place)])):
             yield Reading(*place, spellings)
 
 
@@ -66,6 +66,7 @@ def _of_word(text: str) -> Sequence[str]:
     return _of_english(text.lower()) if is_plain else regional(text)
 
 
+@lru_cache(maxsize=4096)
 def _of_english(word: str) -> list[str]:
     """A word's other spelling, and the two words that it may be made of."""
     return regional(word) + [
@@ -75,6 +76,3 @@ def _of_english(word: str) -> list[str]:
         and is_english(word[:cut])
         and word[:cut] not in ENGLISH
     ]
-
-
-_OF_WORD = Memo(lambda text: tuple(_of_word(text)), 4000)

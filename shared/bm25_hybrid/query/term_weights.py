@@ -57,23 +57,23 @@ def _pairs(keys: Sequence[int]) -> tuple[int, ...]:
 def characters(spelling: str, word_class: WordClass) -> Word:
     """A word of an unspaced script: its characters, its pairs, and a bonus for the whole."""
     keys = tuple(map(ord, spelling))
-    pairs = _pairs(keys)
     scale = CHINESE_FUNCTION if word_class >= GRAMMAR else 1.0
     is_content = word_class <= NAME
-    single = _NONE if word_class is FUNCTION else _STRONG if is_content and not pairs else _WEAK
-    double = _NONE if word_class is FUNCTION else _STRONG
-    terms = [Term(key, PAIR * scale, double) for key in pairs]
-    terms += [Term(key, CHARACTER * scale, single) for key in keys]
-    if pairs and is_content:
-        bonus = WHOLE_IN_LONG_QUERY * len(keys)
-        if len(pairs) == 1:
-            terms[0] = Term(pairs[0], PAIR + bonus, _STRONG)
-        else:
-            terms.insert(0, any_form([pairs], bonus, _STRONG, optional=True))
-    leads = (
-        (Lead(Shape.PROSE, terms[0], terms[0], needs_exact=False),) if word_class is NAME else ()
-    )
-    return Word(spelling, tuple(terms), word_class, leads=leads, units=keys)
+    single = _NONE if word_class is FUNCTION else _WEAK
+    if len(keys) == 1:
+        term = Term(keys[0], CHARACTER * scale, _STRONG if is_content else single)
+        return Word(spelling, (term,), word_class, False, (), keys)
+    pairs, double = _pairs(keys), _NONE if word_class is FUNCTION else _STRONG
+    bonus = WHOLE_IN_LONG_QUERY * len(keys) if is_content else 0.0
+    if len(pairs) == 1:
+        terms = [Term(pairs[0], PAIR * scale + bonus, double)]
+    else:
+        terms = [any_form([pairs], bonus, _STRONG, optional=True)] if is_content else []
+        terms += [Term(key, PAIR * scale, double) for key in pairs]
+    for key in keys:
+        terms.append(Term(key, CHARACTER * scale, single))
+    leads = (Lead(Shape.PROSE, terms[0], terms[0], False),) if word_class is NAME else ()
+    return Word(spelling, tuple(terms), word_class, False, leads, keys)
 
 
 def in_short_query(word: Word, content_words: int) -> tuple[Term, ...]:
@@ -164,7 +164,7 @@ def overlaid(found: Number) -> Word:
 def stop_word(token: Token) -> Word:
     """A word such as "the", which weighs little and makes no match by itself."""
     terms = tuple(Term(word_key(stems[0]), WORD * STOP_WORD, _NONE) for _, stems in token.parts)
-    return Word(token.head, terms, FUNCTION, units=(word_key(token.head),), tokens=1)
+    return Word(token.head, terms, FUNCTION, units=(token.key,), tokens=1)
 
 
 def literal(text: str, token: Token) -> Word:
@@ -172,9 +172,7 @@ def literal(text: str, token: Token) -> Word:
     terms = [Term(word_key("=" + text.casefold()), WORD, _STRONG), *stop_word(token).terms]
     if text.startswith("."):  # Rather ASP.NET than example.net.
         terms.append(Term(word_key("=" + text.upper()), WORD, _STRONG, optional=True))
-    return Word(
-        text.upper(), tuple(terms), is_literal=True, units=(word_key(token.head),), tokens=1
-    )
+    return Word(text.upper(), tuple(terms), is_literal=True, units=(token.key,), tokens=1)
 
 
 def content(text: str, token: Token, stop_words: frozenset[str]) -> Word:
@@ -199,7 +197,7 @@ def content(text: str, token: Token, stop_words: frozenset[str]) -> Word:
     for term, weight in _bonuses(token, shape):
         terms.append(Term(word_key(term), weight, _STRONG, optional=True))
     leads = _leads(token, terms[0]) or _as_code(text, terms[0])
-    return Word(token.head, tuple(terms), leads=leads, units=(word_key(token.head),), tokens=1)
+    return Word(token.head, tuple(terms), leads=leads, units=(token.key,), tokens=1)
 
 
 def _leads(token: Token, whole: Term) -> tuple[Lead, ...]:
@@ -248,7 +246,7 @@ def _forms(token: Token, shape: Shape, skipped: int) -> list[tuple[int, ...]]:
     part_keys = [word_key(stems[0]) for _, stems in token.parts[skipped:]]
     # Inside a longer path or name.
     inner = tuple(word_key(pair) for pair in token.pairs[skipped:]) or tuple(part_keys)
-    forms = [(word_key(token.head),), inner]
+    forms = [(token.key,), inner]
     if shape is Shape.PROSE:
         forms.append(tuple(part_keys))
     elif len(part_keys) > 1 and (shape is Shape.LABEL or part[0].isdigit()):

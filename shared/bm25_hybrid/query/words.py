@@ -4,7 +4,6 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 from ..analysis.lexer import Lexer
@@ -14,7 +13,7 @@ from ..analysis.terms import word_key
 from ..analysis.tokenizer import TOKEN
 from ..cache import Memo
 from . import term_weights
-from .model import CONTENT, Term, Word, WordClass
+from .model import CONTENT, Term, Word
 from .segmenter import Segmenter
 from .vocabulary import Entry
 
@@ -39,17 +38,13 @@ class Span(NamedTuple):
 
 
 class WordReader:
-    """Reads folded text as words. Words recur from query to query, so they are cached."""
+    """Reads folded text as words. Tokens recur from query to query, so their words are cached."""
 
     def __init__(self, lexer: Lexer, segmenter: Segmenter, stop_words: frozenset[str]) -> None:
         self._lexer = lexer
         self._segmenter = segmenter
         self._stop_words = stop_words
         self._tokens = Memo(self._token, 5000)
-        self._unspaced = [
-            Memo(partial(term_weights.characters, word_class=word_class), 1000)
-            for word_class in WordClass
-        ]
 
     def cut(self, folded: str, forced: list[Span]) -> tuple[list[Word], Offsets]:
         """The words and their offsets. Each `forced` span is one word, whatever it holds."""
@@ -66,7 +61,7 @@ class WordReader:
                     places.append(match.span())
                     continue
                 for piece, word_class in self._segmenter.words(text, japanese):
-                    words.append(self._unspaced[word_class][piece])
+                    words.append(term_weights.characters(piece, word_class))
                     places.append((start, start := start + len(piece)))
             if span:
                 words.append(self._whole(folded[span.start : span.end], span.number))
