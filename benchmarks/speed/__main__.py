@@ -9,7 +9,7 @@ from pathlib import Path
 os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"], "1")
 
 from ..beir import SetError
-from . import edge, frameworks, peers, scale, sustained
+from . import edge, frameworks, growth, peers, scale, sustained
 
 MEASURES = {
     "peers": peers.run,
@@ -17,6 +17,7 @@ MEASURES = {
     "sustained": sustained.run,
     "edge": edge.run,
     "edits": scale.edits,
+    "growth": growth.run,
     "million": scale.million,
 }
 
