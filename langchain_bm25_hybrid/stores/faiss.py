@@ -98,7 +98,7 @@ class FaissStore(LangChainStore):
 
     def find(self, pushed: Filter) -> Iterable[Passage]:
         with lock_of(self.store).searching():
-            ids = self._table.admitted(self.store.docstore._dict, pushed)
+            ids = set(self._table.admitted_now(self.store.docstore._dict, pushed))
             # The docstore may be shared with another store.
             return self.lookup(list(filter(ids.__contains__, self._ids())) if ids else [])
 

@@ -61,7 +61,7 @@ class InMemoryStore(LangChainStore):
         return list(store.similarity_search_with_score_by_vector(vector, **kwargs))
 
     def find(self, pushed: Filter) -> Iterable[Passage]:
-        return in_pages(self, list(self._table.admitted(self.store.store, pushed)))
+        return in_pages(self, self._table.admitted_now(self.store.store, pushed))
 
     def passages(self) -> Iterable[Passage]:
         return in_pages(self, list(self.store.store))

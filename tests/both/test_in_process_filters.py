@@ -85,6 +85,18 @@ def test_metadata_that_is_edited_in_place_hides_at_once_and_shows_soon(monkeypat
     assert found(retriever, {"tenant": "third"}) == {OWN[0].id}
 
 
+@pytest.mark.parametrize("name", ["langchain/faiss-l2", "langchain/memory"])
+def test_a_deletion_by_source_sees_metadata_that_was_just_edited_in_place(name):
+    app = backend(name, [passage(n, f"memo {n}", source=f"{n}.md") for n in range(3)])
+    retriever = app.hybrid(refresh=False)
+    retriever.delete(source="0.md")
+    app.store.get_by_ids([uid(1)])[0].metadata["source"] = "2.md"
+    if name.endswith("memory"):  # It hands out copies.
+        app.store.store[uid(1)]["metadata"]["source"] = "2.md"
+    retriever.delete(source="2.md")
+    assert app.store.get_by_ids([uid(1), uid(2)]) == []
+
+
 def test_a_docstore_in_another_order_than_its_vectors():
     app = backend("langchain/faiss-l2", [*OWN, *filler(9, tenant="rival")])
     document = app.store.docstore.search(OWN[0].id)

@@ -174,6 +174,21 @@ def test_a_restriction_that_is_patched_onto_a_store_holds():
     ("cls", "name"), [(InMemoryVectorStore, "similarity_search"), (SimpleVectorStore, "query")]
 )
 def test_a_tracers_patch_is_no_restriction(cls, name, monkeypatch):
-    traced = wrapt.FunctionWrapper(vars(cls)[name], lambda call, _, args, kw: call(*args, **kw))
+    # This stands in for an instrumentor, which is known by the module of its code.
+    tracer = eval("lambda call, _, args, kw: call(*args, **kw)", {"__name__": "opentelemetry.x"})
+    traced = wrapt.FunctionWrapper(vars(cls)[name], tracer)
     monkeypatch.setattr(cls, name, traced)
     assert ids(app_of(cls).hybrid(k=1, fetch_k=1).search("ECONNRESET")) == [HIDDEN.id]
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        only_shown,
+        wrapt.decorator(lambda call, _, args, kw: call(*args, **kw | {"filter": is_shown})),
+    ],
+)
+def test_a_restriction_that_looks_like_a_tracers_patch_holds(wrap, monkeypatch):
+    name = "similarity_search_with_score"
+    monkeypatch.setattr(InMemoryVectorStore, name, wrap(vars(InMemoryVectorStore)[name]))
+    assert HIDDEN.id not in ids(app_of(InMemoryVectorStore).hybrid().search("ECONNRESET"))

@@ -11,13 +11,13 @@ import numpy as np
 
 ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 
-_SCALARS = frozenset({str, int, float, type(None)})
+SCALARS = frozenset({str, int, float, type(None)})
 _LISTS = (list, tuple, set, frozenset)
 
 
 def comparable(value: Any) -> Any:
     """The form in which values are compared: True is not 1, and a tuple is a list."""
-    if type(value) in _SCALARS:
+    if type(value) in SCALARS:
         return value
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()

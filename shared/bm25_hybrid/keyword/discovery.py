@@ -245,7 +245,8 @@ def _sample(corpus: Corpus, anchors: Iterable[Sequence[str]]) -> str:
     term = any_form(forms, 0.0, Evidence.NONE)
     passages = corpus.sample(term, _SAMPLE) if corpus.find([term])[0].size else []
     texts = [passage.text for passage in passages]
-    texts += (text for it in passages for text in metadata_texts(it, corpus.settings))
+    names = corpus.settings.field_weights
+    texts += (text for it in passages if it.metadata for text in metadata_texts(it, names))
     return to_text(fold_all([text[:_LONGEST_READ] for text in texts])[0]) if texts else ""
 
 

@@ -23,9 +23,9 @@ class PostingCache:
         """For each key, the list that the reader with this layout made, or None."""
         lists = self._lists
         found = [it if it and it.layout is layout else None for it in map(lists.get, keys)]
-        # Another thread may have dropped one just now.
-        with suppress(KeyError):
-            deque(map(lists.move_to_end, compress(keys, found)), maxlen=0)
+        if 2 * self._bytes > self.most_bytes:  # Until then, the order decides nothing.
+            with suppress(KeyError):  # Another thread may have dropped one just now.
+                deque(map(lists.move_to_end, compress(keys, found)), maxlen=0)
         return found
 
     def earlier(self, keys: Sequence[int], layout: Layout) -> dict[int, PostingList]:

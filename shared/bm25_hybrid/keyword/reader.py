@@ -158,9 +158,9 @@ class Reader(ABC):
         rows = postings.rows()
         passages = self.passages(rows.tolist())
         says = np.zeros(len(rows), bool)
-        owners, texts = [], []
+        owners, texts, names = [], [], self.settings.field_weights
         for number, passage in enumerate(passages):
-            for text in (passage.text, *metadata_texts(passage, self.settings)):
+            for text in (passage.text, *metadata_texts(passage, names)):
                 if len(text) > _LONGEST_CHECKED:
                     says[number] = True
                 else:

@@ -1,20 +1,24 @@
 """Metadata by column, so that a filter is evaluated once for each distinct value in a segment."""
 
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import date
+from itertools import count
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..cache import Cache, cached_property
-from ..filters.conditions import ORDERINGS, All, Condition, Filter, comparable
+from ..filters.conditions import ORDERINGS, SCALARS, All, Condition, Filter, comparable
 
 Mask = NDArray[np.bool_]
 
 # The caches count entries, so each has a size of 1.
 _MOST_CACHED = 32
+
+_UNREAD = object()
 
 _Metadata = Iterable[Mapping[str, Any] | None]
 _Sorted = tuple[list[Any], NDArray[np.intp], dict[Any, int]]
@@ -28,12 +32,13 @@ class _Column:
     """One key's values, dictionary-encoded: each row has the code of a distinct value."""
 
     def __init__(self, key: str, rows: _Metadata) -> None:
-        distinct: dict[Any, int] = {}
-        codes = (
-            -1 if row is None else distinct.setdefault(comparable(row.get(key)), len(distinct))
-            for row in rows
-        )
-        self._codes = np.fromiter(codes, np.int32)
+        values = [_UNREAD if row is None else row.get(key) for row in rows]
+        if not SCALARS.issuperset(map(type, values)):
+            values = list(map(comparable, values))
+        codes: dict[Any, int] = defaultdict(count().__next__, {_UNREAD: -1})
+        self._codes = np.fromiter(map(codes.__getitem__, values), np.int32, len(values))
+        del codes[_UNREAD]
+        distinct = dict(codes)
         self._distinct = distinct
         self._masks: Cache[Condition, Mask] = Cache(_MOST_CACHED)
         self._orders: dict[type, _Sorted] = {}

@@ -34,9 +34,9 @@ def field_texts(passage: Passage, name: str | None) -> list[str]:
     return [found.text for _, found in _read(passage, [name])]
 
 
-def metadata_texts(passage: Passage, settings: Settings) -> list[str]:
-    """The searchable texts of all the metadata fields that count."""
-    return [found.text for _, found in _read(passage, settings.field_weights)]
+def metadata_texts(passage: Passage, names: Iterable[str]) -> list[str]:
+    """The searchable texts of these metadata fields."""
+    return [found.text for _, found in _read(passage, names)]
 
 
 def _read(passage: Passage, names: Iterable[str]) -> Iterable[tuple[str, FieldText]]:

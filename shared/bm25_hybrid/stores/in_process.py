@@ -59,6 +59,12 @@ class MetadataTable:
                 found[id] = row
         return found
 
+    def admitted_now(self, records: dict[str, Any], filter: Filter) -> list[str]:
+        """The ids that the filter admits, read afresh, as a write must miss no edit in place."""
+        copy = records.copy()
+        ids, columns = list(copy), Columns(list(map(self._metadata_of, copy.values())))
+        return [ids[row] for row in columns.mask(filter, np.ones(len(ids), bool)).nonzero()[0]]
+
 
 def _written_since(
     old: dict[str, Any], records: dict[str, Any]

@@ -9,6 +9,7 @@ import inspect
 import re
 from functools import lru_cache
 from types import CodeType, FunctionType
+from typing import Any
 
 from .probing import syntax
 
@@ -19,13 +20,19 @@ _OBSERVER = re.compile(
     "|inc|observe|sleep|time|perf_counter|monotonic|start_as_current_span|set_attribute"
 )
 """The name of a call that logs, counts or times."""
+_WRAPPERS = re.compile(
+    r"(langchain|llama_index)\w*|opentelemetry|openinference|traceloop|langsmith|langfuse|ddtrace"
+    "|mlflow|newrelic|sentry_sdk|logfire|weave|opik|openlit|agentops|braintrust"
+    "|tenacity|backoff|deprecated|pydantic|typing_extensions|warnings|contextlib"
+)
+"""A package whose wrappers only trace, retry or warn."""
 
 
 def replaced_searches(store: object, main: str) -> dict[str, bool]:
     """Whether each replaced search may hide passages, by name. `main` is the one all stores have.
 
     The store's own class is the first to implement `main`. Subclasses that its framework ships with
-    it replace nothing, nor do tracers, which patch that class or the store and keep `__wrapped__`.
+    it replace nothing, nor do the tracers and decorators of `_WRAPPERS`.
     """
     classes = type(store).__mro__
     stock, searches, homes = _stock(classes, main)
@@ -36,7 +43,7 @@ def replaced_searches(store: object, main: str) -> dict[str, bool]:
         is_subclass = is_added and _package(owner) not in shipped
         for name in sorted(searches.intersection(vars(owner))):
             method = vars(owner)[name]
-            if is_subclass or _package(inspect.unwrap(method)) not in homes:
+            if is_subclass or not _is_stock(method, homes):
                 is_open = vars(owner).get("restricts_search") is False
                 hides = not (is_open or _passes_through(method, searches, shipped))
                 replaced[name] = replaced.get(name, False) or hides
@@ -69,6 +76,19 @@ def _stock(classes: tuple[type, ...], main: str) -> tuple[type, frozenset[str], 
 
 def _package(value: object) -> str:
     return str(getattr(value, "__module__", "")).partition(".")[0]
+
+
+def _is_stock(method: Any, homes: set[str]) -> bool:
+    """Whether a method comes from the store's own packages, under nothing but harmless wrappers."""
+    while (inner := getattr(method, "__wrapped__", None)) is not None:
+        # A wrapper copies `__module__`, so only its code tells whose it is. wrapt keeps that apart.
+        wrapper = getattr(method, "_self_wrapper", method)
+        code_home = getattr(wrapper, "__globals__", {}).get("__name__") or type(wrapper).__module__
+        package = code_home.partition(".")[0]
+        if not (package in homes or _WRAPPERS.fullmatch(package)):
+            return False
+        method = inner
+    return _package(method) in homes
 
 
 def _passes_through(
