@@ -93,6 +93,7 @@ def test_a_child_forked_beside_another_thread_has_a_whole_store(name, busy, monk
             else (type(store.store), "query")
         )
         pause = Pause(monkeypatch, *inside)
+        monkeypatch.setattr(type(store.store), "restricts_search", False, raising=False)
         thread = threading.Thread(target=retriever.search, args=["note"])
     thread.start()
     assert pause.reached.wait(30)
