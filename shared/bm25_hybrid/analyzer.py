@@ -145,7 +145,10 @@ class Analyzer:
         return self._lexer.occurrences(texts)
 
     def _recurring(self, texts: Sequence[str]) -> list[tuple[Keys, int]]:
-        """Each text's keys and length, which are kept for a while, as the text may come again."""
+        """Each text's keys and length, which are kept for a while, as the text may come again.
+
+        Those of a user's tokenizer are not, as it may learn words, and may be too large to hold.
+        """
         names: list[tuple[object, str]] = [(self._lexer, text) for text in texts]
         known, new = list(map(self._recent.get, names)), {}
         if fresh := list({name: 0 for name, kept in zip(names, known, strict=True) if not kept}):
@@ -154,9 +157,9 @@ class Analyzer:
             spans = pairwise(bounds_of(np.bincount(owners, minlength=len(fresh))).tolist())
             for name, (start, stop), length in zip(fresh, spans, lengths.tolist(), strict=True):
                 new[name] = keys[start:stop], length
-            self._recent.add(
-                new, keys.nbytes + sum(getsizeof(text) + _ENTRY_BYTES for _, text in new)
-            )
+            if isinstance(self._lexer, Lexer):
+                size = keys.nbytes + sum(getsizeof(text) + _ENTRY_BYTES for _, text in new)
+                self._recent.add(new, size)
         return [kept or new[name] for name, kept in zip(names, known, strict=True)]
 
     def trim(self, most: int) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
@@ -13,9 +14,9 @@ from ..backends import backend
 from .test_scoped_traces import ACME, PASSAGES, seen  # noqa: F401
 
 
-def in_a_thread(call, _):
+def in_a_thread(call, _, kind=threading.Thread):
     found = []
-    thread = threading.Thread(target=lambda: found.extend(call()))
+    thread = kind(target=lambda: found.extend(call()))
     thread.start()
     thread.join()
     return found
@@ -87,4 +88,16 @@ def test_a_thread_that_outlives_the_search_reports_nothing(wrapping):
     returned.set()
     threads[0].join()
     assert len(found) == 2
+    assert not has_leaked()
+
+
+def test_its_threads_run_under_a_monitor_that_wraps_them_too(wrapping):
+    class Monitored(threading.Thread):
+        # This stands in for Sentry, which takes the function out of `run` as a thread starts.
+        def _bootstrap(self):
+            self.run = partial(getattr(self.run, "__func__", self.run), self)
+            super()._bootstrap()
+
+    wrap, _, has_leaked = wrapping
+    assert len(wrap(lambda call: in_a_thread(call, None, Monitored)).search("leave")) == 1
     assert not has_leaked()

@@ -1,6 +1,7 @@
 """The terms of candidates and fields are kept for a while, which must never show in a result."""
 
 import random
+import re
 
 import pytest
 from langchain_core.documents import Document
@@ -45,3 +46,13 @@ def test_a_file_name_that_is_also_a_title_loses_its_extension_only_as_a_name():
         index.upsert([Passage(id, "text", {key: "guide.pdf"})])
     assert [hit.id for hit in index.search("pdf")] == ["title"]
     assert len(index.search("guide")) == 3
+
+
+def test_a_tokenizer_that_learns_a_word_is_asked_again():
+    words = ["云蓝"]
+    analyzer = Analyzer(tokenizer=lambda text: re.findall("|".join([*words, "."]), text))
+    reranker = BM25Reranker(analyzer=analyzer, vector_weight=0)
+    given = [Document("天气不错", id="weather"), Document("云蓝智算平台", id="platform")]
+    assert reranker.compress_documents(given, "云蓝智算")[0].id == "platform"
+    words.insert(0, "云蓝智算")  # As `jieba.add_word` does.
+    assert reranker.compress_documents(given, "云蓝智算")[0].id == "platform"

@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache, partial, wraps
 from threading import Thread
+from types import MethodType
 from typing import Any
 
 Enter = Callable[[], AbstractContextManager[object]]
@@ -50,7 +51,9 @@ def _wrap_starters() -> None:
     @wraps(start)
     def start_within(thread: Thread) -> None:
         if entered := _followed.get():
-            vars(thread)["run"] = partial(_within, entered, thread.run)
+            run = thread.run
+            # It stays a method, as Sentry takes out its function and passes that the thread.
+            vars(thread)["run"] = MethodType(lambda _: _within(entered, run), thread)
         start(thread)
 
     @wraps(submit)
