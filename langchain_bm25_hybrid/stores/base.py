@@ -11,7 +11,7 @@ from langchain_core.vectorstores import VectorStore
 
 from bm25_hybrid import Passage
 from bm25_hybrid.concurrency.threads import Threads
-from bm25_hybrid.stores.overrides import replaced_searches, restriction
+from bm25_hybrid.stores.overrides import defines, replaced_searches, restriction
 from bm25_hybrid.stores.probing import awaits, is_custom, overrides, runs_a_loop
 from bm25_hybrid.stores.protocol import (
     VectorHit,
@@ -270,6 +270,6 @@ def _has_scores(store: VectorStore, replaced: dict[str, bool]) -> bool:
     for cls in type(store).__mro__:
         if "similarity_search_with_score" in vars(cls):
             return cls is not VectorStore
-        if "similarity_search" in vars(cls):
+        if defines(cls, "similarity_search"):
             return False
     return False

@@ -72,6 +72,10 @@ class Logs(InMemoryVectorStore):
         return hits
 
 
+class Inherits(InMemoryVectorStore):
+    pass
+
+
 class PlainSearchAlone(InMemoryVectorStore):
     def similarity_search(self, query, k=4):
         return super().similarity_search(query, k, filter=is_shown)
@@ -128,6 +132,12 @@ class RestrictsAfterAll(Rescales):
         return super().query(query, **options)
 
 
+def trace(cls, name, monkeypatch):
+    # This stands in for an instrumentor, which is known by the module of its code.
+    tracer = eval("lambda call, _, args, kw: call(*args, **kw)", {"__name__": "opentelemetry.x"})
+    monkeypatch.setattr(cls, name, wrapt.FunctionWrapper(getattr(cls, name), tracer))
+
+
 def app_of(cls):
     framework = "langchain" if issubclass(cls, InMemoryVectorStore) else "llamaindex"
     app = backend(f"{framework}/memory", [*SHOWN, HIDDEN])
@@ -171,14 +181,26 @@ def test_a_restriction_that_is_patched_onto_a_store_holds():
 
 
 @pytest.mark.parametrize(
-    ("cls", "name"), [(InMemoryVectorStore, "similarity_search"), (SimpleVectorStore, "query")]
+    ("cls", "name"),
+    [
+        (InMemoryVectorStore, "similarity_search"),
+        (SimpleVectorStore, "query"),
+        (Inherits, "similarity_search"),  # Datadog patches each subclass as it is defined.
+        (Logs, "similarity_search_with_score"),
+    ],
 )
 def test_a_tracers_patch_is_no_restriction(cls, name, monkeypatch):
-    # This stands in for an instrumentor, which is known by the module of its code.
-    tracer = eval("lambda call, _, args, kw: call(*args, **kw)", {"__name__": "opentelemetry.x"})
-    traced = wrapt.FunctionWrapper(vars(cls)[name], tracer)
-    monkeypatch.setattr(cls, name, traced)
-    assert ids(app_of(cls).hybrid(k=1, fetch_k=1).search("ECONNRESET")) == [HIDDEN.id]
+    trace(cls, name, monkeypatch)
+    retriever = app_of(cls).hybrid(fetch_k=1)
+    assert ids(retriever.search("ECONNRESET", k=1)) == [HIDDEN.id]
+    assert retriever.search("ECONNRESET", k=2)[1].vector_score is not None
+
+
+@pytest.mark.parametrize("cls", [CopiesTheDocstring, Decorated, ByDefault])
+@pytest.mark.parametrize("name", ["similarity_search", "similarity_search_with_score"])
+def test_a_restriction_holds_under_a_tracers_patch(cls, name, monkeypatch):
+    trace(cls, name, monkeypatch)
+    assert HIDDEN.id not in ids(app_of(cls).hybrid().search("ECONNRESET"))
 
 
 @pytest.mark.parametrize(
@@ -192,3 +214,12 @@ def test_a_restriction_that_looks_like_a_tracers_patch_holds(wrap, monkeypatch):
     name = "similarity_search_with_score"
     monkeypatch.setattr(InMemoryVectorStore, name, wrap(vars(InMemoryVectorStore)[name]))
     assert HIDDEN.id not in ids(app_of(InMemoryVectorStore).hybrid().search("ECONNRESET"))
+
+
+def test_a_restriction_that_copies_a_traced_searchs_docstring_holds(monkeypatch):
+    trace(InMemoryVectorStore, "similarity_search", monkeypatch)
+
+    class Restricted(InMemoryVectorStore):
+        similarity_search = only_shown(InMemoryVectorStore.similarity_search)
+
+    assert HIDDEN.id not in ids(app_of(Restricted).hybrid().search("ECONNRESET"))

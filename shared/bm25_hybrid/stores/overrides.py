@@ -20,9 +20,12 @@ _OBSERVER = re.compile(
     "|inc|observe|sleep|time|perf_counter|monotonic|start_as_current_span|set_attribute"
 )
 """The name of a call that logs, counts or times."""
+_TRACERS = re.compile(
+    "opentelemetry|openinference|traceloop|langsmith|langfuse|ddtrace|mlflow|newrelic|sentry_sdk"
+    "|logfire|weave|opik|openlit|agentops|braintrust"
+)
 _WRAPPERS = re.compile(
-    r"(langchain|llama_index)\w*|opentelemetry|openinference|traceloop|langsmith|langfuse|ddtrace"
-    "|mlflow|newrelic|sentry_sdk|logfire|weave|opik|openlit|agentops|braintrust"
+    rf"(langchain|llama_index)\w*|{_TRACERS.pattern}"
     "|tenacity|backoff|deprecated|pydantic|typing_extensions|warnings|contextlib"
 )
 """A package whose wrappers only trace, retry or warn."""
@@ -42,8 +45,8 @@ def replaced_searches(store: object, main: str) -> dict[str, bool]:
         is_added = owner is not store and owner not in stock.__mro__
         is_subclass = is_added and _package(owner) not in shipped
         for name in sorted(searches.intersection(vars(owner))):
-            method = vars(owner)[name]
-            if is_subclass or not _is_stock(method, homes):
+            method = _untraced(vars(owner)[name])
+            if defines(owner, name) if is_subclass else not _is_stock(method, homes):
                 is_open = vars(owner).get("restricts_search") is False
                 hides = not (is_open or _passes_through(method, searches, shipped))
                 replaced[name] = replaced.get(name, False) or hides
@@ -58,6 +61,12 @@ def restriction(store: str, replaced: dict[str, bool]) -> str | None:
         f"{store} has a {hiding[0]} of its own, which may restrict it (if it hides nothing, set "
         "restricts_search = False beside that method)"
     )
+
+
+def defines(cls: Any, name: str) -> bool:
+    """Whether a class has a method of its own. A tracer may put an inherited one there, wrapped."""
+    own, *inherited = (_untraced(vars(base).get(name)) for base in cls.__mro__)
+    return name in vars(cls) and own is not next(filter(None, inherited), None)
 
 
 @lru_cache(maxsize=64)
@@ -80,15 +89,28 @@ def _package(value: object) -> str:
 
 def _is_stock(method: Any, homes: set[str]) -> bool:
     """Whether a method comes from the store's own packages, under nothing but harmless wrappers."""
-    while (inner := getattr(method, "__wrapped__", None)) is not None:
-        # A wrapper copies `__module__`, so only its code tells whose it is. wrapt keeps that apart.
-        wrapper = getattr(method, "_self_wrapper", method)
-        code_home = getattr(wrapper, "__globals__", {}).get("__name__") or type(wrapper).__module__
-        package = code_home.partition(".")[0]
+    while package := _wrapped_by(method):
         if not (package in homes or _WRAPPERS.fullmatch(package)):
             return False
-        method = inner
+        method = method.__wrapped__
     return _package(method) in homes
+
+
+def _untraced(method: Any) -> Any:
+    """The method without the tracers' wrappers around it."""
+    while _TRACERS.fullmatch(_wrapped_by(method)):
+        method = method.__wrapped__
+    return method
+
+
+def _wrapped_by(method: Any) -> str:
+    """The package of a method's outermost wrapper, or "" if it has none."""
+    if getattr(method, "__wrapped__", None) is None:
+        return ""
+    # A wrapper copies `__module__`, so only its code tells whose it is. wrapt keeps that apart.
+    wrapper = getattr(method, "_self_wrapper", method)
+    module = getattr(wrapper, "__globals__", {}).get("__name__") or type(wrapper).__module__
+    return module.partition(".")[0]
 
 
 def _passes_through(
