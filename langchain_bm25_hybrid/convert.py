@@ -33,7 +33,8 @@ def to_passage(document: Document, id: str | None = None) -> Passage:
     """The document as a passage. Without any id, it gets one made from its content."""
     if not isinstance(document, Document):
         raise TypeError(
-            f"Expected a Document, not {type(document).__name__}. For strings, use from_texts."
+            f"Expected a Document, not {type(document).__name__}. Give a list of them, even for "
+            "one. For strings, use from_texts."
         )
     metadata = own_metadata(document.metadata)
     id = id or document.id or fingerprint(document.page_content, metadata)

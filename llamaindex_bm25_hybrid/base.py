@@ -36,7 +36,7 @@ from bm25_hybrid.hybrid.options import (
 from bm25_hybrid.hybrid.pipeline import Pipeline
 from bm25_hybrid.hybrid.rerank import as_reranker
 
-from .convert import core_options, filterable, to_nodes, to_passages
+from .convert import as_chunk, core_options, filterable, to_nodes, to_passages
 from .filters import to_core_filter
 from .last_stage import PostprocessorStage
 from .tracing import muted
@@ -291,7 +291,8 @@ class PipelineRetriever(Retriever, BaseRetriever):
         Example:
             retriever.upsert([TextNode(text="E42 means a blocked pump.", id_="manual-7")])
         """
-        return self._pipeline.upsert(to_passages(nodes), "ref_doc_id" if replace_sources else None)
+        passages = to_passages(map(as_chunk, nodes))
+        return self._pipeline.upsert(passages, "ref_doc_id" if replace_sources else None)
 
     @spelled_out
     async def aupsert(self, nodes: Iterable[BaseNode], replace_sources: bool = False) -> Changes:
@@ -307,7 +308,7 @@ class PipelineRetriever(Retriever, BaseRetriever):
         Args:
             ids: the nodes' ids.
             ref_doc_id: the id of their source document, or a list of ids.
-            source: a value of `metadata["source"]`, or a list of them.
+            source: a value of `metadata["source"]`, or else of "file_path", or a list of them.
         """
         return self._pipeline.delete(ids, ref_doc_id=ref_doc_id, source=source)
 

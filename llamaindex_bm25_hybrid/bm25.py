@@ -27,7 +27,7 @@ from bm25_hybrid.stores.protocol import PassageStore
 
 from . import official
 from .base import Filters, KeywordArguments, PipelineRetriever
-from .convert import core_options, to_passages
+from .convert import as_chunk, core_options, to_passages
 from .stores import Docstore, passage_store
 
 _logger = logging.getLogger("bm25_hybrid")
@@ -136,7 +136,7 @@ class BM25Retriever(PipelineRetriever):
                 _logger.warning(
                     "The docstore is empty. If a vector store holds the text, pass index=."
                 )
-        passages = None if nodes is None else to_passages(nodes)
+        passages = None if nodes is None else to_passages(map(as_chunk, nodes))
         super().__init__(
             Pipeline.build(None, store, passages, **given),
             callback_manager=callback_manager,

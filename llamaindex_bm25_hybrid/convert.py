@@ -3,7 +3,15 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from llama_index.core.schema import BaseNode, MetadataMode, NodeWithScore, RelatedNodeInfo, TextNode
+from llama_index.core.schema import (
+    BaseNode,
+    Document,
+    MetadataMode,
+    NodeRelationship,
+    NodeWithScore,
+    RelatedNodeInfo,
+    TextNode,
+)
 from llama_index.core.storage.docstore.utils import doc_to_json, json_to_doc
 
 from bm25_hybrid import Passage, SearchResult
@@ -47,9 +55,19 @@ def to_passages(nodes: Iterable[BaseNode]) -> Iterable[Passage]:
     for node in nodes:
         if not isinstance(node, BaseNode):
             raise TypeError(
-                f"Expected a node such as TextNode(text=...), not {type(node).__name__}."
+                f"Expected a node such as TextNode(text=...), not {type(node).__name__}. "
+                "Give a list of nodes, even for one."
             )
         yield to_passage(_copy(node))
+
+
+def as_chunk(node: BaseNode) -> BaseNode:
+    """The node, or for a `Document` its only chunk, since a hit has no `text` unless it is one."""
+    if type(node) is not Document:
+        return node
+    fields = {name: value for name, value in node if name in TextNode.model_fields}
+    links = {NodeRelationship.SOURCE: RelatedNodeInfo(node_id=node.node_id)} | node.relationships
+    return TextNode(**fields | {"text": node.text, "relationships": links})
 
 
 def to_hits(nodes: Iterable[NodeWithScore]) -> list[VectorHit]:

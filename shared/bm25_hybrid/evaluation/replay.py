@@ -26,7 +26,7 @@ Ask = Callable[[str], Question]
 Keys = Sequence[str | None]
 """The metadata keys that labels refer to, the most specific first. None is the passage's id."""
 
-DEFAULT_KEYS: Keys = (None, "source", "ref_doc_id")
+DEFAULT_KEYS: Keys = (None, "source", "ref_doc_id", "file_path")
 
 _SEARCH = ("vector_weight", "fusion", "rrf_k", "fetch_k", "candidates", "min_strength")
 UNTHRESHOLDED: dict[str, Any] = {"reranker": None, "min_strength": 0.0, "min_similarity": None}

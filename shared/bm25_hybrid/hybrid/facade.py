@@ -24,9 +24,6 @@ DEFAULTS["include_scores"] = False
 _NOT_ATTRIBUTES = ELSEWHERE | {
     "reconcile": "Give it to the constructor.",
     "token_pattern": "Give it to the constructor.",
-    "top_k": "Assign k.",
-    "alpha": "Assign vector_weight.",
-    "weights": "Assign vector_weight or bm25_weight.",
 }
 
 

@@ -154,6 +154,9 @@ ELSEWHERE = {
     "search_type": "For MMR or a threshold, wrap store.as_retriever(search_type=...) with "
     "from_retriever, or use diversity= or min_similarity=.",
     "search_kwargs": "Give it to a LangChain constructor, or write k= and filter=.",
+    "top_k": "Use k.",
+    "alpha": "Use vector_weight.",
+    "weights": "Use vector_weight or bm25_weight.",
 }
 """What to write in place of other retrievers' arguments."""
 WEIGHTS = ("vector_weight", "bm25_weight")

@@ -197,10 +197,10 @@ class Pipeline:
         for key in self.options.require_filter:
             if (part := confining(self.filter, key)) is None:
                 raise ValueError(
-                    f"require_filter is set, and no filter confines {key!r} to named values. Pass "
-                    f"filter={{{key!r}: ...}}, or use scoped({{{key!r}: ...}}), which a wrapper or "
-                    "a forgotten config cannot drop. Tools take it from context_filter= or "
-                    "tools.run(filter=...)."
+                    f"require_filter is set, and no filter confines {key!r} to named values. Use "
+                    f"scoped({{{key!r}: ...}}), which a chain or a wrapper cannot drop, or pass "
+                    f"filter={{{key!r}: ...}} to search or invoke. Tools take it from "
+                    "context_filter= or tools.run(filter=...)."
                 )
             scope = both(scope, part)
         return self if scope is self.scope else replace(self, scope=scope)
@@ -248,7 +248,7 @@ class Pipeline:
     def delete(self, ids: Iterable[str] | None, **sources: Any) -> Changes:
         """Remove passages by id or by source: a metadata key's value, or a list of values."""
         mirror = self._writable()
-        wanted = {
+        wanted: dict[str, Any] = {
             key: {"$in": value if isinstance(value, list | tuple | set) else [value]}
             for key, value in sources.items()
             if value is not None
@@ -257,6 +257,10 @@ class Pipeline:
             raise ValueError(
                 f"Say what to delete: ids, or {' or '.join(f'{key}=' for key in sources)}."
             )
+        # LlamaIndex's readers record only a path. A store may lack that key, so ask the index.
+        by_path = {"source": {"$empty": True}, "file_path": wanted.get("source")}
+        if "source" in wanted and mirror.index.where(by_path):
+            wanted["$or"] = [{"source": wanted.pop("source")}, by_path]
         filter = both(self.filter, parse_filter(wanted))
         for key in self.options.require_filter:
             if confining(filter, key) is None:
