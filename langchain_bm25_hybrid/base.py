@@ -354,7 +354,7 @@ class PipelineRetriever(WritingRetriever):
         """
         given = with_common(options, filter=filter)
         # LangChain does not hand the config on to `_get_relevant_documents`.
-        return super().invoke(input, config, _config=ensure_config(config), **given)
+        return super().invoke(input, config, _config=_checked(config), **given)
 
     @spelled_out
     async def ainvoke(  # type: ignore[override]
@@ -367,7 +367,7 @@ class PipelineRetriever(WritingRetriever):
     ) -> list[Document]:
         """Return the best documents, as `invoke` does, without blocking the event loop."""
         given = with_common(options, filter=filter)
-        return await super().ainvoke(input, config, _config=ensure_config(config), **given)
+        return await super().ainvoke(input, config, _config=_checked(config), **given)
 
     def _get_relevant_documents(
         self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **options: Any
@@ -410,3 +410,11 @@ class PipelineRetriever(WritingRetriever):
         # The pipeline has taken in the rest of `search_kwargs`.
         update = {"configurable": bound, "pipeline": pipeline, "search_kwargs": self.store_kwargs}
         return self.model_copy(update=fields | update)
+
+
+def _checked(config: Config) -> RunnableConfig:
+    """A call's whole config. LangChain would take an option in it for a key that nothing reads."""
+    for name in ("filter", "k"):
+        if name in (config or ()):
+            raise TypeError(f"The second argument is LangChain's config. Pass {name}= by name.")
+    return ensure_config(config)
