@@ -31,6 +31,16 @@ def own_temporary_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("reply", "grade"),
     [
+        ("**2**", 2),
+        ("1 - it names 2 of the 3 steps", 1),
+        ('```json\n{"grade": 2}\n```', 2),
+        ("<think>0? No.</think>\n1.", 1),
+        ("It gives 1 reason.\n\n2", 2),
+        ("The answer is 2.", 2),
+        *(
+            (reply, None)
+            for reply in ["", "0, 1 or 2", "0.5", "10", "-1", "1 moment", "<think>\n0"]
+        ),
         *((reply, 2) for reply in ["评分：2", "2分", "我认为是2。", "２", "2.0", "Score: 2/2"]),
         ("I would rate this a 2 because it is complete.", 2),
         ("2 The passage answers it.", 2),

@@ -132,13 +132,7 @@ class Accumulator:
         terms = [(self.postings[term], self._weight.term_weights[term]) for term in variant.terms]
         # The typed word may match in part. A synonym may not, or AI would find 工人 in 人工智能.
         if not variant.synonym:
-            sparse = []
-            for postings, weight in terms:
-                if postings.dense is None:
-                    sparse.append((postings, weight))
-                else:
-                    sums += scorer.dense(postings, weight)
-            np.add.at(sums, *scorer.sparse(sparse))
+            scorer.add(terms, sums)
         whole = terms[0][0]
         rows, freqs = whole.rows(), whole.freqs()
         # Characters count only as often as the word does, or 退款率 would add to 退货率.
@@ -196,12 +190,8 @@ class Accumulator:
 
     def _add(self, terms: list[Weighted], matched: Mask | None = None) -> None:
         """Add these terms to every row that is not hidden, or only to those that match."""
-        scorer, sums = self._reader.scorer, self._sums
-        if sparse := [term for term in terms if term[0].dense is None]:
-            np.add.at(sums, *scorer.sparse(sparse))
-        for postings, weight in terms:
-            if postings.dense is not None:
-                sums += scorer.dense(postings, weight)
+        sums = self._sums
+        self._reader.scorer.add(terms, sums)
         if matched is not None:
             sums *= matched.view(np.uint8)
         if self._hidden:

@@ -1,6 +1,6 @@
 """One query's scores by passage, and its top k, over one reader or several."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple
 
@@ -150,21 +150,19 @@ class MultiScorer:
         best = sorted(hits, key=lambda hit: (-hit[1], hit[2], hit[0].id))[:count]
         return [passage for passage, _, _ in best], [score for _, score, _ in best]
 
-    def matching(self, ids: Collection[str]) -> dict[str, float]:
-        """The scores of those visible ids that share more than function words with the query."""
-        found: dict[str, float] = {}
+    def matching(self, ids: Collection[str]) -> Iterator[tuple[Scorer, list[str], RowNumbers]]:
+        """Each scorer, with the ids and rows of those of these passages that match in it."""
         for scorer in self._scorers:
             if by_id := scorer.rows(ids):
                 rows = np.fromiter(by_id.values(), np.intp, len(by_id))
-                is_hit = scorer.accumulator.matches(rows).tolist()
-                found.update(
-                    compress(zip(by_id, scorer.scores(rows).tolist(), strict=True), is_hit)
-                )
-        return found
+                is_match = scorer.accumulator.matches(rows)
+                yield scorer, list(compress(by_id, is_match.tolist())), rows[is_match]
 
     def scores(self, ids: Collection[str]) -> dict[str, float]:
         """The scores of those ids that are hits, in the order given."""
-        found = self.matching(ids) if self.has_content_match() else {}
+        found: dict[str, float] = {}
+        for scorer, hits, rows in self.matching(ids) if self.has_content_match() else ():
+            found.update(zip(hits, scorer.scores(rows).tolist(), strict=True))
         return {id: found[id] for id in ids if id in found}
 
     def holding(self, ids: Collection[str], terms: Sequence[int]) -> dict[str, frozenset[int]]:
@@ -180,14 +178,11 @@ class MultiScorer:
     def matches(self, ids: Collection[str]) -> Matches:
         """How well each of these distinct ids matches, in the order given."""
         found = Matches(np.zeros(len(ids), bool), np.zeros(len(ids)), np.zeros(len(ids)))
-        for scorer in self._scorers if self.has_content_match() else ():
-            if by_id := scorer.rows(ids):
-                rows = np.fromiter(by_id.values(), np.intp, len(by_id))
-                is_hit = scorer.accumulator.matches(rows)
-                places = np.flatnonzero([id in by_id for id in ids])[is_hit]
-                rows = rows[is_hit]
-                found.is_hit[places], found.scores[places] = True, scorer.scores(rows)
-                found.coverage[places] = scorer.accumulator.coverage(rows)
+        place_of = {id: place for place, id in enumerate(ids)}
+        for scorer, hits, rows in self.matching(ids) if self.has_content_match() else ():
+            places = np.array([place_of[id] for id in hits], np.intp)
+            found.is_hit[places], found.scores[places] = True, scorer.scores(rows)
+            found.coverage[places] = scorer.accumulator.coverage(rows)
         return found
 
     def rank(self, score: float) -> int:

@@ -19,13 +19,21 @@ class TermScorer:
         self._norms = norms
         self._saturation = k1 + 1.0
         self._layout = layout
-        self._dense: Cache[Weighted, Scores] = Cache(cache_bytes)
+        self._cache: Cache[Weighted, Scores] = Cache(cache_bytes)
 
     def score(self, freqs: Freqs, rows: RowNumbers, weight: float) -> Scores:
         """The scores of rows that hold a term of this weight so many times."""
         return term_scores(freqs, self._norms.take(rows), weight * self._saturation)
 
-    def sparse(self, terms: Sequence[Weighted]) -> tuple[RowNumbers, Scores]:
+    def add(self, terms: Sequence[Weighted], sums: Scores) -> None:
+        """Add these terms' scores to every row's sum: the sparse ones first, in one pass."""
+        if sparse := [term for term in terms if term[0].dense is None]:
+            np.add.at(sums, *self._sparse(sparse))
+        for postings, weight in terms:
+            if postings.dense is not None:
+                sums += self._dense(postings, weight)
+
+    def _sparse(self, terms: Sequence[Weighted]) -> tuple[RowNumbers, Scores]:
         """The rows of these sparse terms, one term after another, and what it adds to each."""
         lists = [postings for postings, _ in terms]
         rows, freqs = joined(lists, self._layout)
@@ -33,12 +41,12 @@ class TermScorer:
         max_scores = self._max_scores(terms).repeat([postings.size for postings in lists])
         return rows, term_scores(freqs, self._norms.take(rows, mode="wrap"), max_scores)
 
-    def dense(self, postings: PostingList, weight: float) -> Scores:
+    def _dense(self, postings: PostingList, weight: float) -> Scores:
         """Every row's score for a dense term. The array is cached, and must not be changed."""
-        if (scores := self._dense.get((postings, weight))) is None:
+        if (scores := self._cache.get((postings, weight))) is None:
             assert postings.dense is not None
             scores = term_scores(postings.dense, self._norms, weight * self._saturation)
-            self._dense.add({(postings, weight): scores}, scores.nbytes + postings.nbytes)
+            self._cache.add({(postings, weight): scores}, scores.nbytes + postings.nbytes)
         return scores
 
     def in_rows(self, terms: Sequence[Weighted], rows: RowNumbers) -> Iterable[Scores]:

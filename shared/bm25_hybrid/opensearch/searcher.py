@@ -120,7 +120,8 @@ class ClusterSearcher(Searcher):
             self._next_page = _following(self._next_page, hits, size)
             found = [passage_in(hit["_source"]) for hit in hits]
             self._admit(found)
-            self._candidates.update(self.scorer.matching([passage.id for passage in found]))
+            for _, ids, _ in self.scorer.matching([passage.id for passage in found]):
+                self._candidates.update(ids)
         return bool(size)
 
     def _fetch_witnesses(self) -> None:

@@ -38,8 +38,7 @@ class _Column:
         codes: dict[Any, int] = defaultdict(count().__next__, {_UNREAD: -1})
         self._codes = np.fromiter(map(codes.__getitem__, values), np.int32, len(values))
         del codes[_UNREAD]
-        distinct = dict(codes)
-        self._distinct = distinct
+        self._distinct = dict(codes)
         self._masks: Cache[Condition, Mask] = Cache(_MOST_CACHED)
         self._orders: dict[type, _Sorted] = {}
         self.unread = np.flatnonzero(self._codes < 0)

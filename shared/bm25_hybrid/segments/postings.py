@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ..analysis.terms import KEY_BITS, Keys, bounds_of, sizes_between
+from ..analysis.terms import KEY_BITS, Keys, bounds_of, ranges, sizes_between
 from .columns import Mask
 
 _ROW_BITS = np.uint64(64 - KEY_BITS)
@@ -78,8 +78,7 @@ class Postings:
         freqs = np.empty(bounds[-1], np.result_type(*(part.freqs for part, _ in parts)))
         for part, base in parts:
             targets, starts = starts[: len(part.keys)], starts[len(part.keys) :]
-            places = (targets - part.offsets[:-1]).repeat(np.diff(part.offsets))
-            places += np.arange(len(places))
+            places = ranges(targets, np.diff(part.offsets))
             rows[places] = part.rows + np.uint16(base)
             freqs[places] = part.freqs
         return cls(keys, bounds.take(firsts), rows, freqs)

@@ -27,13 +27,6 @@ MOST_SEGMENT_UNITS = 24_000_000
 _BATCH_CHARACTERS = 400_000
 
 
-def field_texts(passage: Passage, name: str | None) -> list[str]:
-    """The searchable text of a metadata field, or of the passage itself for None."""
-    if name is None:
-        return [passage.text]
-    return [found.text for _, found in _read(passage, [name])]
-
-
 def metadata_texts(passage: Passage, names: Iterable[str]) -> list[str]:
     """The searchable texts of these metadata fields."""
     return [found.text for _, found in _read(passage, names)]
@@ -65,7 +58,8 @@ def has_same_fields(old: Passage, new: Passage, settings: Settings) -> bool:
     with suppress(TypeError, ValueError):  # An array cannot say whether it is equal.
         if old.metadata == new.metadata and hidden_keys(old) == hidden_keys(new):
             return True
-    return all(field_texts(old, name) == field_texts(new, name) for name in settings.field_weights)
+    names = settings.field_weights
+    return all(metadata_texts(old, [name]) == metadata_texts(new, [name]) for name in names)
 
 
 def field_occurrences(
