@@ -12,7 +12,7 @@ from langchain_core.embeddings import Embeddings
 from bm25_hybrid import Passage, StoreState
 from bm25_hybrid.concurrency.locks import lock_of
 from bm25_hybrid.filters import Condition, Filter
-from bm25_hybrid.stores.in_process import MetadataTable, filtered_faiss
+from bm25_hybrid.stores.in_process import admitted, filtered_faiss
 from bm25_hybrid.stores.mirror import confirm
 from bm25_hybrid.stores.probing import is_a
 from bm25_hybrid.stores.protocol import VectorQuery, check_dimensions, in_pages
@@ -22,6 +22,7 @@ from ..convert import to_passage
 from .base import LangChainStore, Scored
 from .embedding import aembed, embed
 
+_METADATA = attrgetter("metadata")
 _SEARCHES = (
     "similarity_search_with_score_by_vector",
     "max_marginal_relevance_search_with_score_by_vector",
@@ -38,7 +39,6 @@ class FaissStore(LangChainStore):
     def prepare(self) -> None:
         # Not `distance_strategy`, which is lost when a store is loaded. 0 is the inner product.
         self.is_distance = self.store.index.metric_type != 0
-        self._table = MetadataTable(attrgetter("metadata"))
 
     @property
     def _is_stock(self) -> bool:
@@ -86,11 +86,11 @@ class FaissStore(LangChainStore):
         documents, ids = self.store.docstore._dict, self.store.index_to_docstore_id
 
         def positions() -> Iterable[int]:
-            admitted = self._table.admitted(documents, filter)
+            found = admitted(documents, _METADATA, filter)
             # The docstore is in the order of the vectors, but a deletion moves both.
-            if all(ids.get(position) == id for id, position in admitted.items()):
-                return admitted.values()
-            return [position for position, id in dict(ids).items() if id in admitted]
+            if all(ids.get(position) == id for id, position in found.items()):
+                return found.values()
+            return [position for position, id in dict(ids).items() if id in found]
 
         return filtered_faiss(
             self.store.index, positions, lambda label: filter.admits(documents[ids[label]].metadata)
@@ -98,7 +98,7 @@ class FaissStore(LangChainStore):
 
     def find(self, pushed: Filter) -> Iterable[Passage]:
         with lock_of(self.store).searching():
-            ids = set(self._table.admitted_now(self.store.docstore._dict, pushed))
+            ids = admitted(self.store.docstore._dict, _METADATA, pushed)
             # The docstore may be shared with another store.
             return self.lookup(list(filter(ids.__contains__, self._ids())) if ids else [])
 

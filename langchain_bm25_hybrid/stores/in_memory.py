@@ -7,12 +7,14 @@ from typing import Any
 
 from bm25_hybrid import Passage, StoreState
 from bm25_hybrid.filters import Condition, Filter
-from bm25_hybrid.stores.in_process import MetadataTable
+from bm25_hybrid.stores.in_process import admitted
 from bm25_hybrid.stores.protocol import VectorQuery, in_pages
 from bm25_hybrid.stores.views import view_of
 
 from .base import LangChainStore, Scored
 from .embedding import aembed, embed
+
+_METADATA = itemgetter("metadata")
 
 
 class InMemoryStore(LangChainStore):
@@ -21,9 +23,6 @@ class InMemoryStore(LangChainStore):
     depth = sys.maxsize
     is_distance = False
     replaces_by_id = True
-
-    def prepare(self) -> None:
-        self._table = MetadataTable(itemgetter("metadata"))
 
     def pushes(self, condition: Condition) -> Filter | None:
         return condition
@@ -56,12 +55,12 @@ class InMemoryStore(LangChainStore):
     def _by_vector(self, vector: list[float], query: VectorQuery, kwargs: dict[str, Any]) -> Scored:
         store = self.store
         if query.pushed:  # The store would build a Document of each record, to test it.
-            ids = self._table.admitted(records := store.store, query.pushed)
+            ids = admitted(records := store.store, _METADATA, query.pushed)
             store = view_of(store, store={id: row for id in ids if (row := records.get(id))})
         return list(store.similarity_search_with_score_by_vector(vector, **kwargs))
 
     def find(self, pushed: Filter) -> Iterable[Passage]:
-        return in_pages(self, self._table.admitted_now(self.store.store, pushed))
+        return in_pages(self, list(admitted(self.store.store, _METADATA, pushed)))
 
     def passages(self) -> Iterable[Passage]:
         return in_pages(self, list(self.store.store))

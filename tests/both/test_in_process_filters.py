@@ -1,7 +1,5 @@
 """A filter on a store in this process builds only the passages that it admits."""
 
-import time
-
 import faiss
 import pytest
 from langchain_core.documents import Document
@@ -75,13 +73,12 @@ def test_a_source_is_deleted_with_the_chunks_that_the_user_added(name):
     assert set(ids(app.held())) == set(ids(filler(3)))
 
 
-def test_metadata_that_is_edited_in_place_hides_at_once_and_shows_soon(monkeypatch):
+def test_metadata_that_is_edited_in_place_is_followed_at_once():
     app = backend("langchain/faiss-l2", [*OWN, *filler(9, tenant="rival")])
     retriever = app.hybrid(refresh=False)
     assert found(retriever) == set(ids(OWN))
     app.store.docstore.search(OWN[0].id).metadata["tenant"] = "third"
     assert found(retriever) == set(ids(OWN[1:]))
-    monkeypatch.setattr(time, "monotonic", lambda now=time.monotonic: now() + 2)
     assert found(retriever, {"tenant": "third"}) == {OWN[0].id}
 
 

@@ -20,6 +20,19 @@ _RECORDS_PER_SECOND = 10_000
 _GROWTH = 4
 
 
+def admitted(
+    records: dict[str, Any], metadata_of: Callable[[Any], Mapping[str, Any]], filter: Filter
+) -> dict[str, int]:
+    """The ids of the records that the filter admits, each with its position.
+
+    It reads them afresh, for a store that hands out its metadata, which may be edited in place.
+    """
+    copy = records.copy()
+    ids, columns = list(copy), Columns(list(map(metadata_of, copy.values())))
+    rows = np.flatnonzero(columns.mask(filter, np.ones(len(ids), bool))).tolist()
+    return {ids[row]: row for row in rows}
+
+
 class _Read(NamedTuple):
     """A store's records as they were read."""
 
@@ -32,8 +45,8 @@ class _Read(NamedTuple):
 class MetadataTable:
     """A store's metadata by column. Records that were written since are tested one by one.
 
-    Every write makes new record objects, so comparing addresses finds it. A dict that is edited in
-    place shows nothing, so the columns last only a second, or a second for every 10,000 records.
+    It is for a store that hands out only copies. Every write makes new record objects, so comparing
+    addresses finds it. The columns are read again after a second, or one for every 10,000 records.
     """
 
     def __init__(self, metadata_of: Callable[[Any], Mapping[str, Any]]) -> None:
@@ -58,12 +71,6 @@ class MetadataTable:
             if filter.admits(self._metadata_of(record)):
                 found[id] = row
         return found
-
-    def admitted_now(self, records: dict[str, Any], filter: Filter) -> list[str]:
-        """The ids that the filter admits, read afresh, as a write must miss no edit in place."""
-        copy = records.copy()
-        ids, columns = list(copy), Columns(list(map(self._metadata_of, copy.values())))
-        return [ids[row] for row in columns.mask(filter, np.ones(len(ids), bool)).nonzero()[0]]
 
 
 def _written_since(
