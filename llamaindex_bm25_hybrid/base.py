@@ -310,7 +310,7 @@ class PipelineRetriever(Retriever, BaseRetriever):
             ref_doc_id: the id of their source document, or a list of ids.
             source: a value of `metadata["source"]`, or else of "file_path", or a list of them.
         """
-        return self._pipeline.delete(ids, ref_doc_id=ref_doc_id, source=source)
+        return self._pipeline.delete(ids, "file_path", ref_doc_id=ref_doc_id, source=source)
 
     @spelled_out
     async def adelete(

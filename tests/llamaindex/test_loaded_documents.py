@@ -41,6 +41,17 @@ def test_a_loaded_file_is_labelled_and_deleted_by_its_path(store, tmp_path):
     assert len(retriever.retrieve("ERR-4201")) == 3
 
 
+@pytest.mark.parametrize("store", STORES)
+def test_a_file_that_is_not_indexed_yet_is_deleted_by_its_path(store, tmp_path):
+    path = tmp_path / "pump.txt"
+    path.write_text("ERR-4201 means a blocked pump")
+    documents = SimpleDirectoryReader(input_files=[path]).load_data()
+    index = backend(store, filler(3)).index
+    retriever = HybridRetriever.from_index(index, refresh=False)
+    index.insert_nodes(SentenceSplitter(tokenizer=str.split)(documents))
+    assert retriever.delete(source=str(path)).removed == 1
+
+
 def test_another_retrievers_argument_is_answered_with_ours():
     with pytest.raises(TypeError, match="Use k"):
         HybridRetriever.from_index(backend("llamaindex/memory", filler(3)).index, top_k=3)

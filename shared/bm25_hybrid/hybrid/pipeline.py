@@ -245,8 +245,13 @@ class Pipeline:
         owner_keys = self.options.require_filter
         return writes.upsert(self._writable(), passages, self.filter, source_key, owner_keys)
 
-    def delete(self, ids: Iterable[str] | None, **sources: Any) -> Changes:
-        """Remove passages by id or by source: a metadata key's value, or a list of values."""
+    def delete(
+        self, ids: Iterable[str] | None, path_key: str | None = None, **sources: Any
+    ) -> Changes:
+        """Remove passages by id or by source: a metadata key's value, or a list of values.
+
+        `path_key` is the key that names the source of a passage that has no "source".
+        """
         mirror = self._writable()
         wanted: dict[str, Any] = {
             key: {"$in": value if isinstance(value, list | tuple | set) else [value]}
@@ -257,10 +262,8 @@ class Pipeline:
             raise ValueError(
                 f"Say what to delete: ids, or {' or '.join(f'{key}=' for key in sources)}."
             )
-        # LlamaIndex's readers record only a path. A store may lack that key, so ask the index.
-        by_path = {"source": {"$empty": True}, "file_path": wanted.get("source")}
-        if "source" in wanted and mirror.index.where(by_path):
-            wanted["$or"] = [{"source": wanted.pop("source")}, by_path]
+        if path_key and (named := wanted.pop("source", None)):
+            wanted["$or"] = [{"source": named}, {"source": {"$empty": True}, path_key: named}]
         filter = both(self.filter, parse_filter(wanted))
         for key in self.options.require_filter:
             if confining(filter, key) is None:
